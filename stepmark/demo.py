@@ -7,7 +7,8 @@ import msgspec
 
 from stepmark_calibration.label_files import import_labels
 from stepmark_core.errors import InputError
-from stepmark_core.store import Store, rubrics, transcripts
+from stepmark_core.store import Store
+from stepmark_core.store.queries import rubrics, transcripts
 from stepmark_graders.grading import Options, grade
 from stepmark_graders.recorded import Recording, replay
 from stepmark_graders.rubric import load_rubric

@@ -1,9 +1,10 @@
 import pytest
 
 from builders import add, agent, label_file, refund, used, user
-from stepmark_core.call_facts import error_message
-from stepmark_core.store import Store, browsing, summaries
-from stepmark_core.store.browsing import Filter
+from stepmark_core.model.call_facts import error_message
+from stepmark_core.store import Store
+from stepmark_core.store.queries import browsing, summaries
+from stepmark_core.store.queries.browsing import Filter
 
 
 @pytest.fixture

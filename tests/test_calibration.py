@@ -16,9 +16,9 @@ from stepmark_calibration.calibration import calibrate
 from stepmark_calibration.confidence import accept_threshold, threshold
 from stepmark_calibration.report import build_report
 from stepmark_calibration.splits import split_of
-from stepmark_core.intervals import Figure, proportion
-from stepmark_core.store import verdicts as stored_verdicts
-from stepmark_core.verdict import Item, Scored, Unscored, Verdict
+from stepmark_core.model.verdict import Item, Scored, Unscored, Verdict
+from stepmark_core.stats.intervals import Figure, proportion
+from stepmark_core.store.queries import verdicts as stored_verdicts
 
 
 def calibrated(workspace, *rows):

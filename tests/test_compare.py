@@ -9,7 +9,7 @@ from scripted_server import answer, message, text_of
 from stepmark import UsageError
 from stepmark_calibration import comparison_tables
 from stepmark_calibration.run_comparison import first_difference, rate_difference
-from stepmark_core.store import transcripts
+from stepmark_core.store.queries import transcripts
 
 
 def scored(workspace, run, **tasks):

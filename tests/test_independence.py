@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from builders import add, agent, rubric, used, user
 from scripted_server import answer, message, text_of
-from stepmark_core.criterion import Criterion
-from stepmark_core.transcript import Step, ToolCall, ToolResult, Transcript
+from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.transcript import Step, ToolCall, ToolResult, Transcript
 from stepmark_graders import fitting
 from stepmark_graders.prompt import about_item
 from stepmark_graders.view import build_view

@@ -14,7 +14,7 @@ import pytest
 from builders import add, refund, rubric, start, wait_until, write_jsonl
 from stepmark_calibration.review import Answer, Review
 from stepmark_calibration.review_queue import of_transcripts
-from stepmark_core.criterion import Criterion
+from stepmark_core.model.criterion import Criterion
 from stepmark_core.store import Store
 
 HALF_STORED = """

@@ -9,8 +9,8 @@ import pytest
 from builders import add, label_file, refund
 from judged import store_of
 from stepmark import InputError
-from stepmark_core.store import verdicts
-from stepmark_core.verdict import Item, Quote, Scored, Verdict
+from stepmark_core.model.verdict import Item, Quote, Scored, Verdict
+from stepmark_core.store.queries import verdicts
 
 HOSTILE = "</td></svg><script>alert(1)</script> <img src=x onerror=y> ![x](x.png) {{ 7 * 7 }}"
 

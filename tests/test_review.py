@@ -5,7 +5,7 @@ from builders import add, refund, used, user
 from stepmark_calibration.review import Answer, Review
 from stepmark_calibration.review_queue import of_transcripts
 from stepmark_calibration.sampling import draw_audit
-from stepmark_core.criterion import Criterion
+from stepmark_core.model.criterion import Criterion
 from stepmark_core.store import Store
 
 STEP = Criterion(id="sound", level="step", question="Sound?")

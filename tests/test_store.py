@@ -8,9 +8,11 @@ import pytest
 
 from builders import add, refund, write_jsonl
 from stepmark import Workspace, WorkspaceError
-from stepmark_core.label import Label
-from stepmark_core.store import Store, labels, lease, migrations
-from stepmark_core.verdict import Item
+from stepmark_core.model.label import Label
+from stepmark_core.model.verdict import Item
+from stepmark_core.store import Store, migrations
+from stepmark_core.store.engine import lease
+from stepmark_core.store.queries import labels
 
 
 def label(name):

@@ -8,7 +8,7 @@ from msgspec import Struct
 from numpy.typing import ArrayLike
 
 from stepmark_calibration.reference import answered
-from stepmark_core.intervals import Figure, Floats, by_cluster, proportion, resample, wilson
+from stepmark_core.stats.intervals import Figure, Floats, by_cluster, proportion, resample, wilson
 
 PASS_FAIL = ["pass", "fail"]
 WINNERS = ["a", "b", "tie"]

@@ -18,7 +18,8 @@ from msgspec import Struct
 
 from stepmark_calibration.report import SUFFIXES, Report, build_report, render
 from stepmark_core.errors import InputError, UsageError
-from stepmark_core.store import Store, extracts
+from stepmark_core.store import Store
+from stepmark_core.store.queries import report_data
 from stepmark_core.text import excerpt
 
 MAX_UNPACKED_BYTES = 4 * 2**30
@@ -57,8 +58,8 @@ def export(store: Store, suffix: str, *, run: str | None = None) -> bytes:
         archive.writestr("README.txt", README)
         for ending in SUFFIXES:
             archive.writestr(f"report{ending}", render(report, ending))
-        for table in extracts.TABLES:
-            rows = extracts.extract(store, table, run=run)
+        for table in report_data.TABLES:
+            rows = report_data.extract(store, table, run=run)
             archive.writestr(f"data/{table}.jsonl", msgspec.json.Encoder().encode_lines(rows))
     return out.getvalue()
 
@@ -75,7 +76,7 @@ def verify(name: str, data: bytes) -> Verification:
             documents = {ending: archive.read(f"report{ending}") for ending in SUFFIXES}
             lines = msgspec.json.Decoder(dict[str, Any])
             tables = {
-                table: lines.decode_lines(archive.read(f"data/{table}.jsonl")) for table in extracts.TABLES
+                table: lines.decode_lines(archive.read(f"data/{table}.jsonl")) for table in report_data.TABLES
             }
         stated = msgspec.json.decode(documents[".json"], type=Report)
         recomputed = _recompute(stated, tables)
@@ -107,7 +108,7 @@ def _recompute(stated: Report, tables: dict[str, list[dict[str, Any]]]) -> Repor
     with TemporaryDirectory() as folder:
         store = Store(Path(folder, "verify.duckdb"))
         try:
-            extracts.restore(store, tables)
+            report_data.restore(store, tables)
             return build_report(store, run=stated.context.run, context=stated.context)
         finally:
             store.close()

@@ -17,12 +17,13 @@ from stepmark_calibration.estimate import Estimate
 from stepmark_calibration.pass_rates import RunFigures
 from stepmark_calibration.reference import Evidence, answered, in_conflict
 from stepmark_calibration.trust import Trust
-from stepmark_core.criterion import Level
 from stepmark_core.errors import UsageError
-from stepmark_core.intervals import Figure, clustered_rate
-from stepmark_core.store import Store, evidence, labels, runs
-from stepmark_core.store.store import Row
-from stepmark_core.targets import Targets
+from stepmark_core.model.criterion import Level
+from stepmark_core.model.targets import Targets
+from stepmark_core.stats.intervals import Figure, clustered_rate
+from stepmark_core.store import Store
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.queries import labels, runs, verdict_counts
 from stepmark_core.text import plural
 
 
@@ -115,7 +116,7 @@ def calibrate(
     if precision is not None and not 0 < precision < 1:
         raise UsageError("The precision is a share between 0 and 1: 0.05 asks for ±5 points.")
     runs.require(store, run)
-    gradings = evidence.gradings(store, criterion=criterion)
+    gradings = verdict_counts.gradings(store, criterion=criterion)
     if criterion is not None and not gradings and labels.frame(store, criterion=criterion).empty:
         raise UsageError(
             f"Nothing is graded or labelled on {criterion!r}. Leave it out to see every criterion."
@@ -219,7 +220,7 @@ def calibration(
         audit_unsettled=unsettled,
         reviewer_alpha=agreement.among_reviewers(known.labels, classes),
         self_agreement=(
-            clustered_rate(evidence.repeats(known.store, known.criterion, grader, run=known.run))
+            clustered_rate(verdict_counts.repeats(known.store, known.criterion, grader, run=known.run))
             if repeats
             else None
         ),
@@ -254,7 +255,7 @@ def _particulars(
     """The figures that only some levels and kinds of answer have."""
     figures: dict[str, Any] = {"precision": precision}
     if classes == WINNERS:
-        orders = evidence.orders(known.store, known.criterion, grading["grader"], run=known.run)
+        orders = verdict_counts.orders(known.store, known.criterion, grading["grader"], run=known.run)
         figures["order_agreement"] = clustered_rate(orders[["same", "both"]])
         figures["first_shown_win_rate"] = clustered_rate(orders[["first", "wins"]])
     if classes != PASS_FAIL:

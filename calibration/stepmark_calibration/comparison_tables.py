@@ -3,7 +3,7 @@
 from stepmark_calibration.presentation import MISSING, Table, percent
 from stepmark_calibration.run_comparison import Comparison
 from stepmark_calibration.wins import Wins
-from stepmark_core.intervals import Figure
+from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import plural
 
 SHOWN_K = (1, 2, 3, 4, 5, 8, 10, 20, 50, 100)

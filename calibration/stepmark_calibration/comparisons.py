@@ -9,9 +9,9 @@ from stepmark_calibration import agreement
 from stepmark_calibration.agreement import Agreement
 from stepmark_calibration.reference import Evidence
 from stepmark_calibration.splits import split_of
-from stepmark_core.intervals import Figure, clustered_rate
-from stepmark_core.store import evidence
-from stepmark_core.store.store import Row
+from stepmark_core.stats.intervals import Figure, clustered_rate
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.queries import verdict_counts
 from stepmark_core.text import plural
 
 
@@ -104,7 +104,9 @@ def side_by_side(known: Evidence, gradings: Sequence[Row], classes: list[str]) -
 def _waved_through(
     known: Evidence, grader: str, by: str, compared: dict[str, pd.DataFrame]
 ) -> WavedThrough | None:
-    share = clustered_rate(evidence.waved_through(known.store, known.criterion, grader, by, run=known.run))
+    share = clustered_rate(
+        verdict_counts.waved_through(known.store, known.criterion, grader, by, run=known.run)
+    )
     if share is None:
         return None
     failed, passed = compared[grader].query("verdict == 'fail'"), compared[by].query("verdict == 'pass'")

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
 from stepmark_calibration.reference import Evidence, answered
-from stepmark_core.intervals import Figure, proportion
-from stepmark_core.store import Store, evidence
+from stepmark_core.stats.intervals import Figure, proportion
+from stepmark_core.store import Store
+from stepmark_core.store.queries import verdict_counts
 from stepmark_core.text import plural
 
 RISK = 0.05
@@ -38,7 +39,7 @@ def accept_threshold(store: Store, criterion: str, grader: str) -> float | None:
 
     It is infinite if no confidence does, and None if there are too few labels to say.
     """
-    gradings = evidence.gradings(store, criterion=criterion)
+    gradings = verdict_counts.gradings(store, criterion=criterion)
     if any(row["grader"] == grader and row["self_review"] for row in gradings):
         return math.inf
     known = Evidence(store, criterion)

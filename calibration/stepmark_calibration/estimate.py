@@ -7,7 +7,7 @@ from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betaincinv
 
-from stepmark_core.intervals import Figure, Floats, Z
+from stepmark_core.stats.intervals import Figure, Floats, Z
 
 
 class Estimate(Struct, frozen=True):

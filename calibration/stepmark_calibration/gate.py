@@ -13,9 +13,10 @@ from stepmark_calibration.calibration import calibration, classes_of
 from stepmark_calibration.presentation import Table
 from stepmark_calibration.reference import Evidence
 from stepmark_core.errors import UsageError
-from stepmark_core.intervals import Figure, clustered_rate, rate
-from stepmark_core.store import Store, evidence, runs
-from stepmark_core.store.store import Row
+from stepmark_core.stats.intervals import Figure, clustered_rate, rate
+from stepmark_core.store import Store
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.queries import runs, verdict_counts
 
 FAILURES_SHOWN = 20
 MAX_UNSCORED = 0.05
@@ -90,7 +91,7 @@ def gate(
     checks = list(_transcript_checks(store, limits, run))
     if checks and not (criteria or grader or limits.concern_graders()):
         return GateResult(all(check.passed for check in checks), checks, [], 0)
-    gradings = evidence.gradings(store)
+    gradings = verdict_counts.gradings(store)
     failures: list[Failure] = []
     failed, graded = 0, set()
     for row in gradings:
@@ -109,7 +110,7 @@ def gate(
         checks += _rate_checks(known, row, counts, limits, classes)
         checks += _agreement_checks(Evidence(store, criterion), row, limits, classes)
         failed += int(counts["n"][counts["side"] == 0].sum())
-        found = evidence.failures(store, criterion, row["grader"], run=run, limit=FAILURES_SHOWN)
+        found = verdict_counts.failures(store, criterion, row["grader"], run=run, limit=FAILURES_SHOWN)
         failures += [Failure(**failure) for failure in found]
     nothing = f"Nothing is graded by {grader or 'an independent grader'}. Self-review never counts."
     checks += [Check(name, "graded", False, nothing) for name in criteria if name not in graded]
@@ -123,11 +124,11 @@ def gate(
 def _transcript_checks(store: Store, limits: Limits, run: str | None) -> Iterator[Check]:
     subject = run or "all runs"
     if limits.min_recorded_rate is not None:
-        scores = evidence.scores(store, run=run, by="run")
+        scores = verdict_counts.scores(store, run=run, by="run")
         figure = rate(scores["hits"], scores["n"], scores["cluster"]) or "The transcripts record no score."
         yield _check(subject, "recorded pass rate", figure, "min", limits.min_recorded_rate, limits.cautious)
     if limits.max_tool_error_rate is not None:
-        figure = clustered_rate(evidence.tool_errors(store, run=run)) or "There are no tool calls."
+        figure = clustered_rate(verdict_counts.tool_errors(store, run=run)) or "There are no tool calls."
         yield _check(subject, "tool error rate", figure, "max", limits.max_tool_error_rate, limits.cautious)
 
 
@@ -136,7 +137,7 @@ def _rate_checks(
 ) -> Iterator[Check]:
     subject = subject_of(grading["criterion"], grading["grader"])
     graded = int(counts["n"].sum())
-    total = max(graded, evidence.gradable(known.store, run=known.run)[grading["level"]])
+    total = max(graded, verdict_counts.gradable(known.store, run=known.run)[grading["level"]])
     unscored, unknown = (int(counts["n"][counts["side"] == side].sum()) for side in (-2, -1))
     for name, count, given, default, more in (
         (

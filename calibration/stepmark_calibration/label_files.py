@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from stepmark_calibration.label_rows import COLUMNS, LabelRows, is_header
 from stepmark_calibration.reference import UNTARGETED, Evidence
 from stepmark_core.errors import InputError, UsageError
-from stepmark_core.label import Audit, Label
-from stepmark_core.store import Store, labels, verdicts
-from stepmark_core.tables import read_table, to_csv
+from stepmark_core.model.label import Audit, Label
+from stepmark_core.model.verdict import Verdict
+from stepmark_core.spreadsheets import read_table, to_csv
+from stepmark_core.store import Store
+from stepmark_core.store.queries import labels, verdicts
 from stepmark_core.text import digest, dumps
-from stepmark_core.verdict import Verdict
 
 
 class ImportResult(Struct):

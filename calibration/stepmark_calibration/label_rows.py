@@ -17,11 +17,12 @@ from stepmark_calibration.label_cells import (
 )
 from stepmark_calibration.names import Names
 from stepmark_core.errors import InputError
-from stepmark_core.label import Label, LabelKind
-from stepmark_core.store import Store, labels, rubrics, transcripts
-from stepmark_core.tables import Row
+from stepmark_core.model.label import Label, LabelKind
+from stepmark_core.model.verdict import MIRRORED, Item, Scored, Verdict
+from stepmark_core.spreadsheets import Row
+from stepmark_core.store import Store
+from stepmark_core.store.queries import labels, rubrics, transcripts
 from stepmark_core.text import digest, plural
-from stepmark_core.verdict import MIRRORED, Item, Scored, Verdict
 
 COLUMNS = (
     *("transcript", "criterion", "rater", "kind", "verdict", "step", "confidence", "note", "tags", "blind"),

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
-from stepmark_core.store import Store, labels, transcripts
+from stepmark_core.model.transcript import file_names
+from stepmark_core.store import Store
+from stepmark_core.store.queries import labels, transcripts
 from stepmark_core.text import plural
-from stepmark_core.transcript import file_names
 
 
 class Names:

@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from stepmark_calibration.estimate import Estimate, corrected_rate
 from stepmark_calibration.reference import Evidence
-from stepmark_core.intervals import Figure, proportion, rate
-from stepmark_core.store import Store, evidence
-from stepmark_core.store.summaries import Grouping
+from stepmark_core.stats.intervals import Figure, proportion, rate
+from stepmark_core.store import Store
+from stepmark_core.store.queries import verdict_counts
+from stepmark_core.store.queries.summaries import Grouping
 
 SUCCESS_CRITERION = "task_success"
 """The shipped criterion that asks what a recorded score measures."""
@@ -43,7 +44,7 @@ class RunFigures(Struct, frozen=True, kw_only=True):
 
 def tally(known: Evidence, grader: str, *, by: Grouping = "run") -> pd.DataFrame:
     """A grader's counted verdicts, with the reference of those that have one: `passed` is 1, 0 or NaN."""
-    counts = evidence.tally(known.store, known.criterion, grader, run=known.run, by=by)
+    counts = verdict_counts.tally(known.store, known.criterion, grader, run=known.run, by=by)
     reference = known.reference.set_index("item")
     found = reference.reindex(counts["item"].dropna()).set_axis(counts.index[counts["item"].notna()])
     return counts.drop(columns="item").assign(
@@ -70,9 +71,9 @@ def corrected(counts: pd.DataFrame, *, steps: bool = False) -> Estimate | str:
         if labels.isna().all():
             return "It needs audit labels: a random sample of what was graded."
         strata = counts["stratum"]
-        outside = strata == evidence.UNAUDITED
-        if labels[strata == evidence.ELSEWHERE].isna().all():
-            outside |= strata == evidence.ELSEWHERE
+        outside = strata == verdict_counts.UNAUDITED
+        if labels[strata == verdict_counts.ELSEWHERE].isna().all():
+            outside |= strata == verdict_counts.ELSEWHERE
         if outside.any():
             return (
                 f"{counts['n'][outside].sum():,} of the {counts['n'].sum():,} graded items are outside the set "
@@ -119,8 +120,8 @@ def pass_rates(
     labels = labels[labels["label"].isin(["pass", "fail"]) & ~labels["targeted"] & labels["run"].notna()]
     counts = tally(known, grader or "", by=by)
     frames = (
-        evidence.scores(store, run=run, by=by),
-        counts[counts["stratum"] != evidence.ELSEWHERE],
+        verdict_counts.scores(store, run=run, by=by),
+        counts[counts["stratum"] != verdict_counts.ELSEWHERE],
         labels.assign(part=labels[by]),
     )
     parts = [_split(frame, groups) for frame in frames]

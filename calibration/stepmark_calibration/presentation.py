@@ -10,7 +10,7 @@ from stepmark_calibration.calibration import Calibration, Disagreement
 from stepmark_calibration.comparisons import SideBySide
 from stepmark_calibration.confidence import Reliability
 from stepmark_calibration.pass_rates import RunFigures
-from stepmark_core.intervals import Figure
+from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import plural
 
 MISSING = "–"

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from stepmark_calibration.confidence import accept_threshold
 from stepmark_core.errors import UsageError
-from stepmark_core.store import Store, evidence, runs
-from stepmark_core.verdict import SURE_CONFIDENCE
+from stepmark_core.model.verdict import SURE_CONFIDENCE
+from stepmark_core.store import Store
+from stepmark_core.store.queries import runs, verdict_counts
 
 QUEUES = {
     "unknown": "Unknown",
@@ -23,16 +24,16 @@ def transcript_ids(store: Store, queue: str, criteria: Sequence[str], *, run: st
     runs.require(store, run)
     if queue == "low_confidence":
         return _low_confidence(store, criteria, run)
-    return evidence.suspects(store, criteria, run=run, kind=queue)
+    return verdict_counts.suspects(store, criteria, run=run, kind=queue)
 
 
 def _low_confidence(store: Store, criteria: Sequence[str], run: str | None) -> list[str]:
     rows = []
-    for grading in evidence.gradings(store):
+    for grading in verdict_counts.gradings(store):
         criterion, grader = grading["criterion"], grading["grader"]
         if criterion in criteria and not grading["self_review"]:
             threshold = accept_threshold(store, criterion, grader)
             below = SURE_CONFIDENCE if threshold is None else threshold
-            rows += evidence.unsure(store, criterion, grader, run=run, below=below)
+            rows += verdict_counts.unsure(store, criterion, grader, run=run, below=below)
     rows.sort(key=lambda row: (row["confidence"], row["transcript_id"]))
     return list(dict.fromkeys(row["transcript_id"] for row in rows))

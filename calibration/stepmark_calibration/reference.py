@@ -4,9 +4,10 @@ from functools import cached_property
 
 import pandas as pd
 
-from stepmark_core.criterion import Criterion
-from stepmark_core.store import Store, evidence, rubrics
-from stepmark_core.targets import Targets
+from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.targets import Targets
+from stepmark_core.store import Store
+from stepmark_core.store.queries import rubrics, verdict_counts
 
 UNTARGETED = ("audit", "import", "list")
 """The ways of picking an item that do not look at its verdicts."""
@@ -43,7 +44,7 @@ class Evidence:
         drop the grader's likeliest mistakes, so they count once the audit has gone past them.
         """
         reached: dict[str, tuple[str, int]] = {}
-        for audit in evidence.drawn_samples(self.store, self.criterion):
+        for audit in verdict_counts.drawn_samples(self.store, self.criterion):
             sample, answered = audit["sample"], set(audit["answered"])
             last = max((place for place, id_ in enumerate(sample, 1) if id_ in answered), default=0)
             passed = sample if audit["complete"] else sample[:last]
@@ -53,11 +54,11 @@ class Evidence:
     @cached_property
     def labels(self) -> pd.DataFrame:
         """Every current label. `audited` items may feed an estimate, and `targeted` ones never do."""
-        labels = evidence.labels(self.store, self.criterion)
+        labels = verdict_counts.labels(self.store, self.criterion)
         audited = labels["audited"] | (labels["transcript_id"].isin(self.reached) & labels["other_id"].isna())
         targeted = ~audited & ~labels["first_picked"].isin(UNTARGETED)
         if targeted.any():
-            targeted &= ~labels["run"].isin(evidence.census_runs(self.store, self.criterion))
+            targeted &= ~labels["run"].isin(verdict_counts.census_runs(self.store, self.criterion))
         labels = labels.assign(audited=audited, targeted=targeted)
         return labels if self.run is None else labels[labels["run"] == self.run]
 
@@ -70,7 +71,7 @@ class Evidence:
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:
-        return evidence.labelled_verdicts(self.store, self.criterion, run=self.run)
+        return verdict_counts.labelled_verdicts(self.store, self.criterion, run=self.run)
 
     def compared(self, grader: str, version: str | None = None) -> pd.DataFrame:
         """A grader's verdicts beside the reference, unknown and unscored ones included."""

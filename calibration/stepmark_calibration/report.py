@@ -15,12 +15,13 @@ from stepmark_calibration.calibration import Calibration, calibrate, classes_of
 from stepmark_calibration.comparisons import SideBySide, side_by_side
 from stepmark_calibration.names import unattached_warning
 from stepmark_calibration.reference import Evidence
-from stepmark_core.criterion import Criterion
 from stepmark_core.errors import UsageError
 from stepmark_core.masking import mask_secrets
-from stepmark_core.store import Store, evidence, extracts, rubrics, runs, summaries, transcripts
+from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.transcript import Step
+from stepmark_core.store import Store
+from stepmark_core.store.queries import report_data, rubrics, runs, summaries, transcripts, verdict_counts
 from stepmark_core.text import dollars, excerpt
-from stepmark_core.transcript import Step
 
 SUFFIXES = (".html", ".md", ".json")
 DISAGREEMENTS_SHOWN = 20
@@ -62,12 +63,12 @@ def build_report(store: Store, *, run: str | None = None, context: Context | Non
             conclusion=presentation.conclusion(calibrations),
             context=context or _context(store, run, calibrations, left_out),
             runs=[run] if run else runs.names(store),
-            transcripts=evidence.gradable(store, run=run)["outcome"],
+            transcripts=verdict_counts.gradable(store, run=run)["outcome"],
             criteria={id_: criterion for id_, criterion in rubrics.criteria(store).items() if id_ in graded},
             calibrations=calibrations,
             side_by_side=_side_by_side(store, run, calibrations),
-            labellers=extracts.labellers(store, run=run),
-            audits=extracts.audit_progress(store, run=run),
+            labellers=report_data.labellers(store, run=run),
+            audits=report_data.audit_progress(store, run=run),
         )
 
 
@@ -96,7 +97,7 @@ def fill(template: str, **values: Any) -> bytes:
 
 def _side_by_side(store: Store, run: str | None, calibrations: list[Calibration]) -> list[SideBySide]:
     present = {(c.criterion, c.grader) for c in calibrations}
-    gradings = [row for row in evidence.gradings(store) if (row["criterion"], row["grader"]) in present]
+    gradings = [row for row in verdict_counts.gradings(store) if (row["criterion"], row["grader"]) in present]
     tables = []
     for criterion, rows in groupby(gradings, lambda row: row["criterion"]):
         if len(own := list(rows)) > 1:

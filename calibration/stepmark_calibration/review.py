@@ -9,12 +9,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stepmark_calibration.review_queue import Queue, item_of
-from stepmark_core.criterion import Criterion
 from stepmark_core.errors import UsageError
-from stepmark_core.label import Label, with_implied_passes
-from stepmark_core.store import Store, labels, reviewing, transcripts
+from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.label import Label, with_implied_passes
+from stepmark_core.model.verdict import MIRRORED
+from stepmark_core.store import Store
+from stepmark_core.store.queries import labels, reviewing, transcripts
 from stepmark_core.text import digest
-from stepmark_core.verdict import MIRRORED
 
 
 class Answer(Struct, frozen=True, kw_only=True):

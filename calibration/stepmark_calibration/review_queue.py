@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec import Struct
 
 from stepmark_calibration.reference import Evidence, in_conflict
-from stepmark_core.criterion import Criterion
-from stepmark_core.store import Store, transcripts
-from stepmark_core.verdict import Item
+from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.verdict import Item
+from stepmark_core.store import Store
+from stepmark_core.store.queries import transcripts
 
 
 class Queue(Struct, frozen=True):

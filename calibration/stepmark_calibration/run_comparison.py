@@ -11,11 +11,12 @@ from scipy.special import stdtrit
 from stepmark_calibration.pass_rates import SUCCESS_CRITERION
 from stepmark_calibration.wins import Wins, wins
 from stepmark_core.errors import UsageError
-from stepmark_core.intervals import Figure, Floats, Z, clustered_rate
-from stepmark_core.metrics import pass_at_k, pass_hat_k
-from stepmark_core.store import Store, matchups, runs
+from stepmark_core.model.transcript import Transcript
+from stepmark_core.stats.intervals import Figure, Floats, Z, clustered_rate
+from stepmark_core.stats.pass_at_k import pass_at_k, pass_hat_k
+from stepmark_core.store import Store
+from stepmark_core.store.queries import paired_runs, runs
 from stepmark_core.text import parsed, plural
-from stepmark_core.transcript import Transcript
 
 
 class Basis(Struct, frozen=True):
@@ -66,10 +67,10 @@ class Comparison(Struct, frozen=True, kw_only=True):
 
 def bases(store: Store, a: str, b: str) -> list[Basis]:
     """What both runs have passes by. Those that measure task success come first."""
-    graded = [Basis(**row) for row in matchups.gradings(store, a, b)]
+    graded = [Basis(**row) for row in paired_runs.gradings(store, a, b)]
     graded.sort(key=lambda basis: basis.criterion != SUCCESS_CRITERION)
     # Passing some other criterion is not success, so it is never the default.
-    if matchups.have_scores(store, a, b) or not graded or graded[0].criterion != SUCCESS_CRITERION:
+    if paired_runs.have_scores(store, a, b) or not graded or graded[0].criterion != SUCCESS_CRITERION:
         return [Basis(), *graded]
     return graded
 
@@ -93,7 +94,7 @@ def compare(
 
 def compare_tasks(store: Store, a: str, b: str, basis: Basis) -> tuple[Comparison, pd.DataFrame]:
     """The comparison, and the shared tasks behind it, each with its `change` in pass rate."""
-    every = matchups.tasks(store, a, b, criterion=basis.criterion, grader=basis.grader)
+    every = paired_runs.tasks(store, a, b, criterion=basis.criterion, grader=basis.grader)
     shared = every[(every["trials_a"] > 0) & (every["trials_b"] > 0)]
     before, after = (shared[f"passes_{side}"] / shared[f"scored_{side}"] for side in "ab")
     shared = shared.assign(change=after - before)
@@ -122,7 +123,7 @@ def compare_tasks(store: Store, a: str, b: str, basis: Basis) -> tuple[Compariso
         finding=_finding(a, b, len(shared), difference, basis),
         fixed=shared["task"][shared["change"] > 0].tolist(),
         broke=shared["task"][shared["change"] < 0].tolist(),
-        measures={name: _measure(shared[f"{name}_a"], shared[f"{name}_b"]) for name in matchups.MEASURES},
+        measures={name: _measure(shared[f"{name}_a"], shared[f"{name}_b"]) for name in paired_runs.MEASURES},
         pairs=wins(store, a, b),
     ), shared
 

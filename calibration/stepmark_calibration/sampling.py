@@ -3,8 +3,9 @@
 from msgspec.structs import replace
 
 from stepmark_core.errors import UsageError
-from stepmark_core.label import Audit
-from stepmark_core.store import Store, labels, transcripts
+from stepmark_core.model.label import Audit
+from stepmark_core.store import Store
+from stepmark_core.store.queries import labels, transcripts
 from stepmark_core.text import digest
 
 

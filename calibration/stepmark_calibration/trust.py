@@ -6,8 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 from stepmark_calibration.agreement import PASS_FAIL, WINNERS, Agreement
-from stepmark_core.intervals import Figure, wilson
-from stepmark_core.targets import Targets
+from stepmark_core.model.targets import Targets
+from stepmark_core.stats.intervals import Figure, wilson
 from stepmark_core.text import percent, plural
 
 Status = Literal["trusted", "not_trusted", "too_few_labels", "baseline"]

@@ -7,9 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stepmark_calibration.reference import Evidence
-from stepmark_core.intervals import Figure, rate
-from stepmark_core.store import Store, matchups, transcripts
-from stepmark_core.verdict import MIRRORED
+from stepmark_core.model.verdict import MIRRORED
+from stepmark_core.stats.intervals import Figure, rate
+from stepmark_core.store import Store
+from stepmark_core.store.queries import paired_runs, transcripts
 
 LABELS = {"human": "reviewers", "adjudicated": "reviewers", "model-labelled": "model-labelled"}
 """What each kind of label is called where it stands beside graders."""
@@ -48,7 +49,7 @@ class Wins(Struct, frozen=True, kw_only=True):
 
 def wins(store: Store, a: str, b: str) -> list[Wins]:
     """For each criterion and judge: these two runs, and every run that it set against either."""
-    graded = matchups.graded_pairs(store).groupby(["criterion", "grader"])
+    graded = paired_runs.graded_pairs(store).groupby(["criterion", "grader"])
     judged = [(str(criterion), str(grader), pairs) for (criterion, grader), pairs in graded]
     found = []
     for criterion, judge, pairs in (*judged, *_labelled(store)):
@@ -71,7 +72,7 @@ def wins(store: Store, a: str, b: str) -> list[Wins]:
 
 
 def _labelled(store: Store) -> Iterator[tuple[str, str, pd.DataFrame]]:
-    for criterion in matchups.labelled_pair_criteria(store):
+    for criterion in paired_runs.labelled_pair_criteria(store):
         settled = Evidence(store, criterion).reference.dropna(subset=["other_id", "run"])
         others = transcripts.outlines(store, list(settled["other_id"]))
         pairs = settled.assign(

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from stepmark_core.transcript import Transcript, Usage
+from stepmark_core.model.transcript import Transcript, Usage
 
 Rate = Annotated[float, Meta(ge=0, le=1e6)]
 

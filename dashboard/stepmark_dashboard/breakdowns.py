@@ -3,7 +3,8 @@
 import pandas as pd
 import streamlit as st
 
-from stepmark_core.store import Store, summaries
+from stepmark_core.store import Store
+from stepmark_core.store.queries import summaries
 from stepmark_core.text import percent
 from stepmark_dashboard import charts, display, navigation
 from stepmark_dashboard.filters import ONLY

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from stepmark_calibration.confidence import Reliability
-from stepmark_core.intervals import Figure
+from stepmark_core.stats.intervals import Figure
 from stepmark_dashboard.display import chart_text
 
 COLOURS = ("#8a93a3", "#4479d6", "#d98324", "#2a9d8f")

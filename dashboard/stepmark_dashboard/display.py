@@ -10,9 +10,10 @@ import streamlit as st
 
 from stepmark_calibration import presentation
 from stepmark_calibration.presentation import Card, Table
-from stepmark_core.intervals import Figure
-from stepmark_core.store import Store, runs, summaries
-from stepmark_core.tables import to_csv
+from stepmark_core.spreadsheets import to_csv
+from stepmark_core.stats.intervals import Figure
+from stepmark_core.store import Store
+from stepmark_core.store.queries import runs, summaries
 from stepmark_core.text import digest, dollars, excerpt
 from stepmark_dashboard import navigation, url
 

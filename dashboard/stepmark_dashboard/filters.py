@@ -3,8 +3,9 @@
 import streamlit as st
 from msgspec.structs import asdict, replace
 
-from stepmark_core.store import Store, browsing, summaries
-from stepmark_core.store.browsing import NOT_RECORDED, Filter
+from stepmark_core.store import Store
+from stepmark_core.store.queries import browsing, summaries
+from stepmark_core.store.queries.browsing import NOT_RECORDED, Filter
 from stepmark_core.text import excerpt
 from stepmark_dashboard import display, navigation, url
 

@@ -7,9 +7,9 @@ import msgspec
 import streamlit as st
 
 from stepmark_calibration.review import Answer, Review
-from stepmark_core.criterion import Criterion
 from stepmark_core.errors import UsageError
-from stepmark_core.store import transcripts
+from stepmark_core.model.criterion import Criterion
+from stepmark_core.store.queries import transcripts
 from stepmark_dashboard import claims, viewer
 from stepmark_dashboard.viewer import Json
 

@@ -6,7 +6,8 @@ from typing import NoReturn
 
 import streamlit as st
 
-from stepmark_core.store import Store, runs
+from stepmark_core.store import Store
+from stepmark_core.store.queries import runs
 from stepmark_dashboard import claims
 
 

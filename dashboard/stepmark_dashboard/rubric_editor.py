@@ -5,9 +5,10 @@ import streamlit as st
 from msgspec.structs import replace
 
 from stepmark_calibration.trial import dev_transcripts, trial
-from stepmark_core.criterion import Rubric
 from stepmark_core.errors import RubricError
-from stepmark_core.store import Store, rubrics
+from stepmark_core.model.criterion import Rubric
+from stepmark_core.store import Store
+from stepmark_core.store.queries import rubrics
 from stepmark_core.text import plural
 from stepmark_dashboard import display, jobs, navigation, url
 from stepmark_graders.checks import CHECKS

@@ -2,9 +2,10 @@
 
 import streamlit as st
 
-from stepmark_core.store import Store, browsing
-from stepmark_core.store.browsing import Filter
-from stepmark_core.store.store import Row
+from stepmark_core.store import Store
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.queries import browsing
+from stepmark_core.store.queries.browsing import Filter
 
 HITS = 100
 """A search pauses when it has this many more transcripts to show."""

@@ -9,10 +9,11 @@ from typing import Any
 import streamlit as st
 from streamlit.components.v2.types import ComponentRenderer
 
-from stepmark_core.store import Store, labels, reviewing, transcripts, verdicts
+from stepmark_core.model.transcript import Step, Transcript
+from stepmark_core.model.verdict import MIRRORED
+from stepmark_core.store import Store
+from stepmark_core.store.queries import labels, reviewing, transcripts, verdicts
 from stepmark_core.text import loads
-from stepmark_core.transcript import Step, Transcript
-from stepmark_core.verdict import MIRRORED
 from stepmark_dashboard import identity
 
 FRONTEND = Path(__file__).parent / "frontend"

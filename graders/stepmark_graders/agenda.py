@@ -8,9 +8,10 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from stepmark_core.criterion import Rubric
 from stepmark_core.errors import UsageError
-from stepmark_core.store import Store, transcripts
+from stepmark_core.model.criterion import Rubric
+from stepmark_core.store import Store
+from stepmark_core.store.queries import transcripts
 from stepmark_graders.graders import Assignment, is_free
 from stepmark_graders.options import Options
 from stepmark_graders.question import Grader, Question, Subject

@@ -10,8 +10,9 @@ import msgspec
 from msgspec.structs import replace
 
 from stepmark_core.errors import GraderError, UsageError
-from stepmark_core.store import Store, replies
-from stepmark_core.verdict import Unscored
+from stepmark_core.model.verdict import Unscored
+from stepmark_core.store import Store
+from stepmark_core.store.tables import replies
 from stepmark_graders import fitting
 from stepmark_graders.budget import Budget, worst_case
 from stepmark_graders.models import Model

@@ -3,7 +3,7 @@
 import threading
 
 from stepmark_core.errors import UsageError
-from stepmark_core.transcript import Usage
+from stepmark_core.model.transcript import Usage
 from stepmark_graders import fitting
 from stepmark_graders.models import Model
 from stepmark_graders.prompt import Prompt

@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from stepmark_core.criterion import Level
-from stepmark_core.recovery import success_claim, unrecovered
+from stepmark_core.model.criterion import Level
+from stepmark_core.model.recovery import success_claim, unrecovered
+from stepmark_core.model.transcript import ToolCall, ToolResult, Transcript
 from stepmark_core.text import digest, excerpt, loads, parsed
-from stepmark_core.transcript import ToolCall, ToolResult, Transcript
 
 REPEATS = 3
 CLOSING_TOOLS = ("finish", "submit", "final_answer", "task_complete", "attempt_completion")

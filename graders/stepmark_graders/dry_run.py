@@ -2,8 +2,8 @@
 
 from itertools import takewhile
 
+from stepmark_core.model.transcript import Usage
 from stepmark_core.text import dumps
-from stepmark_core.transcript import Usage
 from stepmark_graders import fitting
 from stepmark_graders.models import BYTES_PER_TOKEN, Model
 from stepmark_graders.providers import Completion

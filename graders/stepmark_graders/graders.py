@@ -4,8 +4,8 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from stepmark_core.criterion import Criterion, Rubric
 from stepmark_core.errors import RubricError, UsageError
+from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.settings import GraderSettings, Settings
 from stepmark_graders import toolbox
 from stepmark_graders.checks import CHECKS

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from stepmark_core.criterion import Rubric
 from stepmark_core.errors import UsageError
-from stepmark_core.intervals import Figure, wilson
+from stepmark_core.model.criterion import Rubric
 from stepmark_core.parallel import InOrder
-from stepmark_core.store import Store, replies, rubrics, transcripts, verdicts
-from stepmark_core.store.store import Row
+from stepmark_core.stats.intervals import Figure, wilson
+from stepmark_core.store import Store
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.queries import rubrics, transcripts, verdicts
+from stepmark_core.store.tables import replies
 from stepmark_graders import batching
 from stepmark_graders.agenda import Agenda, Unit, Work
 from stepmark_graders.budget import Budget, require_price

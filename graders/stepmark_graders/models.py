@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from stepmark_core import prices
 from stepmark_core.errors import UsageError
+from stepmark_core.model.transcript import Usage
 from stepmark_core.prices import Price
 from stepmark_core.settings import GraderSettings
 from stepmark_core.text import digest
-from stepmark_core.transcript import Usage
 
 DEFAULT_GRADER = "anthropic/claude-sonnet-5-6"
 PROVIDERS = ("anthropic", "openai")

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stepmark_core.recovery import success_claim, unrecovered
-from stepmark_core.transcript import Step, ToolCall, ToolResult, Transcript
+from stepmark_core.model.recovery import success_claim, unrecovered
+from stepmark_core.model.transcript import Step, ToolCall, ToolResult, Transcript
 from stepmark_graders.view import THINKING_TOOL
 
 ERROR = "Error: the operation failed and nothing was changed (code 503)"

@@ -9,12 +9,14 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stepmark_core.criterion import Criterion, Rubric
 from stepmark_core.errors import UsageError
-from stepmark_core.intervals import Figure, proportion
-from stepmark_core.store import Store, replies, transcripts, verdicts
-from stepmark_core.transcript import Transcript
-from stepmark_core.verdict import Scored, Unscored
+from stepmark_core.model.criterion import Criterion, Rubric
+from stepmark_core.model.transcript import Transcript
+from stepmark_core.model.verdict import Scored, Unscored
+from stepmark_core.stats.intervals import Figure, proportion
+from stepmark_core.store import Store
+from stepmark_core.store.queries import transcripts, verdicts
+from stepmark_core.store.tables import replies
 from stepmark_graders.agenda import allowed_answers
 from stepmark_graders.budget import Budget
 from stepmark_graders.graders import Roster

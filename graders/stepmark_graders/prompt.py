@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from stepmark_core.criterion import Criterion
+from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.transcript import Tool, Transcript
+from stepmark_core.model.verdict import Scored
 from stepmark_core.text import digest, dumps
-from stepmark_core.transcript import Tool, Transcript
-from stepmark_core.verdict import Scored
 from stepmark_graders import reply
 from stepmark_graders.view import View, element
 

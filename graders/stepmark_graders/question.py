@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
 
 from msgspec import Struct
 
-from stepmark_core.criterion import Criterion
+from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
+from stepmark_core.model.verdict import Item, Mode, Scored, Unscored
 from stepmark_core.text import digest
-from stepmark_core.transcript import NO_USAGE, Transcript, Usage
-from stepmark_core.verdict import Item, Mode, Scored, Unscored
 from stepmark_graders.view import View, build_view
 
 if TYPE_CHECKING:

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from stepmark_core.criterion import Criterion, Rubric
-from stepmark_core.store import Store, verdicts
+from stepmark_core.model.criterion import Criterion, Rubric
+from stepmark_core.model.transcript import Transcript
+from stepmark_core.model.verdict import Item, Verdict
+from stepmark_core.store import Store
+from stepmark_core.store.queries import verdicts
 from stepmark_core.text import digest
-from stepmark_core.transcript import Transcript
-from stepmark_core.verdict import Item, Verdict
 from stepmark_graders.prompt import Prompt, about_item
 from stepmark_graders.reply import read_reply
 from stepmark_graders.view import build_view

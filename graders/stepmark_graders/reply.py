@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from stepmark_core.model.verdict import Quote, Scored, Unscored
 from stepmark_core.text import loads
-from stepmark_core.verdict import Quote, Scored, Unscored
 
 CheckQuote = Callable[[int, str], Quote]
 

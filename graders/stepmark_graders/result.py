@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from stepmark_core.intervals import Figure
+from stepmark_core.model.verdict import Scored
+from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import dollars, plural
-from stepmark_core.verdict import Scored
 from stepmark_graders.question import Judgement, total_cost
 
 WARNINGS_KEPT = 10

@@ -9,9 +9,9 @@ import msgspec
 import yaml
 from msgspec.structs import replace
 
-from stepmark_core.criterion import Criterion, Rubric
 from stepmark_core.errors import RubricError
-from stepmark_core.targets import Targets
+from stepmark_core.model.criterion import Criterion, Rubric
+from stepmark_core.model.targets import Targets
 from stepmark_graders.checks import CHECKS
 
 MAX_RUBRIC_BYTES = 2**20

@@ -13,7 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stepmark_core.errors import GraderError
-from stepmark_core.verdict import Unscored
+from stepmark_core.model.verdict import Unscored
 from stepmark_graders.budget import Budget, worst_case
 from stepmark_graders.models import Model
 from stepmark_graders.prompt import Prompt

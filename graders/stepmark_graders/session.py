@@ -9,10 +9,12 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from stepmark_core.store import Store, replies, verdicts
-from stepmark_core.store.store import Row
+from stepmark_core.model.verdict import Unscored, Verdict
+from stepmark_core.store import Store
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.queries import verdicts
+from stepmark_core.store.tables import replies
 from stepmark_core.text import digest, loads
-from stepmark_core.verdict import Unscored, Verdict
 from stepmark_graders.models import Model
 from stepmark_graders.prompt import Prompt
 from stepmark_graders.providers import Completion

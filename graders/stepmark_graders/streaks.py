@@ -4,7 +4,7 @@ import threading
 from collections import defaultdict
 
 from stepmark_core.errors import GraderError
-from stepmark_core.verdict import Unscored
+from stepmark_core.model.verdict import Unscored
 
 FAILURES_IN_A_ROW = 50
 MIN_TRANSCRIPTS = 5

@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from stepmark_core.masking import mask_secrets
+from stepmark_core.model.transcript import Tool
 from stepmark_core.processes import run_command
 from stepmark_core.settings import Settings, Verifier
 from stepmark_core.text import dumps, excerpt, well_formed
-from stepmark_core.transcript import Tool
 from stepmark_graders.prompt import ToolUse
 from stepmark_graders.reply import strict_object
 from stepmark_graders.view import View, element

@@ -9,11 +9,11 @@ import re
 
 from msgspec import Struct
 
-from stepmark_core.criterion import Criterion
 from stepmark_core.masking import mask_secrets, model_names
+from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.transcript import Step, ToolCall, Transcript
+from stepmark_core.model.verdict import Quote
 from stepmark_core.text import parsed
-from stepmark_core.transcript import Step, ToolCall, Transcript
-from stepmark_core.verdict import Quote
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 THINKING_TOOL = re.compile(r"(.*__)?(think|sequential_?thinking)", re.IGNORECASE)

@@ -5,8 +5,8 @@ import hashlib
 import re
 from typing import Any
 
+from stepmark_core.model.transcript import Image
 from stepmark_core.text import dumps
-from stepmark_core.transcript import Image
 from stepmark_ingest import values
 from stepmark_ingest.values import Json
 

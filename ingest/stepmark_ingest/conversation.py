@@ -7,8 +7,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from stepmark_core.errors import InputError
+from stepmark_core.model.transcript import (
+    NO_USAGE,
+    Role,
+    Step,
+    ToolCall,
+    ToolError,
+    ToolResult,
+    Transcript,
+    Usage,
+)
 from stepmark_core.text import dumps
-from stepmark_core.transcript import NO_USAGE, Role, Step, ToolCall, ToolError, ToolResult, Transcript, Usage
 from stepmark_ingest import values
 from stepmark_ingest.content import Images, joined, split_reasoning
 from stepmark_ingest.tool_errors import looks_failed

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from stepmark_core.errors import InputError
+from stepmark_core.model.transcript import Transcript
 from stepmark_core.text import digest
-from stepmark_core.transcript import Transcript
 from stepmark_ingest import values
 from stepmark_ingest.conversation import Conversation
 from stepmark_ingest.messages import is_message, read_message, read_messages, unpacked

@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from stepmark_core.store.arrivals import Outcome
-from stepmark_core.store.store import Row
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.tables.transcript_saving import Outcome
 from stepmark_core.text import plural
 from stepmark_ingest.reading import JSON_SUFFIXES, Piece
 from stepmark_ingest.sources import Source

@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import Any, get_args
 
 from stepmark_core.errors import InputError
+from stepmark_core.model.transcript import Role, StepKind
 from stepmark_core.text import dumps, excerpt, parsed
-from stepmark_core.transcript import Role, StepKind
 from stepmark_ingest import values
 from stepmark_ingest.content import blocks
 from stepmark_ingest.conversation import Conversation

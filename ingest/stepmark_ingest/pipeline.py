@@ -11,8 +11,10 @@ from msgspec.structs import replace
 from stepmark_core.errors import InputError, UsageError
 from stepmark_core.parallel import InOrder
 from stepmark_core.prices import Price
-from stepmark_core.store import Store, arrivals, runs
-from stepmark_core.store.store import Row
+from stepmark_core.store import Store
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.queries import runs
+from stepmark_core.store.tables import transcript_saving
 from stepmark_ingest import compression, formats, planning, reading
 from stepmark_ingest.ledger import IngestResult, Ledger
 from stepmark_ingest.reading import Batch, Task
@@ -49,7 +51,7 @@ def ingest(
         raise InputError(
             "A parsing process died, perhaps for lack of memory. What was read is saved; run it again for the rest."
         ) from error
-    arrivals.price_unknown(store, prices or {})
+    transcript_saving.price_unknown(store, prices or {})
     if ledger.result.passed_over == len(sources):
         ledger.result.errors.append(f"No transcripts were found. Looked for: {formats.names()}.")
     return ledger.result
@@ -142,7 +144,7 @@ class _Ingestion:
         """A file's hash is committed with its last transcripts, so an interrupted file is read again."""
         for batch in (batch for batches in results for batch in batches):
             with self.store.transaction():
-                outcomes = arrivals.save(self.store, batch.packed)
+                outcomes = transcript_saving.save(self.store, batch.packed)
                 read = [
                     {"source": file.file, "sha256": self._hashes[piece.index], "format": file.format}
                     | {"run": run, "transcripts": file.transcripts}

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from stepmark_core import prices
 from stepmark_core.errors import InputError
-from stepmark_core.store.transcript_rows import Packed, pack
+from stepmark_core.model.transcript import Transcript
+from stepmark_core.store.engine.transcript_rows import Packed, pack
 from stepmark_core.text import parsed
-from stepmark_core.transcript import Transcript
 from stepmark_ingest import formats
 from stepmark_ingest.entries import Entry, entries
 from stepmark_ingest.records import Records

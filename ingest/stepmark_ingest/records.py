@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stepmark_core.errors import InputError
+from stepmark_core.model.transcript import Transcript
 from stepmark_core.text import loads
-from stepmark_core.transcript import Transcript
 from stepmark_ingest.entries import Entry, cause
 from stepmark_ingest.sources import Source
 

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Any
 
+from stepmark_core.model.transcript import StepKind
 from stepmark_core.text import dumps
-from stepmark_core.transcript import StepKind
 from stepmark_ingest import values
 from stepmark_ingest.content import blocks, joined
 from stepmark_ingest.conversation import Conversation

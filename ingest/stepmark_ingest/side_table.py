@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from stepmark_core.errors import InputError
-from stepmark_core.store import Store, arrivals
-from stepmark_core.store.store import Row
-from stepmark_core.tables import read_table
+from stepmark_core.model.transcript import file_names
+from stepmark_core.spreadsheets import read_table
+from stepmark_core.store import Store
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.tables import transcript_saving
 from stepmark_core.text import parsed, plural
-from stepmark_core.transcript import file_names
 from stepmark_ingest import values
 
 ID_COLUMNS = ("id", "source_id", "transcript", "transcript_id")
@@ -71,7 +72,7 @@ def attach(store: Store, table: SideTable, in_runs: Sequence[str]) -> tuple[int,
     """Give each row to the transcripts that it names in these runs. Returns how many took one, and warnings."""
     named: dict[str | None, list[Row]] = defaultdict(list)
     with store.transaction():
-        for stored in arrivals.attachable(store, in_runs):
+        for stored in transcript_saving.attachable(store, in_runs):
             own = [stored["source_id"]] if stored["source_id"] else file_names(stored["source"])
             for name in {stored["transcript_id"], stored["task"], *own}:
                 named[name].append(stored)
@@ -93,10 +94,10 @@ def attach(store: Store, table: SideTable, in_runs: Sequence[str]) -> tuple[int,
                 if row.score is not None:
                     stored |= {
                         "score": row.score,
-                        "scores": stored["scores"] | {arrivals.SIDE_SCORE: row.score},
+                        "scores": stored["scores"] | {transcript_saving.SIDE_SCORE: row.score},
                     }
                 changed[stored["transcript_id"]] = stored
-        arrivals.attach(store, list(changed.values()))
+        transcript_saving.attach(store, list(changed.values()))
     if unmatched:
         warnings.append(
             f"{table.file}: no transcript fits {plural(len(unmatched), 'row')}, "

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from stepmark_core.transcript import ToolCall, Transcript
+from stepmark_core.model.transcript import ToolCall, Transcript
 
 
 def linked(transcript: Transcript, started: Mapping[str | None, str]) -> Transcript:

@@ -4,8 +4,8 @@ import math
 from datetime import UTC, datetime
 from typing import Any
 
+from stepmark_core.model.transcript import NO_USAGE, Tool, Usage
 from stepmark_core.text import dumps
-from stepmark_core.transcript import NO_USAGE, Tool, Usage
 
 Json = dict[str, Any]
 

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from stepmark_calibration.bundle import Verification
     from stepmark_calibration.gate import GateResult
     from stepmark_calibration.label_files import ImportResult
-    from stepmark_core.label import Audit
+    from stepmark_core.model.label import Audit
 
 
 class Calibrating(Base):
     def labels(self, *, run: str | None = None, criterion: str | None = None) -> "pd.DataFrame":
-        from stepmark_core.store import labels, runs
+        from stepmark_core.store.queries import labels, runs
 
         runs.require(self._store, run)
         return labels.frame(self._store, run=run, criterion=criterion)
@@ -68,10 +68,10 @@ class Calibrating(Base):
         """A row an audit, with how much of its sample is labelled."""
         import pandas as pd
 
-        from stepmark_core.store import extracts, runs
+        from stepmark_core.store.queries import report_data, runs
 
         runs.require(self._store, run)
-        return pd.DataFrame(extracts.audit_progress(self._store, run=run))
+        return pd.DataFrame(report_data.audit_progress(self._store, run=run))
 
     def calibrate(
         self,

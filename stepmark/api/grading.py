@@ -96,14 +96,14 @@ class Grading(Base):
 
     def verdicts(self, *, run: str | None = None, criterion: str | None = None) -> "pd.DataFrame":
         """The current verdicts. `seq` names one to `prompt`."""
-        from stepmark_core.store import runs, verdicts
+        from stepmark_core.store.queries import runs, verdicts
 
         runs.require(self._store, run)
         return verdicts.frame(self._store, run=run, criterion=criterion)
 
     def prompt(self, seq: int) -> list[str]:
         """Exactly what a model grader was sent for a verdict: the system prompt, then each block."""
-        from stepmark_core.store import verdicts
+        from stepmark_core.store.queries import verdicts
 
         if not (texts := verdicts.prompt(self._store, int(seq))):
             raise UsageError(f"No model was asked for a verdict numbered {seq}.")

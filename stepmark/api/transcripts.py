@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-    from stepmark_core.transcript import Transcript
+    from stepmark_core.model.transcript import Transcript
     from stepmark_ingest.pipeline import IngestResult
 
 
@@ -64,7 +64,7 @@ class Transcripts(Base):
         """A row a run, with its models and its counts of transcripts, verdicts and labels."""
         import pandas as pd
 
-        from stepmark_core.store import runs
+        from stepmark_core.store.queries import runs
 
         return pd.DataFrame(
             runs.listing(self._store),
@@ -72,26 +72,26 @@ class Transcripts(Base):
         )
 
     def rename_run(self, run: str, new_name: str) -> None:
-        from stepmark_core.store import runs
+        from stepmark_core.store.queries import runs
 
         runs.rename(self._store, run, new_name)
 
     def delete_run(self, run: str, *, with_labels: bool = False) -> None:
         """Delete a run's transcripts and verdicts. One that has labels is refused, unless `with_labels`."""
-        from stepmark_core.store import runs
+        from stepmark_core.store.queries import runs
 
         runs.delete(self._store, run, with_labels=with_labels)
 
     def stats(self, *, run: str | None = None) -> dict[str, Any]:
         """Totals of transcripts, calls, errors, tokens, cost and recorded scores."""
-        from stepmark_core.store import summaries
+        from stepmark_core.store.queries import summaries
 
         return summaries.stats(self._store, run=run)
 
     def stats_by(
         self, by: Literal["run", "model", "task", "tool"], *, run: str | None = None
     ) -> "pd.DataFrame":
-        from stepmark_core.store import summaries
+        from stepmark_core.store.queries import summaries
 
         if by not in ("run", "model", "task", "tool"):
             raise UsageError(f"Totals can be split by run, model, task or tool, not by {by!r}.")
@@ -103,13 +103,13 @@ class Transcripts(Base):
 
     def transcripts(self, *, run: str | None = None) -> "pd.DataFrame":
         """A row a transcript, with its totals."""
-        from stepmark_core.store import browsing
+        from stepmark_core.store.queries import browsing
 
         return browsing.listing(self._store, browsing.Filter(run=run))
 
     def transcript(self, transcript_id: str) -> "Transcript":
         """One transcript with all its steps."""
-        from stepmark_core.store import transcripts
+        from stepmark_core.store.queries import transcripts
 
         return transcripts.get(self._store, transcript_id)
 

@@ -69,13 +69,14 @@ def audit(
     json: Json = False,
 ) -> None:
     """Draw a random sample of transcripts to label. Without --size, list the audits."""
-    from stepmark_core.store import Store, extracts, runs
+    from stepmark_core.store import Store
+    from stepmark_core.store.queries import report_data, runs
 
     if size is None:
         if sheet:
             raise UsageError("A sheet needs --size.")
         runs.require(Store(db), run)
-        rows = extracts.audit_progress(Store(db), run=run)
+        rows = report_data.audit_progress(Store(db), run=run)
         if json:
             print_json(rows)
         elif rows:
@@ -109,7 +110,8 @@ def calibrate(
 ) -> None:
     """Show how far each grader agrees with reviewers' labels, and whether it can be trusted."""
     from stepmark_calibration import calibration, names, presentation
-    from stepmark_core.store import Store, summaries
+    from stepmark_core.store import Store
+    from stepmark_core.store.queries import summaries
 
     store = Store(db)
     results = calibration.calibrate(

@@ -25,7 +25,8 @@ def _default(context: Context, db: Db = None, json: Json = False) -> None:
 @runs.command("list")
 def list_runs(context: Context, db: Db = None, json: Json = False) -> None:
     """List the runs. `runs` alone does the same."""
-    from stepmark_core.store import Store, runs
+    from stepmark_core.store import Store
+    from stepmark_core.store.queries import runs
 
     rows = runs.listing(Store(db or context.obj))
     if json:
@@ -54,7 +55,8 @@ def delete(
     json: Json = False,
 ) -> None:
     """Delete a run with its transcripts and verdicts. Asks first if it has labels."""
-    from stepmark_core.store import Store, runs
+    from stepmark_core.store import Store
+    from stepmark_core.store.queries import runs
     from stepmark_core.text import plural
 
     path: Path | None = db or context.obj

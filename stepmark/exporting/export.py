@@ -14,10 +14,11 @@ from stepmark.exporting import native, training
 from stepmark.exporting.judgements import JudgedBy, Selection, by_transcript
 from stepmark.exporting.native import Json
 from stepmark_core.errors import UsageError
-from stepmark_core.store import Store, exports, runs, transcripts
-from stepmark_core.store.exports import Format
+from stepmark_core.model.transcript import Transcript
+from stepmark_core.store import Store
+from stepmark_core.store.queries import exports, runs, transcripts
+from stepmark_core.store.queries.exports import Format
 from stepmark_core.text import dumps
-from stepmark_core.transcript import Transcript
 
 GROUP_ROWS = 500
 LOAD_STEPS = 12_000

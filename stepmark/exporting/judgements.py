@@ -9,9 +9,10 @@ from msgspec import Struct
 
 from stepmark_calibration.reference import Evidence
 from stepmark_calibration.wins import LABELS
-from stepmark_core.criterion import Level
 from stepmark_core.errors import UsageError
-from stepmark_core.store import Store, exports
+from stepmark_core.model.criterion import Level
+from stepmark_core.store import Store
+from stepmark_core.store.queries import exports
 
 JudgedBy = Literal["person", "model", "code"]
 

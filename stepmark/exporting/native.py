@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 from msgspec import to_builtins
 
+from stepmark_core.model.transcript import NO_USAGE, Image, Step, Transcript, Usage
 from stepmark_core.text import loads
-from stepmark_core.transcript import NO_USAGE, Image, Step, Transcript, Usage
 
 Json = dict[str, Any]
 

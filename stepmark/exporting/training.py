@@ -10,8 +10,8 @@ from msgspec.structs import asdict
 from stepmark.exporting.judgements import Judgement
 from stepmark.exporting.native import ROLES, Json, call_ids, tool_calls
 from stepmark.revision import Failure, revision_prompt
+from stepmark_core.model.transcript import Step, Transcript
 from stepmark_core.text import dumps
-from stepmark_core.transcript import Step, Transcript
 
 _TEXT = pa.string()
 _FUNCTION = pa.struct({"name": _TEXT, "arguments": _TEXT})

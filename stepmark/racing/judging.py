@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from stepmark.revision import Failure
-from stepmark_core.criterion import Rubric
 from stepmark_core.errors import GraderError, UsageError
-from stepmark_core.store import Store, matchups, verdicts
+from stepmark_core.model.criterion import Rubric
+from stepmark_core.store import Store
+from stepmark_core.store.queries import paired_runs, verdicts
 from stepmark_graders.budget import Budget
 from stepmark_graders.graders import Roster
 from stepmark_graders.grading import Options, grade, open_sender
@@ -71,7 +72,7 @@ class Judges:
         self._grade(self._tiebreak, run=first, against=others, only=list(runs))
         wins = Counter[str](
             row["transcript_id" if row["result"] == "a" else "other_id"]
-            for row in matchups.pair_results(self._store, list(runs))
+            for row in paired_runs.pair_results(self._store, list(runs))
             if row["result"] in ("a", "b") and row["grader"] in self._options.graders
         )
         leaders = [id_ for id_, count in wins.items() if count == max(wins.values())]

@@ -22,7 +22,8 @@ from stepmark.racing.worktree import Worktree, start_of
 from stepmark.revision import revision_prompt
 from stepmark_core.errors import InputError, UsageError
 from stepmark_core.settings import load_settings
-from stepmark_core.store import Store, matchups, runs
+from stepmark_core.store import Store
+from stepmark_core.store.queries import paired_runs, runs
 from stepmark_core.text import digest, open_text, well_formed
 
 _NAME = re.compile(r"\w[\w.+-]{0,63}")
@@ -126,7 +127,7 @@ class Race:
         record(self._store, made, run=run, task=self._task, trial=self._trial, prices=self._prices)
         if rounds:
             rounds[-1].run = f"{run}/round-{rounds[-1].number}"
-            matchups.move(self._store, rounds[-1].transcript_id, rounds[-1].run)
+            paired_runs.move(self._store, rounds[-1].transcript_id, rounds[-1].run)
         rounds.append(made.round)
         if made.round.passed and not made.patch:
             self._warn(f"{agent} changed nothing and passed, so the checks do not test the task.")
@@ -194,7 +195,9 @@ class Race:
     def _next_trial(self) -> int:
         if self._plan.name is None:
             return 1
-        held = {matchups.trials_held(self._store, self._run_of(agent), self._task) for agent in self._rounds}
+        held = {
+            paired_runs.trials_held(self._store, self._run_of(agent), self._task) for agent in self._rounds
+        }
         # Trials are paired in order, so uneven runs would set this race's attempts against an earlier one's.
         if len(held) > 1:
             raise UsageError(

@@ -12,12 +12,14 @@ from msgspec.structs import replace
 
 from stepmark.racing.attempt import OUTPUT, Attempt, both_ends
 from stepmark.racing.result import Round
+from stepmark_core.model.transcript import Step, Transcript
+from stepmark_core.model.verdict import Item, Scored, Verdict
 from stepmark_core.prices import Price
-from stepmark_core.store import Store, arrivals, matchups, verdicts
-from stepmark_core.store.transcript_rows import pack
+from stepmark_core.store import Store
+from stepmark_core.store.engine.transcript_rows import pack
+from stepmark_core.store.queries import paired_runs, verdicts
+from stepmark_core.store.tables import transcript_saving
 from stepmark_core.text import digest
-from stepmark_core.transcript import Step, Transcript
-from stepmark_core.verdict import Item, Scored, Verdict
 from stepmark_ingest import reading
 from stepmark_ingest.sources import Source
 
@@ -44,8 +46,8 @@ def record(
         metadata=main.metadata | {"race": {"round": round_.number, "folder": round_.folder}},
     )
     with store.transaction():
-        arrivals.save(store, pack([replace(one, run=run) for one in (main, *subagents)]))
-        round_.run, round_.transcript_id = run, matchups.id_of(store, run, own_id)
+        transcript_saving.save(store, pack([replace(one, run=run) for one in (main, *subagents)]))
+        round_.run, round_.transcript_id = run, paired_runs.id_of(store, run, own_id)
         verdicts.save(
             store,
             [

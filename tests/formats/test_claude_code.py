@@ -2,7 +2,7 @@ import pytest
 from ingested import errors, fixture, ingested
 
 from builders import FIXTURES, write_jsonl
-from stepmark_core.transcript import Usage
+from stepmark_core.model.transcript import Usage
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import pytest
 from ingested import errors, fixture, ingested, results
 
 from builders import FIXTURES, write_jsonl
-from stepmark_core.transcript import NO_USAGE, Usage
+from stepmark_core.model.transcript import NO_USAGE, Usage
 
 
 @pytest.fixture

@@ -13,8 +13,9 @@ from stepmark_calibration.comparisons import side_by_side
 from stepmark_calibration.names import unattached_warning
 from stepmark_calibration.pass_rates import SUCCESS_CRITERION
 from stepmark_calibration.reference import Evidence
-from stepmark_core.store import Store, evidence, summaries
-from stepmark_core.store.store import Row
+from stepmark_core.store import Store
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.queries import summaries, verdict_counts
 from stepmark_dashboard import charts, display, navigation, url
 from stepmark_dashboard.display import plain
 
@@ -25,7 +26,7 @@ ALERTS = {"trusted": st.success, "not_trusted": st.error, "too_few_labels": st.i
 
 
 def draw(store: Store) -> None:
-    gradings = evidence.gradings(store)
+    gradings = verdict_counts.gradings(store)
     if not gradings:
         if not navigation.needs_transcripts(store):
             st.info(

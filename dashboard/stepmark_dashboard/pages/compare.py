@@ -10,8 +10,9 @@ from streamlit.delta_generator import DeltaGenerator
 
 from stepmark_calibration import comparison_tables as tables
 from stepmark_calibration.run_comparison import Basis, Comparison, bases, compare_tasks, first_difference
-from stepmark_core.store import Store, matchups, reviewing, runs, transcripts
-from stepmark_core.store.store import Row
+from stepmark_core.store import Store
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.queries import paired_runs, reviewing, runs, transcripts
 from stepmark_core.text import excerpt, plural
 from stepmark_dashboard import display, identity, navigation, url, viewer
 
@@ -43,7 +44,7 @@ def _choices(
     with places[0]:
         a = display.choose("Run A", names, key="a", **look)
     with places[1]:
-        b = display.choose("Run B", matchups.rivals(store, a), key="b", **look)
+        b = display.choose("Run B", paired_runs.rivals(store, a), key="b", **look)
     known = {str(basis): basis for basis in bases(store, a, b)}
     with places[2]:
         return a, b, known[display.choose("Passes by", list(known), key="by", **look)]
@@ -146,7 +147,7 @@ def _task(store: Store, names: list[str], task: str) -> None:
     header.button("All tasks", icon=":material/arrow_back:", on_click=_close_task)
     header.markdown(f"**{display.plain(excerpt(task, 40))}**", width="stretch")
     a, b, basis = _choices(store, names, [header] * 3, **COMPACT)
-    attempts = matchups.attempts(store, a, b, task, criterion=basis.criterion, grader=basis.grader)
+    attempts = paired_runs.attempts(store, a, b, task, criterion=basis.criterion, grader=basis.grader)
     sides = [[row for row in attempts if row["run"] == run] for run in (a, b)]
     if not all(sides):
         st.info("These runs do not both hold this task.")

@@ -8,9 +8,10 @@ import streamlit as st
 from msgspec.structs import replace
 
 from stepmark_calibration.confidence import accept_threshold
-from stepmark_core.criterion import Rubric
+from stepmark_core.model.criterion import Rubric
 from stepmark_core.settings import load_settings
-from stepmark_core.store import Store, rubrics, runs, transcripts
+from stepmark_core.store import Store
+from stepmark_core.store.queries import rubrics, runs, transcripts
 from stepmark_core.text import digest, plural
 from stepmark_dashboard import display, jobs, navigation, rubric_editor, url
 from stepmark_dashboard.pages import review

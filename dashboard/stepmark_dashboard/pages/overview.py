@@ -7,11 +7,12 @@ import streamlit as st
 
 from stepmark_calibration.pass_rates import SUCCESS_CRITERION, PassRates, pass_rates
 from stepmark_calibration.presentation import percent
-from stepmark_core.intervals import Figure
-from stepmark_core.store import Store, evidence, summaries
-from stepmark_core.store.browsing import NOT_RECORDED
-from stepmark_core.store.store import Row
-from stepmark_core.store.summaries import Grouping
+from stepmark_core.stats.intervals import Figure
+from stepmark_core.store import Store
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.queries import summaries, verdict_counts
+from stepmark_core.store.queries.browsing import NOT_RECORDED
+from stepmark_core.store.queries.summaries import Grouping
 from stepmark_dashboard import breakdowns, charts, display, navigation, url
 from stepmark_dashboard.filters import ONLY
 
@@ -63,7 +64,7 @@ def draw(store: Store) -> None:
 def _controls(store: Store) -> tuple[Any, str | None, str | None, str | None]:
     labelled = [row["criterion"] for row in summaries.labelled_criteria(store) if row["has_pass_rate"]]
     graders: dict[str, list[str]] = {criterion: [] for criterion in labelled}
-    for row in evidence.gradings(store):
+    for row in verdict_counts.gradings(store):
         if row["level"] == "outcome" and {*row["answers"]} <= {"pass", "fail"} and not row["self_review"]:
             graders.setdefault(row["criterion"], []).append(row["grader"])
     # First comes a criterion that has every figure, and among those the one that recorded scores are about.

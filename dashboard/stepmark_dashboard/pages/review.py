@@ -11,9 +11,10 @@ from stepmark_calibration import queues, review_queue
 from stepmark_calibration.review import Review
 from stepmark_calibration.review_queue import Queue
 from stepmark_calibration.sampling import draw_audit
-from stepmark_core.criterion import Criterion
-from stepmark_core.label import Audit
-from stepmark_core.store import Store, browsing, labels, rubrics, runs, transcripts
+from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.label import Audit
+from stepmark_core.store import Store
+from stepmark_core.store.queries import browsing, labels, rubrics, runs, transcripts
 from stepmark_core.text import digest
 from stepmark_dashboard import display, filters, identity, labelling, navigation, url
 from stepmark_graders.rubric import SHIPPED, load_rubric

@@ -6,9 +6,10 @@ from math import ceil
 import pandas as pd
 import streamlit as st
 
-from stepmark_core.store import Store, browsing, transcripts
-from stepmark_core.store.browsing import Filter, Sort
-from stepmark_core.store.store import Row
+from stepmark_core.store import Store
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.queries import browsing, transcripts
+from stepmark_core.store.queries.browsing import Filter, Sort
 from stepmark_core.text import excerpt, plural
 from stepmark_dashboard import display, filters, navigation, search, url, viewer
 

@@ -10,7 +10,8 @@ import streamlit as st
 
 from stepmark_calibration.label_files import export_labels, import_labels
 from stepmark_core.settings import load_settings
-from stepmark_core.store import Store, browsing
+from stepmark_core.store import Store
+from stepmark_core.store.queries import browsing
 from stepmark_core.text import digest, plural
 from stepmark_dashboard import display, navigation, url
 from stepmark_ingest import formats

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from stepmark_core.errors import RubricError
+from stepmark_core.model.verdict import Quote, Scored, Unscored
 from stepmark_core.text import excerpt, well_formed
-from stepmark_core.verdict import Quote, Scored, Unscored
 from stepmark_graders.checks import CHECKS, Finding
 from stepmark_graders.question import Judgement, Question
 from stepmark_graders.session import Session

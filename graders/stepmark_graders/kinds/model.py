@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from stepmark_core.model.transcript import NO_USAGE, Usage
+from stepmark_core.model.verdict import MIRRORED, Quote, Scored, Unscored
 from stepmark_core.settings import Settings
-from stepmark_core.transcript import NO_USAGE, Usage
-from stepmark_core.verdict import MIRRORED, Quote, Scored, Unscored
 from stepmark_graders import fitting, prompt
 from stepmark_graders.models import Model
 from stepmark_graders.prompt import Prompt, Round

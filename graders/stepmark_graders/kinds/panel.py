@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from stepmark_core.verdict import Scored, Unscored
+from stepmark_core.model.verdict import Scored, Unscored
 from stepmark_graders.question import Grader, Judgement, Question, total_cost
 from stepmark_graders.session import Session
 

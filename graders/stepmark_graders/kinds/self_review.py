@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from stepmark_core.model.verdict import Unscored
 from stepmark_core.settings import GraderSettings, Settings
-from stepmark_core.verdict import Unscored
 from stepmark_graders import prompt
 from stepmark_graders.kinds.model import from_completions
 from stepmark_graders.models import Model, family, model_for

@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from stepmark_core.errors import GraderError
 from stepmark_core.masking import mask_secrets
+from stepmark_core.model.transcript import NO_USAGE, Usage
+from stepmark_core.model.verdict import Unscored
 from stepmark_core.text import excerpt, well_formed
-from stepmark_core.transcript import NO_USAGE, Usage
-from stepmark_core.verdict import Unscored
 from stepmark_graders.models import Model
 from stepmark_graders.prompt import Prompt, ToolUse
 

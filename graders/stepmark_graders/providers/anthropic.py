@@ -9,9 +9,9 @@ from anthropic.types import Message
 
 from stepmark_core.errors import GraderError
 from stepmark_core.masking import mask_secrets
+from stepmark_core.model.transcript import Usage
+from stepmark_core.model.verdict import Unscored, UnscoredReason
 from stepmark_core.text import dumps, excerpt, well_formed
-from stepmark_core.transcript import Usage
-from stepmark_core.verdict import Unscored, UnscoredReason
 from stepmark_graders.models import Model
 from stepmark_graders.prompt import Prompt, ToolUse
 from stepmark_graders.providers import Busy, Completion, counted, from_status, key_for, not_a_reply

@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 from typing import Any, Protocol
 
 from stepmark_core.errors import UsageError
-from stepmark_core.transcript import Transcript
+from stepmark_core.model.transcript import Transcript
 from stepmark_ingest.formats import (
     anthropic_messages,
     atif,

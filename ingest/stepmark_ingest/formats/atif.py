@@ -8,8 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from stepmark_core.errors import InputError
+from stepmark_core.model.transcript import NO_USAGE, Role, StepKind, Transcript, Usage
 from stepmark_core.text import digest, dumps, parsed, well_formed
-from stepmark_core.transcript import NO_USAGE, Role, StepKind, Transcript, Usage
 from stepmark_ingest import values
 from stepmark_ingest.content import blocks
 from stepmark_ingest.conversation import Conversation

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from stepmark_core.model.transcript import StepKind, Transcript, Usage
 from stepmark_core.text import well_formed
-from stepmark_core.transcript import StepKind, Transcript, Usage
 from stepmark_ingest import values
 from stepmark_ingest.content import blocks
 from stepmark_ingest.conversation import Conversation

@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from stepmark_core.model.transcript import NO_USAGE, Tool, ToolCall, Transcript, Usage, total
 from stepmark_core.text import parsed
-from stepmark_core.transcript import NO_USAGE, Tool, ToolCall, Transcript, Usage, total
 from stepmark_ingest import values
 from stepmark_ingest.content import blocks
 from stepmark_ingest.formats.claude_code import Thread

@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from stepmark_core.model.transcript import NO_USAGE, StepKind, Transcript, Usage
 from stepmark_core.text import parsed
-from stepmark_core.transcript import NO_USAGE, StepKind, Transcript, Usage
 from stepmark_ingest import values
 from stepmark_ingest.content import blocks
 from stepmark_ingest.conversation import Conversation

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from stepmark_core.model.transcript import Transcript, Usage
 from stepmark_core.text import dumps
-from stepmark_core.transcript import Transcript, Usage
 from stepmark_ingest import values
 from stepmark_ingest.conversation import Conversation
 from stepmark_ingest.formats.codex import usage

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from stepmark_core.model.transcript import Transcript, Usage, total
 from stepmark_core.text import dumps, well_formed
-from stepmark_core.transcript import Transcript, Usage, total
 from stepmark_ingest import values
 from stepmark_ingest.content import blocks, joined
 from stepmark_ingest.conversation import Conversation

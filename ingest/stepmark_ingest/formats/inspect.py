@@ -8,8 +8,8 @@ from typing import Any
 from msgspec.structs import astuple, replace
 
 from stepmark_core.errors import InputError
+from stepmark_core.model.transcript import NO_USAGE, Tool, Transcript, Usage
 from stepmark_core.text import dumps, parsed
-from stepmark_core.transcript import NO_USAGE, Tool, Transcript, Usage
 from stepmark_ingest import values
 from stepmark_ingest.content import blocks, joined
 from stepmark_ingest.conversation import Conversation

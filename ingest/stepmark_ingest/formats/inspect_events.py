@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from stepmark_core.transcript import NO_USAGE, Usage, total
+from stepmark_core.model.transcript import NO_USAGE, Usage, total
 from stepmark_ingest import values
 from stepmark_ingest.values import Json
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stepmark_core.errors import InputError
-from stepmark_core.transcript import NO_USAGE, Transcript, Usage, total
+from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage, total
 from stepmark_ingest.records import Records
 from stepmark_ingest.spans import dialects, traces
 from stepmark_ingest.spans.conventions import describe, set_messages

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from stepmark_core.transcript import NO_USAGE, Transcript, Usage
+from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
 from stepmark_ingest import values
 from stepmark_ingest.records import Records
 from stepmark_ingest.spans import dialects, traces

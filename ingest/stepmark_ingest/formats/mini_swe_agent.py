@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stepmark_core.errors import InputError
-from stepmark_core.transcript import Transcript
+from stepmark_core.model.transcript import Transcript
 from stepmark_ingest import values
 from stepmark_ingest.content import joined
 from stepmark_ingest.conversation import Conversation

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from stepmark_core.transcript import NO_USAGE, Tool, Transcript
+from stepmark_core.model.transcript import NO_USAGE, Tool, Transcript
 from stepmark_ingest import values
 from stepmark_ingest.conversation import Conversation
 from stepmark_ingest.messages import is_message

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from stepmark_core.model.transcript import NO_USAGE, Role, StepKind, Tool, Transcript, Usage
 from stepmark_core.text import dumps
-from stepmark_core.transcript import NO_USAGE, Role, StepKind, Tool, Transcript, Usage
 from stepmark_ingest import values
 from stepmark_ingest.content import blocks, joined
 from stepmark_ingest.conversation import Conversation

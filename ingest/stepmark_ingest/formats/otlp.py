@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from stepmark_core.transcript import Transcript
+from stepmark_core.model.transcript import Transcript
 from stepmark_ingest.records import Records
 from stepmark_ingest.spans import traces
 from stepmark_ingest.spans.otel import read_span

@@ -10,8 +10,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from stepmark_core.errors import InputError
+from stepmark_core.model.transcript import Transcript, Usage
 from stepmark_core.text import parsed, well_formed
-from stepmark_core.transcript import Transcript, Usage
 from stepmark_ingest.content import joined
 from stepmark_ingest.conversation import Conversation
 from stepmark_ingest.messages import read_message

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from stepmark_core.errors import InputError
+from stepmark_core.model.transcript import Tool, Transcript
 from stepmark_core.text import dumps
-from stepmark_core.transcript import Tool, Transcript
 from stepmark_ingest import values
 from stepmark_ingest.conversation import Conversation
 from stepmark_ingest.messages import read_message

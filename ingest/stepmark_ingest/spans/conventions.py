@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from stepmark_core.transcript import Role, Tool, Usage
+from stepmark_core.model.transcript import Role, Tool, Usage
 from stepmark_ingest.spans import dialects
 from stepmark_ingest.spans.attributes import Attributes, listed
 from stepmark_ingest.spans.dialects import Message, decoded

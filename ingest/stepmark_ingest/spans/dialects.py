@@ -7,8 +7,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from stepmark_core.model.transcript import Role, Tool
 from stepmark_core.text import dumps, parsed
-from stepmark_core.transcript import Role, Tool
 from stepmark_ingest import values
 from stepmark_ingest.content import TEXT_TYPES, joined
 from stepmark_ingest.values import Json, dig, first, mapping, objects, text

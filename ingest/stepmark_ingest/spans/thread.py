@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection
 
 from msgspec import Struct
 
+from stepmark_core.model.transcript import NO_USAGE, Role
 from stepmark_core.text import dumps, parsed
-from stepmark_core.transcript import NO_USAGE, Role
 from stepmark_ingest import values
 from stepmark_ingest.content import split_reasoning
 from stepmark_ingest.conversation import Conversation

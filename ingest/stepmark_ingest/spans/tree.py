@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from stepmark_core.transcript import NO_USAGE
+from stepmark_core.model.transcript import NO_USAGE
 from stepmark_ingest.spans.span import Kind, Span
 
 MAX_DEPTH = 200

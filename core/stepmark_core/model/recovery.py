@@ -2,8 +2,8 @@
 
 import re
 
+from stepmark_core.model.transcript import Step, ToolCall, Transcript
 from stepmark_core.text import parsed
-from stepmark_core.transcript import Step, ToolCall, Transcript
 
 _SUCCESS = re.compile(
     r"""\b(

@@ -3,8 +3,8 @@
 import msgspec
 from msgspec.structs import replace
 
-from stepmark_core.criterion import Criterion, Rubric
-from stepmark_core.store.store import Store
+from stepmark_core.model.criterion import Criterion, Rubric
+from stepmark_core.store.engine.store import Store
 
 
 def save(store: Store, rubric: Rubric) -> None:

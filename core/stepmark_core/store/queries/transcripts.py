@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from stepmark_core.errors import UsageError
-from stepmark_core.store import runs
-from stepmark_core.store.store import Row, Store, among
-from stepmark_core.store.transcript_rows import from_rows
-from stepmark_core.transcript import Transcript
+from stepmark_core.model.transcript import Transcript
+from stepmark_core.store.engine.store import Row, Store, among
+from stepmark_core.store.engine.transcript_rows import from_rows
+from stepmark_core.store.queries import runs
 
 LOAD_BATCH = 200
 

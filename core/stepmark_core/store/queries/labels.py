@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import asdict, replace
 
-from stepmark_core.label import Audit, Label
-from stepmark_core.store.store import Row, Store
-from stepmark_core.verdict import Item
+from stepmark_core.model.label import Audit, Label
+from stepmark_core.model.verdict import Item
+from stepmark_core.store.engine.store import Row, Store
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stepmark_core.store.store import Row, Store
+from stepmark_core.store.engine.store import Row, Store
 
 
 def progress(store: Store, criteria: Sequence[str]) -> list[Row]:

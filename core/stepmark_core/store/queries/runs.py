@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stepmark_core.errors import UsageError
-from stepmark_core.store.store import Row, Store
+from stepmark_core.store.engine.store import Row, Store
 from stepmark_core.text import plural
 
 

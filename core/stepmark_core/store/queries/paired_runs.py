@@ -6,8 +6,8 @@ Attempts are at the same task when they share `task`, or else a source id.
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from stepmark_core.store import runs
-from stepmark_core.store.store import Row, Store
+from stepmark_core.store.engine.store import Row, Store
+from stepmark_core.store.queries import runs
 
 if TYPE_CHECKING:
     import pandas as pd

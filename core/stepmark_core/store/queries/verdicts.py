@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import asdict
 
-from stepmark_core.store.store import Row, Store, among
+from stepmark_core.model.verdict import Quote, Scored, Unscored, Verdict
+from stepmark_core.store.engine.store import Row, Store, among
 from stepmark_core.text import digest, dumps
-from stepmark_core.verdict import Quote, Scored, Unscored, Verdict
 
 if TYPE_CHECKING:
     import pandas as pd

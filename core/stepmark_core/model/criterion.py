@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field, to_builtins
 
-from stepmark_core.targets import Targets
+from stepmark_core.model.targets import Targets
 from stepmark_core.text import digest
 
 Level = Literal["step", "outcome", "pair"]

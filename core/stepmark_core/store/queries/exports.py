@@ -6,10 +6,10 @@ from typing import Literal
 
 import duckdb
 
-from stepmark_core.criterion import Level
 from stepmark_core.errors import UsageError
-from stepmark_core.store.matchups import PAIR_RESULTS
-from stepmark_core.store.store import Row, Store
+from stepmark_core.model.criterion import Level
+from stepmark_core.store.engine.store import Row, Store
+from stepmark_core.store.queries.paired_runs import PAIR_RESULTS
 
 Format = Literal["parquet", "jsonl"]
 

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stepmark_core.verdict import Item
+from stepmark_core.model.verdict import Item
 
 LabelKind = Literal["human", "adjudicated", "model-labelled"]
 

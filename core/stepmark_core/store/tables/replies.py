@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from stepmark_core.store.store import Row, Store
+from stepmark_core.store.engine.store import Row, Store
 
 
 def save(store: Store, replies: Sequence[tuple[str, str, str]]) -> None:

@@ -8,12 +8,12 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from stepmark_core.model.transcript import Transcript
 from stepmark_core.prices import Price, cost_usd
-from stepmark_core.store import runs, transcripts
-from stepmark_core.store.store import Row, Store
-from stepmark_core.store.transcript_rows import Packed, pack, transcript_row, usage_of
+from stepmark_core.store.engine.store import Row, Store
+from stepmark_core.store.engine.transcript_rows import Packed, pack, transcript_row, usage_of
+from stepmark_core.store.queries import runs, transcripts
 from stepmark_core.text import digest, dumps, loads
-from stepmark_core.transcript import Transcript
 
 Outcome = Literal["added", "updated", "unchanged", "second"]
 """`second` was added beside a different transcript of the same identity."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from stepmark_core.errors import WorkspaceError
-from stepmark_core.store.lease import lease_of
+from stepmark_core.store.engine.lease import lease_of
 
 if TYPE_CHECKING:
     import pandas as pd

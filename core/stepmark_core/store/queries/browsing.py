@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from stepmark_core.store import runs
-from stepmark_core.store.store import Row, Store
+from stepmark_core.store.engine.store import Row, Store
+from stepmark_core.store.queries import runs
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from stepmark_core.call_facts import call_facts
-from stepmark_core.store.store import Row
+from stepmark_core.model.call_facts import call_facts
+from stepmark_core.model.transcript import Image, Step, Tool, ToolCall, ToolResult, Transcript, Usage
+from stepmark_core.store.engine.store import Row
 from stepmark_core.text import dumps, excerpt, loads
-from stepmark_core.transcript import Image, Step, Tool, ToolCall, ToolResult, Transcript, Usage
 
 if TYPE_CHECKING:
     import pyarrow as pa

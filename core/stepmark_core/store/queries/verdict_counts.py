@@ -6,8 +6,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from stepmark_core.store.store import Row, Store
-from stepmark_core.store.summaries import GROUP_COLUMNS, Grouping
+from stepmark_core.store.engine.store import Row, Store
+from stepmark_core.store.queries.summaries import GROUP_COLUMNS, Grouping
 
 if TYPE_CHECKING:
     import pandas as pd

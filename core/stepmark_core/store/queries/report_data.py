@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from stepmark_core.store.store import Row, Store
+from stepmark_core.store.engine.store import Row, Store
 
 _IN_RUN = "($run IS NULL OR transcript_id IN (SELECT transcript_id FROM transcripts WHERE run = $run))"
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from stepmark_core.transcript import NO_USAGE, Usage
+from stepmark_core.model.transcript import NO_USAGE, Usage
 
 UnscoredReason = Literal["refused", "cut_off", "malformed_reply", "too_long", "provider_error", "check_error"]
 Mode = Literal["independent", "sweep", "self_review", "recorded", "imported"]

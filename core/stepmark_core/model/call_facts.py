@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
-from stepmark_core.recovery import success_claim, unrecovered
+from stepmark_core.model.recovery import success_claim, unrecovered
+from stepmark_core.model.transcript import Step, ToolCall, Transcript
 from stepmark_core.text import excerpt
-from stepmark_core.transcript import Step, ToolCall, Transcript
 
 Fate = Literal["recovered", "unrecovered", "claimed_success"]
 

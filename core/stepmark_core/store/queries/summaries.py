@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from stepmark_core.metrics import pass_at_k, pass_hat_k
-from stepmark_core.store import runs
-from stepmark_core.store.store import Row, Store
+from stepmark_core.stats.pass_at_k import pass_at_k, pass_hat_k
+from stepmark_core.store.engine.store import Row, Store
+from stepmark_core.store.queries import runs
 
 if TYPE_CHECKING:
     import pandas as pd

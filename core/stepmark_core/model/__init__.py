@@ -1,0 +1,1 @@
+"""Transcripts, criteria, verdicts and labels, as typed values."""

@@ -1,0 +1,1 @@
+"""Intervals, and pass rates over repeated trials."""

@@ -1,0 +1,1 @@
+"""Holding the DuckDB file, and running SQL on it."""

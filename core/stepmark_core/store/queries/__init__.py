@@ -1,0 +1,1 @@
+"""Every read. Any layer may call these."""
