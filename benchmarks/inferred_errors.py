@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import stepmark
-from stepmark_ingest.tool_errors import EXIT_CODE, looks_failed
+from stepmark_ingest.messages.tool_errors import EXIT_CODE, looks_failed
 
 # These have no way to mark an error, so they cannot say that an inference is wrong.
 UNMARKED = ("openai_chat", "native", "tau_bench", "openai_responses", "swe_agent", "atif")

@@ -12,14 +12,15 @@ from stepmark_core.store.queries import rubrics, transcripts
 from stepmark_graders.grading import Options, grade
 from stepmark_graders.recorded import Recording, replay
 from stepmark_graders.rubric import load_rubric
-from stepmark_ingest import pipeline, sources
+from stepmark_ingest.files import sources
+from stepmark_ingest.pipeline import ingestion
 
 SAMPLES = Path(str(files("stepmark_samples")))
 RUNS = ("careful", "hasty")
 
 
 def load_samples(store: Store) -> None:
-    errors = pipeline.ingest(store, list(sources.find(SAMPLES / run for run in RUNS))).errors
+    errors = ingestion.ingest(store, list(sources.find(SAMPLES / run for run in RUNS))).errors
     rubrics.offer(store, load_rubric("default"))
     for run in RUNS:
         grade(store, load_rubric("checks"), Options(run=run))

@@ -12,8 +12,9 @@ from stepmark.files import PathLike
 from stepmark_core.errors import UsageError
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
-from stepmark_ingest import pipeline, side_table, sources, watching
-from stepmark_ingest.pipeline import IngestResult
+from stepmark_ingest.files import sources, watching
+from stepmark_ingest.pipeline import ingestion, side_table
+from stepmark_ingest.pipeline.ingestion import IngestResult
 
 
 def ingest(
@@ -34,7 +35,7 @@ def ingest(
             for number, path in enumerate(paths)
             for source in _sources(path, copy=Path(folder, str(number)))
         ]
-        result = pipeline.ingest(
+        result = ingestion.ingest(
             store, found, run=run, format=format, prices=prices, executor=executor, on_progress=on_progress
         )
     if table:
@@ -52,7 +53,7 @@ def watch(
     prices = load_settings(store.path).prices
     told: set[str] = set()
     for changed in watching.changes(paths, interval_seconds=interval_seconds):
-        result = pipeline.ingest(store, changed, run=run, format=format, prices=prices)
+        result = ingestion.ingest(store, changed, run=run, format=format, prices=prices)
         if result.passed_over == len(changed):
             continue
         # A broken line is still broken each time that its file grows.

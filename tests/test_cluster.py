@@ -12,7 +12,7 @@ import pytest
 from builders import FIXTURES, add, refund, rubric, start, wait_until, write_jsonl
 from scripted_server import message, text_of
 from stepmark import Workspace
-from stepmark_ingest import planning
+from stepmark_ingest.pipeline import planning
 
 distributed = pytest.importorskip("distributed")
 

@@ -14,7 +14,8 @@ import pytest
 
 from builders import FIXTURES, refund, start, write_jsonl
 from stepmark import InputError
-from stepmark_ingest import compression, entries, pipeline, planning
+from stepmark_ingest.files import compression, entries
+from stepmark_ingest.pipeline import ingestion, planning
 
 RECORDS = [refund("a", 'Café, "☕"\nline', score=1, trial=0), refund("b", score=0, trial=1)]
 CLEAN = "".join(json.dumps(record) + "\n" for record in RECORDS).encode()

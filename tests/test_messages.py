@@ -4,7 +4,7 @@ import json
 import pytest
 
 from builders import add, agent, used, user, write_jsonl
-from stepmark_ingest.tool_errors import looks_failed
+from stepmark_ingest.messages.tool_errors import looks_failed
 
 PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(range(60))).decode()
 TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n    x\nNameError: x'

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from stepmark_core.model.transcript import Transcript
-    from stepmark_ingest.pipeline import IngestResult
+    from stepmark_ingest.pipeline.ingestion import IngestResult
 
 
 class Transcripts(Base):

@@ -20,8 +20,8 @@ from stepmark_core.store.engine.transcript_rows import pack
 from stepmark_core.store.queries import paired_runs, verdicts
 from stepmark_core.store.tables import transcript_saving
 from stepmark_core.text import digest
-from stepmark_ingest import reading
-from stepmark_ingest.sources import Source
+from stepmark_ingest.files.sources import Source
+from stepmark_ingest.pipeline import reading
 
 STEP_BYTES = 2**20
 """The most of a plain output or a patch that goes in a step. The round's folder has them whole."""

@@ -15,8 +15,8 @@ from stepmark_core.store.queries import browsing
 from stepmark_core.text import digest, plural
 from stepmark_dashboard import display, navigation, url
 from stepmark_ingest import formats
-from stepmark_ingest.pipeline import IngestResult, ingest
-from stepmark_ingest.sources import Source, uploaded
+from stepmark_ingest.files.sources import Source, uploaded
+from stepmark_ingest.pipeline.ingestion import IngestResult, ingest
 
 PROBLEMS_SHOWN = 200
 PREVIEWED = 20

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.transcript import Transcript
+from stepmark_ingest.files.records import Records
 from stepmark_ingest.formats import (
     anthropic_messages,
     atif,
@@ -29,7 +30,6 @@ from stepmark_ingest.formats import (
     tau2,
     tau_bench,
 )
-from stepmark_ingest.records import Records
 
 ENTRY_POINT_GROUP = "stepmark.formats"
 

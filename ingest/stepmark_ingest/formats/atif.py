@@ -11,11 +11,11 @@ from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import NO_USAGE, Role, StepKind, Transcript, Usage
 from stepmark_core.text import digest, dumps, parsed, well_formed
 from stepmark_ingest import values
-from stepmark_ingest.content import blocks
-from stepmark_ingest.conversation import Conversation
-from stepmark_ingest.messages import read_blocks
-from stepmark_ingest.records import Records
-from stepmark_ingest.sources import Source
+from stepmark_ingest.files.records import Records
+from stepmark_ingest.files.sources import Source
+from stepmark_ingest.messages.chat import read_blocks
+from stepmark_ingest.messages.content import blocks
+from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
 _MAIN_FILE = "trajectory.json"

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from stepmark_core.model.transcript import NO_USAGE, Tool, ToolCall, Transcript, Usage, total
 from stepmark_core.text import parsed
 from stepmark_ingest import values
-from stepmark_ingest.content import blocks
+from stepmark_ingest.files.records import Records
 from stepmark_ingest.formats.claude_code import Thread
-from stepmark_ingest.records import Records
-from stepmark_ingest.subagents import linked
+from stepmark_ingest.messages.content import blocks
+from stepmark_ingest.messages.subagents import linked
 from stepmark_ingest.values import Json
 
 

@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from stepmark_core.model.transcript import NO_USAGE, StepKind, Transcript, Usage
 from stepmark_core.text import parsed
 from stepmark_ingest import values
-from stepmark_ingest.content import blocks
-from stepmark_ingest.conversation import Conversation
-from stepmark_ingest.records import Records
-from stepmark_ingest.responses import Items, is_output
-from stepmark_ingest.subagents import linked
+from stepmark_ingest.files.records import Records
+from stepmark_ingest.messages.content import blocks
+from stepmark_ingest.messages.conversation import Conversation
+from stepmark_ingest.messages.responses import Items, is_output
+from stepmark_ingest.messages.subagents import linked
 from stepmark_ingest.values import Json
 
 _INJECTED = (

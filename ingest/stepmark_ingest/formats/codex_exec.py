@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from stepmark_core.model.transcript import Transcript, Usage
 from stepmark_core.text import dumps
 from stepmark_ingest import values
-from stepmark_ingest.conversation import Conversation
+from stepmark_ingest.files.records import Records
 from stepmark_ingest.formats.codex import usage
-from stepmark_ingest.records import Records
+from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
 _OPENINGS = ("thread.started", "session.created")

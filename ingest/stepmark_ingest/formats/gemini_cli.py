@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from stepmark_core.model.transcript import Transcript, Usage, total
 from stepmark_core.text import dumps, well_formed
 from stepmark_ingest import values
-from stepmark_ingest.content import blocks, joined
-from stepmark_ingest.conversation import Conversation
-from stepmark_ingest.messages import read_blocks
-from stepmark_ingest.records import Records
-from stepmark_ingest.sources import Source
+from stepmark_ingest.files.records import Records
+from stepmark_ingest.files.sources import Source
+from stepmark_ingest.messages.chat import read_blocks
+from stepmark_ingest.messages.content import blocks, joined
+from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
 

@@ -11,12 +11,12 @@ from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import NO_USAGE, Tool, Transcript, Usage
 from stepmark_core.text import dumps, parsed
 from stepmark_ingest import values
-from stepmark_ingest.content import blocks, joined
-from stepmark_ingest.conversation import Conversation
+from stepmark_ingest.files.records import Records
 from stepmark_ingest.formats.inspect_events import Events, ModelCall, usage
-from stepmark_ingest.messages import read_message
-from stepmark_ingest.records import Records
-from stepmark_ingest.subagents import linked
+from stepmark_ingest.messages.chat import read_message
+from stepmark_ingest.messages.content import blocks, joined
+from stepmark_ingest.messages.conversation import Conversation
+from stepmark_ingest.messages.subagents import linked
 from stepmark_ingest.values import Json
 
 

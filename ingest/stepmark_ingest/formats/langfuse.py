@@ -5,7 +5,7 @@ from typing import Any
 
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage, total
-from stepmark_ingest.records import Records
+from stepmark_ingest.files.records import Records
 from stepmark_ingest.spans import dialects, traces
 from stepmark_ingest.spans.conventions import describe, set_messages
 from stepmark_ingest.spans.dialects import decoded

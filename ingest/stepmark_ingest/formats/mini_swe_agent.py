@@ -7,12 +7,12 @@ from typing import Any
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import Transcript
 from stepmark_ingest import values
-from stepmark_ingest.content import joined
-from stepmark_ingest.conversation import Conversation
+from stepmark_ingest.files.records import Records
+from stepmark_ingest.files.sources import Source
 from stepmark_ingest.formats.swe_agent import run_of, task_of
-from stepmark_ingest.messages import is_message, read_blocks, read_message
-from stepmark_ingest.records import Records
-from stepmark_ingest.sources import Source
+from stepmark_ingest.messages.chat import is_message, read_blocks, read_message
+from stepmark_ingest.messages.content import joined
+from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.spans import dialects
 from stepmark_ingest.values import Json, dig, first, mapping, moment, number, objects, text
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from stepmark_core.model.transcript import NO_USAGE, Tool, Transcript
 from stepmark_ingest import values
-from stepmark_ingest.conversation import Conversation
-from stepmark_ingest.messages import is_message
-from stepmark_ingest.records import Records
-from stepmark_ingest.responses import Items, is_call, is_output
+from stepmark_ingest.files.records import Records
+from stepmark_ingest.messages.chat import is_message
+from stepmark_ingest.messages.conversation import Conversation
+from stepmark_ingest.messages.responses import Items, is_call, is_output
 from stepmark_ingest.values import Json
 
 _REQUESTS = ("responses_create_params", "request", "body")

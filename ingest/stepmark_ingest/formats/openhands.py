@@ -6,10 +6,10 @@ from typing import Any
 from stepmark_core.model.transcript import NO_USAGE, Role, StepKind, Tool, Transcript, Usage
 from stepmark_core.text import dumps
 from stepmark_ingest import values
-from stepmark_ingest.content import blocks, joined
-from stepmark_ingest.conversation import Conversation
-from stepmark_ingest.messages import read_blocks
-from stepmark_ingest.records import Records
+from stepmark_ingest.files.records import Records
+from stepmark_ingest.messages.chat import read_blocks
+from stepmark_ingest.messages.content import blocks, joined
+from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.spans import dialects
 from stepmark_ingest.values import Json, count, dig, first, items, mapping, moment, number, objects, text
 

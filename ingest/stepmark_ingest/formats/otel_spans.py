@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stepmark_core.model.transcript import Transcript
-from stepmark_ingest.records import Records
+from stepmark_ingest.files.records import Records
 from stepmark_ingest.spans import traces
 from stepmark_ingest.spans.otel import is_span, read_span
 from stepmark_ingest.values import Json, dig, first, mapping, objects, text

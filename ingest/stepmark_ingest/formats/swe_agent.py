@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import Transcript, Usage
 from stepmark_core.text import parsed, well_formed
-from stepmark_ingest.content import joined
-from stepmark_ingest.conversation import Conversation
-from stepmark_ingest.messages import read_message
-from stepmark_ingest.records import Records
-from stepmark_ingest.sources import Source
+from stepmark_ingest.files.records import Records
+from stepmark_ingest.files.sources import Source
+from stepmark_ingest.messages.chat import read_message
+from stepmark_ingest.messages.content import joined
+from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json, count, dig, first, items, mapping, number, objects, text
 
 

@@ -10,9 +10,9 @@ from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import Tool, Transcript
 from stepmark_core.text import dumps
 from stepmark_ingest import values
-from stepmark_ingest.conversation import Conversation
-from stepmark_ingest.messages import read_message
-from stepmark_ingest.records import Records
+from stepmark_ingest.files.records import Records
+from stepmark_ingest.messages.chat import read_message
+from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from stepmark_core.model.transcript import Role, Tool
 from stepmark_core.text import dumps, parsed
 from stepmark_ingest import values
-from stepmark_ingest.content import TEXT_TYPES, joined
+from stepmark_ingest.messages.content import TEXT_TYPES, joined
 from stepmark_ingest.values import Json, dig, first, mapping, objects, text
 
 _ROLES: dict[str, Role] = {

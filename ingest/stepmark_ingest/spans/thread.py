@@ -13,9 +13,9 @@ from msgspec import Struct
 from stepmark_core.model.transcript import NO_USAGE, Role
 from stepmark_core.text import dumps, parsed
 from stepmark_ingest import values
-from stepmark_ingest.content import split_reasoning
-from stepmark_ingest.conversation import Conversation
-from stepmark_ingest.messages import read_blocks
+from stepmark_ingest.messages.chat import read_blocks
+from stepmark_ingest.messages.content import split_reasoning
+from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.spans import dialects
 from stepmark_ingest.spans.dialects import Message
 from stepmark_ingest.spans.span import Span

@@ -9,8 +9,8 @@ from msgspec import Struct
 from stepmark_core.store.engine.store import Row
 from stepmark_core.store.tables.transcript_saving import Outcome
 from stepmark_core.text import plural
-from stepmark_ingest.reading import JSON_SUFFIXES, Piece
-from stepmark_ingest.sources import Source
+from stepmark_ingest.files.sources import Source
+from stepmark_ingest.pipeline.reading import JSON_SUFFIXES, Piece
 
 _DATA_SUFFIXES = (*JSON_SUFFIXES, ".eval", ".zip", ".csv", ".tsv", ".parquet")
 

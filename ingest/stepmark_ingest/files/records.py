@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.text import loads
-from stepmark_ingest.entries import Entry, cause
-from stepmark_ingest.sources import Source
+from stepmark_ingest.files.entries import Entry, cause
+from stepmark_ingest.files.sources import Source
 
 HEAD_RECORDS = 100
 """How many records a format may look at to recognise a file. Sessions open with long runs of bookkeeping."""

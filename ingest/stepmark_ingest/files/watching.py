@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 
-from stepmark_ingest.sources import Source, find
+from stepmark_ingest.files.sources import Source, find
 
 
 def changes(paths: Sequence[str | os.PathLike[str]], *, interval_seconds: float) -> Iterator[list[Source]]:

@@ -19,8 +19,8 @@ from stepmark_core.model.transcript import (
 )
 from stepmark_core.text import dumps
 from stepmark_ingest import values
-from stepmark_ingest.content import Images, joined, split_reasoning
-from stepmark_ingest.tool_errors import looks_failed
+from stepmark_ingest.messages.content import Images, joined, split_reasoning
+from stepmark_ingest.messages.tool_errors import looks_failed
 
 
 class Conversation:

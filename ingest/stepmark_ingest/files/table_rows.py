@@ -11,7 +11,7 @@ import msgspec
 
 from stepmark_core.errors import InputError
 from stepmark_core.text import dumps, loads, well_formed
-from stepmark_ingest.compression import check_expansion
+from stepmark_ingest.files.compression import check_expansion
 from stepmark_ingest.values import Json
 
 MAX_HEADER_CHARS = 100_000

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from stepmark_core.errors import InputError
 from stepmark_core.text import loads, open_text, well_formed
-from stepmark_ingest import compression, inspect_archive
+from stepmark_ingest.files import compression, inspect_archive
 
 MAX_NEIGHBOUR_BYTES = 16 * 2**20
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from stepmark_core.errors import InputError
 from stepmark_core.text import loads, open_text
-from stepmark_ingest import compression, inspect_archive, table_rows
+from stepmark_ingest.files import compression, inspect_archive, table_rows
 
 MAX_RECORD_CHARS = 256 * 2**20
 """For a line, a cell, an archive's member, or a file that is one JSON value."""

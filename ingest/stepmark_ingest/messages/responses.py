@@ -6,9 +6,9 @@ from typing import Any
 from stepmark_core.model.transcript import StepKind
 from stepmark_core.text import dumps
 from stepmark_ingest import values
-from stepmark_ingest.content import blocks, joined
-from stepmark_ingest.conversation import Conversation
-from stepmark_ingest.messages import read_blocks, read_message
+from stepmark_ingest.messages.chat import read_blocks, read_message
+from stepmark_ingest.messages.content import blocks, joined
+from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
 _BOOKKEEPING = ("type", "id", "call_id", "status")

@@ -2,7 +2,7 @@
 
 import re
 
-from stepmark_ingest.compression import ZipFile
+from stepmark_ingest.files.compression import ZipFile
 
 # A log that is still being written has only the second.
 _HEADERS = ("header.json", "_journal/start.json")

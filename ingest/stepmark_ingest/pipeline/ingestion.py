@@ -15,10 +15,12 @@ from stepmark_core.store import Store
 from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import runs
 from stepmark_core.store.tables import transcript_saving
-from stepmark_ingest import compression, formats, planning, reading
-from stepmark_ingest.ledger import IngestResult, Ledger
-from stepmark_ingest.reading import Batch, Task
-from stepmark_ingest.sources import Opener, Source
+from stepmark_ingest import formats
+from stepmark_ingest.files import compression
+from stepmark_ingest.files.sources import Opener, Source
+from stepmark_ingest.pipeline import planning, reading
+from stepmark_ingest.pipeline.ledger import IngestResult, Ledger
+from stepmark_ingest.pipeline.reading import Batch, Task
 
 PARALLEL_FROM_BYTES = 100 * 2**20
 """Below this, starting processes takes longer than it saves."""

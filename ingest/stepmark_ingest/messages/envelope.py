@@ -9,9 +9,9 @@ from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.text import digest
 from stepmark_ingest import values
-from stepmark_ingest.conversation import Conversation
-from stepmark_ingest.messages import is_message, read_message, read_messages, unpacked
-from stepmark_ingest.records import Records
+from stepmark_ingest.files.records import Records
+from stepmark_ingest.messages.chat import is_message, read_message, read_messages, unpacked
+from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
 _READ = {

@@ -13,9 +13,9 @@ from stepmark_core.model.transcript import Transcript
 from stepmark_core.store.engine.transcript_rows import Packed, pack
 from stepmark_core.text import parsed
 from stepmark_ingest import formats
-from stepmark_ingest.entries import Entry, entries
-from stepmark_ingest.records import Records
-from stepmark_ingest.sources import Opener, Source
+from stepmark_ingest.files.entries import Entry, entries
+from stepmark_ingest.files.records import Records
+from stepmark_ingest.files.sources import Opener, Source
 from stepmark_ingest.values import objects
 
 BATCH_STEPS = 10_000

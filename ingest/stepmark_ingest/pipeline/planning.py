@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from stepmark_core.errors import InputError
 from stepmark_core.text import well_formed
 from stepmark_ingest import formats
-from stepmark_ingest.entries import Entry, entries
-from stepmark_ingest.reading import Task, format_of
-from stepmark_ingest.records import Records
-from stepmark_ingest.sources import Opener, Source
+from stepmark_ingest.files.entries import Entry, entries
+from stepmark_ingest.files.records import Records
+from stepmark_ingest.files.sources import Opener, Source
+from stepmark_ingest.pipeline.reading import Task, format_of
 
 TASK_BYTES = 16 * 2**20
 LONG_FILE_BYTES = 32 * 2**20

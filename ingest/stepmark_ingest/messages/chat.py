@@ -8,8 +8,8 @@ from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import Role, StepKind
 from stepmark_core.text import dumps, excerpt, parsed
 from stepmark_ingest import values
-from stepmark_ingest.content import blocks
-from stepmark_ingest.conversation import Conversation
+from stepmark_ingest.messages.content import blocks
+from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.spans.dialects import block_of
 from stepmark_ingest.values import Json
 

@@ -1,0 +1,1 @@
+"""Finding files, and cutting them into JSON records."""

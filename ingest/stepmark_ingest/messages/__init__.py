@@ -1,0 +1,1 @@
+"""Messages in any dialect to the steps of a transcript."""

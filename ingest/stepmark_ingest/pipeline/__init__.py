@@ -1,0 +1,1 @@
+"""Files to stored transcripts: planning the work, reading, and saving."""
