@@ -9,9 +9,9 @@ from stepmark_calibration.label_files import import_labels
 from stepmark_core.errors import InputError
 from stepmark_core.store import Store
 from stepmark_core.store.queries import rubrics, transcripts
-from stepmark_graders.grading import Options, grade
-from stepmark_graders.recorded import Recording, replay
-from stepmark_graders.rubric import load_rubric
+from stepmark_graders.rubrics.loading import load_rubric
+from stepmark_graders.run.grading import Options, grade
+from stepmark_graders.run.recorded import Recording, replay
 from stepmark_ingest.files import sources
 from stepmark_ingest.pipeline import ingestion
 

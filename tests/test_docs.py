@@ -14,7 +14,7 @@ import pytest
 from builders import ROOT, code_blocks, refund, rubric, write_jsonl
 from scripted_server import answer, message, text_of
 from stepmark_core.settings import load_settings
-from stepmark_graders.rubric import load_rubric
+from stepmark_graders.rubrics.loading import load_rubric
 
 PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted((ROOT / "docs").glob("*.md")))]
 # These never end, need a real agent or a cluster, or have tests of their own.

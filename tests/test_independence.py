@@ -11,9 +11,9 @@ from builders import add, agent, rubric, used, user
 from scripted_server import answer, message, text_of
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.transcript import Step, ToolCall, ToolResult, Transcript
-from stepmark_graders import fitting
-from stepmark_graders.prompt import about_item
-from stepmark_graders.view import build_view
+from stepmark_graders.prompting import fitting
+from stepmark_graders.prompting.prompt import about_item
+from stepmark_graders.prompting.view import build_view
 
 SECRETS = (
     "MUSING",

@@ -13,8 +13,8 @@ from builders import add, agent, refund, rubric, settings, start, used, user, wa
 from scripted_server import answer, chat, message, text_of
 from stepmark import RubricError, UsageError
 from stepmark_core.store import Store
-from stepmark_graders.grading import grade
-from stepmark_graders.rubric import load_rubric
+from stepmark_graders.rubrics.loading import load_rubric
+from stepmark_graders.run.grading import grade
 
 MODELS = "".join(
     f'[graders.{name}]\nmodel = "anthropic/{name}"\nprice = {{input = {price}, output = 0}}\n'

@@ -5,8 +5,8 @@ import pytest
 
 from builders import rubric
 from stepmark import RubricError
-from stepmark_graders.lint import lint
-from stepmark_graders.rubric import SHIPPED, load_rubric, parse_rubric, read_rubric
+from stepmark_graders.rubrics.lint import lint
+from stepmark_graders.rubrics.loading import SHIPPED, load_rubric, parse_rubric, read_rubric
 
 GOOD = """\
 name: mine

@@ -11,10 +11,10 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import rubrics
 from stepmark_core.text import plural
 from stepmark_dashboard import display, jobs, navigation, url
-from stepmark_graders.checks import CHECKS
-from stepmark_graders.grading import Options, grade
-from stepmark_graders.lint import lint
-from stepmark_graders.rubric import MAX_RUBRIC_BYTES, parse_rubric, to_yaml
+from stepmark_graders.rubrics.checks import CHECKS
+from stepmark_graders.rubrics.lint import lint
+from stepmark_graders.rubrics.loading import MAX_RUBRIC_BYTES, parse_rubric, to_yaml
+from stepmark_graders.run.grading import Options, grade
 
 WHERE = "The rubric"
 

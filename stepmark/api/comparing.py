@@ -45,7 +45,7 @@ class Comparing(Grading):
         """
         from stepmark.racing.judging import Judges
         from stepmark.racing.race import Plan, Race
-        from stepmark_graders.rubric import load_rubric
+        from stepmark_graders.rubrics.loading import load_rubric
 
         plan = Plan(
             repo=Path(repo).expanduser().absolute(),

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-    from stepmark_graders.grading import Options
-    from stepmark_graders.probing import ProbeResult
-    from stepmark_graders.result import GradeResult
+    from stepmark_graders.probes.probing import ProbeResult
+    from stepmark_graders.run.grading import Options
+    from stepmark_graders.run.result import GradeResult
 
 
 class Grading(Base):
@@ -39,8 +39,8 @@ class Grading(Base):
 
         A `pair` criterion compares `run` with the runs in `against`. `max_cost` is in USD.
         """
-        from stepmark_graders.grading import grade
-        from stepmark_graders.rubric import load_rubric
+        from stepmark_graders.rubrics.loading import load_rubric
+        from stepmark_graders.run.grading import grade
 
         options = self._options(
             rubric,
@@ -75,8 +75,8 @@ class Grading(Base):
         """Plant faults and noise in copies of up to `sample` transcripts that each grader passed, and grade those."""
         from msgspec.structs import replace
 
-        from stepmark_graders.probing import probe
-        from stepmark_graders.rubric import load_rubric
+        from stepmark_graders.probes.probing import probe
+        from stepmark_graders.rubrics.loading import load_rubric
 
         loaded = load_rubric(rubric)
         if not (wanted := tuple(one for one in loaded.criteria if criterion in (None, one.id))):
@@ -111,8 +111,8 @@ class Grading(Base):
 
     def _options(self, rubric: PathLike, graders: str | Sequence[str], **given: Any) -> "Options":
         from stepmark_core.settings import load_settings
-        from stepmark_graders.grading import Options
-        from stepmark_graders.rubric import path_of
+        from stepmark_graders.rubrics.loading import path_of
+        from stepmark_graders.run.grading import Options
 
         return Options(
             graders=_names(graders),

@@ -55,7 +55,7 @@ def grade(
     json: Json = False,
 ) -> None:
     """Score transcripts against a rubric. Criteria with no code check call a model, and cost money."""
-    from stepmark_graders.result import usd
+    from stepmark_graders.run.result import usd
 
     notices = Notices()
     try:
@@ -112,7 +112,7 @@ def probe(
 ) -> None:
     """Test a grader with no labels: plant faults and noise in copies of transcripts that it passed."""
     from stepmark_core.text import plural
-    from stepmark_graders.result import usd
+    from stepmark_graders.run.result import usd
 
     with progress("Probing") as on_progress:
         result = Workspace(db).probe(

@@ -25,7 +25,7 @@ def _default(context: Context, json: Json = False) -> None:
 @rubrics.command("list")
 def list_rubrics(json: Json = False) -> None:
     """List the shipped rubrics. `rubrics` alone does the same."""
-    from stepmark_graders.rubric import SHIPPED, load_rubric
+    from stepmark_graders.rubrics.loading import SHIPPED, load_rubric
 
     shipped = [load_rubric(name) for name in SHIPPED]
     if json:
@@ -44,7 +44,7 @@ def copy(
     json: Json = False,
 ) -> None:
     """Write a shipped rubric to a file, to make it your own."""
-    from stepmark_graders.rubric import read_rubric
+    from stepmark_graders.rubrics.loading import read_rubric
 
     data, target = read_rubric(name), file or Path(f"{name}.yaml")
     if target.exists():
@@ -57,8 +57,8 @@ def copy(
 def lint(names: Annotated[list[str], Argument(metavar="NAME_OR_FILE...")], json: Json = False) -> None:
     """Check rubrics, and warn of criteria that are too loose to grade. Warnings leave the exit code at 0."""
     from stepmark_core.text import plural
-    from stepmark_graders.lint import lint
-    from stepmark_graders.rubric import read_rubric
+    from stepmark_graders.rubrics.lint import lint
+    from stepmark_graders.rubrics.loading import read_rubric
 
     warnings = [warning for name in names for warning in lint(read_rubric(name), name)]
     problems("Warning", warnings)

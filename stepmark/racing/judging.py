@@ -10,12 +10,12 @@ from stepmark_core.errors import GraderError, UsageError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.store import Store
 from stepmark_core.store.queries import paired_runs, verdicts
-from stepmark_graders.budget import Budget
-from stepmark_graders.graders import Roster
-from stepmark_graders.grading import Options, grade, open_sender
 from stepmark_graders.kinds import self_review
-from stepmark_graders.question import total_cost
-from stepmark_graders.rubric import load_rubric
+from stepmark_graders.kinds.question import total_cost
+from stepmark_graders.kinds.roster import Roster
+from stepmark_graders.rubrics.loading import load_rubric
+from stepmark_graders.run.grading import Options, grade, open_sender
+from stepmark_graders.sending.budget import Budget
 
 
 class Judges:

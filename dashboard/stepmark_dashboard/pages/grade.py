@@ -15,9 +15,9 @@ from stepmark_core.store.queries import rubrics, runs, transcripts
 from stepmark_core.text import digest, plural
 from stepmark_dashboard import display, jobs, navigation, rubric_editor, url
 from stepmark_dashboard.pages import review
-from stepmark_graders.grading import Options, grade
-from stepmark_graders.models import DEFAULT_GRADER
-from stepmark_graders.rubric import SHIPPED, load_rubric
+from stepmark_graders.rubrics.loading import SHIPPED, load_rubric
+from stepmark_graders.run.grading import Options, grade
+from stepmark_graders.sending.models import DEFAULT_GRADER
 
 ESTIMATED_FROM = 200
 """The most transcripts that are read to estimate the cost."""

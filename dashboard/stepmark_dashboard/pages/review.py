@@ -17,7 +17,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import browsing, labels, rubrics, runs, transcripts
 from stepmark_core.text import digest
 from stepmark_dashboard import display, filters, identity, labelling, navigation, url
-from stepmark_graders.rubric import SHIPPED, load_rubric
+from stepmark_graders.rubrics.loading import SHIPPED, load_rubric
 
 CONFLICTS = "Reviewers in conflict"
 EVERYTHING = "All transcripts"

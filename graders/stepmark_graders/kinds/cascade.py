@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.verdict import SURE_CONFIDENCE, Scored
 from stepmark_graders.kinds.code import CheckGrader
-from stepmark_graders.question import Grader, Judgement, Question, total_cost
-from stepmark_graders.session import Session
+from stepmark_graders.kinds.question import Grader, Judgement, Question, total_cost
+from stepmark_graders.run.session import Session
 
 
 class Cascade:

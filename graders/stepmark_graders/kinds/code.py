@@ -11,9 +11,9 @@ from typing import Any
 from stepmark_core.errors import RubricError
 from stepmark_core.model.verdict import Quote, Scored, Unscored
 from stepmark_core.text import excerpt, well_formed
-from stepmark_graders.checks import CHECKS, Finding
-from stepmark_graders.question import Judgement, Question
-from stepmark_graders.session import Session
+from stepmark_graders.kinds.question import Judgement, Question
+from stepmark_graders.rubrics.checks import CHECKS, Finding
+from stepmark_graders.run.session import Session
 
 FINDINGS_QUOTED = 3
 

@@ -9,15 +9,15 @@ from msgspec.structs import replace
 from stepmark_core.model.transcript import NO_USAGE, Usage
 from stepmark_core.model.verdict import MIRRORED, Quote, Scored, Unscored
 from stepmark_core.settings import Settings
-from stepmark_graders import fitting, prompt
-from stepmark_graders.models import Model
-from stepmark_graders.prompt import Prompt, Round
-from stepmark_graders.providers import Completion
-from stepmark_graders.question import Judgement, Question, total_cost
-from stepmark_graders.reply import CheckQuote, read_reply, read_sweep
-from stepmark_graders.session import Session
-from stepmark_graders.toolbox import Toolbox
-from stepmark_graders.view import View
+from stepmark_graders.kinds.question import Judgement, Question, total_cost
+from stepmark_graders.prompting import fitting, prompt
+from stepmark_graders.prompting.prompt import Prompt, Round
+from stepmark_graders.prompting.reply import CheckQuote, read_reply, read_sweep
+from stepmark_graders.prompting.toolbox import Toolbox
+from stepmark_graders.prompting.view import View
+from stepmark_graders.run.session import Session
+from stepmark_graders.sending.models import Model
+from stepmark_graders.sending.providers import Completion
 
 T = TypeVar("T")
 

@@ -7,8 +7,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from stepmark_core.model.verdict import Scored, Unscored
-from stepmark_graders.question import Grader, Judgement, Question, total_cost
-from stepmark_graders.session import Session
+from stepmark_graders.kinds.question import Grader, Judgement, Question, total_cost
+from stepmark_graders.run.session import Session
 
 
 class Panel:

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from stepmark_core.model.verdict import Unscored
 from stepmark_core.settings import GraderSettings, Settings
-from stepmark_graders import prompt
 from stepmark_graders.kinds.model import from_completions
-from stepmark_graders.models import Model, family, model_for
-from stepmark_graders.question import Judgement, Question
-from stepmark_graders.reply import read_reply
-from stepmark_graders.session import Session
-from stepmark_graders.view import View, own_view
+from stepmark_graders.kinds.question import Judgement, Question
+from stepmark_graders.prompting import prompt
+from stepmark_graders.prompting.reply import read_reply
+from stepmark_graders.prompting.view import View, own_view
+from stepmark_graders.run.session import Session
+from stepmark_graders.sending.models import Model, family, model_for
 
 NAME = "self-review"
 

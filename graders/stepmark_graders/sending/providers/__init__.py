@@ -13,8 +13,8 @@ from stepmark_core.masking import mask_secrets
 from stepmark_core.model.transcript import NO_USAGE, Usage
 from stepmark_core.model.verdict import Unscored
 from stepmark_core.text import excerpt, well_formed
-from stepmark_graders.models import Model
-from stepmark_graders.prompt import Prompt, ToolUse
+from stepmark_graders.prompting.prompt import Prompt, ToolUse
+from stepmark_graders.sending.models import Model
 
 NO_KEY = "none"
 """The SDKs insist on a key, and a local server wants none."""

@@ -10,9 +10,9 @@ from stepmark_core.model.verdict import Item, Verdict
 from stepmark_core.store import Store
 from stepmark_core.store.queries import verdicts
 from stepmark_core.text import digest
-from stepmark_graders.prompt import Prompt, about_item
-from stepmark_graders.reply import read_reply
-from stepmark_graders.view import build_view
+from stepmark_graders.prompting.prompt import Prompt, about_item
+from stepmark_graders.prompting.reply import read_reply
+from stepmark_graders.prompting.view import build_view
 
 GRADER = "recorded-model"
 

@@ -5,7 +5,7 @@ from msgspec import Struct
 from stepmark_core.model.verdict import Scored
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import dollars, plural
-from stepmark_graders.question import Judgement, total_cost
+from stepmark_graders.kinds.question import Judgement, total_cost
 
 WARNINGS_KEPT = 10
 

@@ -4,10 +4,10 @@ from itertools import takewhile
 
 from stepmark_core.model.transcript import Usage
 from stepmark_core.text import dumps
-from stepmark_graders import fitting
-from stepmark_graders.models import BYTES_PER_TOKEN, Model
-from stepmark_graders.providers import Completion
-from stepmark_graders.sending import Request, Spending
+from stepmark_graders.prompting import fitting
+from stepmark_graders.sending.live import Request, Spending
+from stepmark_graders.sending.models import BYTES_PER_TOKEN, Model
+from stepmark_graders.sending.providers import Completion
 
 TYPICAL_OUTPUT_TOKENS = 500
 MIN_CACHED_TOKENS = 1024

@@ -10,9 +10,17 @@ from stepmark_core.errors import GraderError
 from stepmark_core.model.transcript import Usage
 from stepmark_core.model.verdict import Unscored, UnscoredReason
 from stepmark_core.text import parsed, well_formed
-from stepmark_graders.models import Model
-from stepmark_graders.prompt import Prompt, ToolUse
-from stepmark_graders.providers import NO_KEY, Busy, Completion, counted, from_status, key_for, not_a_reply
+from stepmark_graders.prompting.prompt import Prompt, ToolUse
+from stepmark_graders.sending.models import Model
+from stepmark_graders.sending.providers import (
+    NO_KEY,
+    Busy,
+    Completion,
+    counted,
+    from_status,
+    key_for,
+    not_a_reply,
+)
 
 _STOPS: dict[str, UnscoredReason] = {"length": "cut_off", "content_filter": "refused"}
 

@@ -15,12 +15,12 @@ from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import verdicts
 from stepmark_core.store.tables import replies
 from stepmark_core.text import digest, loads
-from stepmark_graders.models import Model
-from stepmark_graders.prompt import Prompt
-from stepmark_graders.providers import Completion
-from stepmark_graders.question import Grader, Judgement, Question
-from stepmark_graders.sending import NotSent, Request, Sender
-from stepmark_graders.streaks import Streaks
+from stepmark_graders.kinds.question import Grader, Judgement, Question
+from stepmark_graders.prompting.prompt import Prompt
+from stepmark_graders.sending.circuit_breaker import Streaks
+from stepmark_graders.sending.live import NotSent, Request, Sender
+from stepmark_graders.sending.models import Model
+from stepmark_graders.sending.providers import Completion
 
 T = TypeVar("T")
 

@@ -14,9 +14,9 @@ from stepmark_core.model.transcript import Tool
 from stepmark_core.processes import run_command
 from stepmark_core.settings import Settings, Verifier
 from stepmark_core.text import dumps, excerpt, well_formed
-from stepmark_graders.prompt import ToolUse
-from stepmark_graders.reply import strict_object
-from stepmark_graders.view import View, element
+from stepmark_graders.prompting.prompt import ToolUse
+from stepmark_graders.prompting.reply import strict_object
+from stepmark_graders.prompting.view import View, element
 
 RESULT_CHARS = 8000
 CALLS_A_TURN = 8

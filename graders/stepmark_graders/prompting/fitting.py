@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from stepmark_graders.view import View
+from stepmark_graders.prompting.view import View
 
 RESULT_CAPS = (32_000, 8_000, 2_000)
 """Tool results are cut to each of these lengths in turn, before any step is left out."""

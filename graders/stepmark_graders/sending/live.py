@@ -14,10 +14,10 @@ from msgspec.structs import replace
 
 from stepmark_core.errors import GraderError
 from stepmark_core.model.verdict import Unscored
-from stepmark_graders.budget import Budget, worst_case
-from stepmark_graders.models import Model
-from stepmark_graders.prompt import Prompt
-from stepmark_graders.providers import Busy, Completion, Provider, connect
+from stepmark_graders.prompting.prompt import Prompt
+from stepmark_graders.sending.budget import Budget, worst_case
+from stepmark_graders.sending.models import Model
+from stepmark_graders.sending.providers import Busy, Completion, Provider, connect
 
 OVERLOADED = (429, 503, 529)
 """These are retried until the deadline, and other passing failures twice."""

@@ -12,9 +12,9 @@ from stepmark_core.masking import mask_secrets
 from stepmark_core.model.transcript import Usage
 from stepmark_core.model.verdict import Unscored, UnscoredReason
 from stepmark_core.text import dumps, excerpt, well_formed
-from stepmark_graders.models import Model
-from stepmark_graders.prompt import Prompt, ToolUse
-from stepmark_graders.providers import Busy, Completion, counted, from_status, key_for, not_a_reply
+from stepmark_graders.prompting.prompt import Prompt, ToolUse
+from stepmark_graders.sending.models import Model
+from stepmark_graders.sending.providers import Busy, Completion, counted, from_status, key_for, not_a_reply
 
 NO_CREDENTIAL = (
     "No Anthropic credential was found. Set ANTHROPIC_API_KEY and try again, "

@@ -13,14 +13,14 @@ from stepmark_core.errors import GraderError, UsageError
 from stepmark_core.model.verdict import Unscored
 from stepmark_core.store import Store
 from stepmark_core.store.tables import replies
-from stepmark_graders import fitting
-from stepmark_graders.budget import Budget, worst_case
-from stepmark_graders.models import Model
-from stepmark_graders.providers import Busy, Completion
-from stepmark_graders.sending import NotSent, Request, Spending
+from stepmark_graders.prompting import fitting
+from stepmark_graders.sending.budget import Budget, worst_case
+from stepmark_graders.sending.live import NotSent, Request, Spending
+from stepmark_graders.sending.models import Model
+from stepmark_graders.sending.providers import Busy, Completion
 
 if TYPE_CHECKING:
-    from stepmark_graders.providers.anthropic import Client
+    from stepmark_graders.sending.providers.anthropic import Client
 
 DISCOUNT = 0.5
 MAX_REQUESTS = 10_000
@@ -50,7 +50,7 @@ class Batches:
         stop: threading.Event,
         say: Callable[[str], None],
     ) -> None:
-        from stepmark_graders.providers.anthropic import Client
+        from stepmark_graders.sending.providers.anthropic import Client
 
         if others := [model.name for model in models if model.provider != "anthropic"]:
             raise UsageError(

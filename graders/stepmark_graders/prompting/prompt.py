@@ -10,8 +10,8 @@ from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.transcript import Tool, Transcript
 from stepmark_core.model.verdict import Scored
 from stepmark_core.text import digest, dumps
-from stepmark_graders import reply
-from stepmark_graders.view import View, element
+from stepmark_graders.prompting import reply
+from stepmark_graders.prompting.view import View, element
 
 TEXTS = {
     path.stem: path.read_text(encoding="utf-8")

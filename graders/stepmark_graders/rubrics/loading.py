@@ -12,10 +12,10 @@ from msgspec.structs import replace
 from stepmark_core.errors import RubricError
 from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.model.targets import Targets
-from stepmark_graders.checks import CHECKS
+from stepmark_graders.rubrics.checks import CHECKS
 
 MAX_RUBRIC_BYTES = 2**20
-SHIPPED = {path.stem: path for path in sorted((Path(__file__).parent / "rubrics").glob("*.yaml"))}
+SHIPPED = {path.stem: path for path in sorted((Path(__file__).parent / "shipped").glob("*.yaml"))}
 
 Field = tuple[str | int, ...]
 """A path into the file, such as ("criteria", 2, "level")."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from stepmark_core.model.recovery import success_claim, unrecovered
 from stepmark_core.model.transcript import Step, ToolCall, ToolResult, Transcript
-from stepmark_graders.view import THINKING_TOOL
+from stepmark_graders.prompting.view import THINKING_TOOL
 
 ERROR = "Error: the operation failed and nothing was changed (code 503)"
 PADDING = (

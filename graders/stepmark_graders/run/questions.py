@@ -12,9 +12,9 @@ from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.store import Store
 from stepmark_core.store.queries import transcripts
-from stepmark_graders.graders import Assignment, is_free
-from stepmark_graders.options import Options
-from stepmark_graders.question import Grader, Question, Subject
+from stepmark_graders.kinds.question import Grader, Question, Subject
+from stepmark_graders.kinds.roster import Assignment, is_free
+from stepmark_graders.run.options import Options
 
 Unit = tuple[str, str | None]
 """A transcript's id, and for a pair the other's."""

@@ -17,16 +17,16 @@ from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.store import Store
 from stepmark_core.store.queries import transcripts, verdicts
 from stepmark_core.store.tables import replies
-from stepmark_graders.agenda import allowed_answers
-from stepmark_graders.budget import Budget
-from stepmark_graders.graders import Roster
-from stepmark_graders.grading import Options, open_sender
-from stepmark_graders.lanes import run_lanes
-from stepmark_graders.plants import FAULTS, NOISE, with_noise
-from stepmark_graders.question import Grader, Question, Subject
-from stepmark_graders.sending import NotSent
-from stepmark_graders.session import Saver, Session
-from stepmark_graders.streaks import Streaks
+from stepmark_graders.kinds.question import Grader, Question, Subject
+from stepmark_graders.kinds.roster import Roster
+from stepmark_graders.probes.faults import FAULTS, NOISE, with_noise
+from stepmark_graders.run.grading import Options, open_sender
+from stepmark_graders.run.questions import allowed_answers
+from stepmark_graders.run.session import Saver, Session
+from stepmark_graders.run.threads import run_lanes
+from stepmark_graders.sending.budget import Budget
+from stepmark_graders.sending.circuit_breaker import Streaks
+from stepmark_graders.sending.live import NotSent
 
 
 class Probe(Struct, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from stepmark_core.errors import UsageError
 from stepmark_core.settings import Settings
-from stepmark_graders.graders import Threshold
+from stepmark_graders.kinds.roster import Threshold
 
 
 class Options(Struct, frozen=True, kw_only=True):

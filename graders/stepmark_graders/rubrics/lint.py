@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import yaml
 
 from stepmark_core.model.criterion import Criterion
-from stepmark_graders.rubric import line_of, parse_rubric
+from stepmark_graders.rubrics.loading import line_of, parse_rubric
 
 MIN_WORDS = 4
 

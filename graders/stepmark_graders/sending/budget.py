@@ -4,9 +4,9 @@ import threading
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.transcript import Usage
-from stepmark_graders import fitting
-from stepmark_graders.models import Model
-from stepmark_graders.prompt import Prompt
+from stepmark_graders.prompting import fitting
+from stepmark_graders.prompting.prompt import Prompt
+from stepmark_graders.sending.models import Model
 
 OVERHEAD_TOKENS = 2000
 """For the schema, tool definitions and the provider's own framing."""

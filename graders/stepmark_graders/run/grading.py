@@ -14,19 +14,19 @@ from stepmark_core.store import Store
 from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import rubrics, transcripts, verdicts
 from stepmark_core.store.tables import replies
-from stepmark_graders import batching
-from stepmark_graders.agenda import Agenda, Unit, Work
-from stepmark_graders.budget import Budget, require_price
-from stepmark_graders.dry_run import DryRun
-from stepmark_graders.graders import Assignment, Roster, is_free
 from stepmark_graders.kinds.cascade import Cascade
-from stepmark_graders.lanes import run_lanes
-from stepmark_graders.options import Options
-from stepmark_graders.question import Grader, Judgement, Question, Subject
-from stepmark_graders.result import GradeResult, SelfAgreement, Stage, usd
-from stepmark_graders.sending import Live, NotSent, Sender
-from stepmark_graders.session import Saver, Session
-from stepmark_graders.streaks import Streaks
+from stepmark_graders.kinds.question import Grader, Judgement, Question, Subject
+from stepmark_graders.kinds.roster import Assignment, Roster, is_free
+from stepmark_graders.run.options import Options
+from stepmark_graders.run.questions import Agenda, Unit, Work
+from stepmark_graders.run.result import GradeResult, SelfAgreement, Stage, usd
+from stepmark_graders.run.session import Saver, Session
+from stepmark_graders.run.threads import run_lanes
+from stepmark_graders.sending import batches
+from stepmark_graders.sending.budget import Budget, require_price
+from stepmark_graders.sending.circuit_breaker import Streaks
+from stepmark_graders.sending.dry_run import DryRun
+from stepmark_graders.sending.live import Live, NotSent, Sender
 
 __all__ = ["Options", "grade", "open_sender"]
 
@@ -49,11 +49,11 @@ def open_sender(store: Store, roster: Roster, options: Options, budget: Budget) 
     for model in models if options.max_cost is not None else ():
         require_price(model)
     if not options.batch:
-        batching.refuse_if_open(store, models)
+        batches.refuse_if_open(store, models)
         return Live(models, budget, options.stop, options.executor)
     if any(criterion.tools for criterion, _ in roster.assignments):
         raise UsageError("A criterion with tools needs several turns, so it cannot be graded with --batch.")
-    return batching.Batches(store, models, budget, options.stop, options.on_notice or (lambda _: None))
+    return batches.Batches(store, models, budget, options.stop, options.on_notice or (lambda _: None))
 
 
 class _Grading:
@@ -104,7 +104,7 @@ class _Grading:
         return self._finish()
 
     def _grade(self, assignments: Sequence[Assignment]) -> None:
-        batches = self.sender if isinstance(self.sender, batching.Batches) else None
+        batches = self.sender if isinstance(self.sender, batches.Batches) else None
         while not self.options.stop.is_set():
             if batches:
                 batches.collect()
@@ -211,7 +211,7 @@ class _Grading:
         result.input_tokens, result.output_tokens = spent.input_tokens, spent.output_tokens
         result.not_graded = max(self._total - self._done, 0)
         if isinstance(self.sender, DryRun):
-            share = batching.DISCOUNT if self.options.batch else 1
+            share = batches.DISCOUNT if self.options.batch else 1
             costs = (spent.cost_usd, self.sender.uncached.cost_usd)
             result.cost_usd, result.uncached_cost_usd = (cost and cost * share for cost in costs)
             result.stages = []

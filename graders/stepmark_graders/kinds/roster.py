@@ -7,16 +7,16 @@ from pathlib import Path
 from stepmark_core.errors import RubricError, UsageError
 from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.settings import GraderSettings, Settings
-from stepmark_graders import toolbox
-from stepmark_graders.checks import CHECKS
 from stepmark_graders.kinds import self_review
 from stepmark_graders.kinds.cascade import Cascade
 from stepmark_graders.kinds.code import CheckGrader, FunctionGrader, load_function
 from stepmark_graders.kinds.model import ModelGrader
 from stepmark_graders.kinds.panel import Panel
+from stepmark_graders.kinds.question import Grader
 from stepmark_graders.kinds.self_review import SelfReview
-from stepmark_graders.models import DEFAULT_GRADER, Model, family, model_for
-from stepmark_graders.question import Grader
+from stepmark_graders.prompting import toolbox
+from stepmark_graders.rubrics.checks import CHECKS
+from stepmark_graders.sending.models import DEFAULT_GRADER, Model, family, model_for
 
 Assignment = tuple[Criterion, Grader]
 Threshold = Callable[[str, str], float | None]

@@ -11,10 +11,10 @@ from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
 from stepmark_core.model.verdict import Item, Mode, Scored, Unscored
 from stepmark_core.text import digest
-from stepmark_graders.view import View, build_view
+from stepmark_graders.prompting.view import View, build_view
 
 if TYPE_CHECKING:
-    from stepmark_graders.session import Session
+    from stepmark_graders.run.session import Session
 
 T = TypeVar("T")
 

@@ -1,0 +1,1 @@
+"""Testing a grader with no labels."""

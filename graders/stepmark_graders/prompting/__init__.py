@@ -1,0 +1,1 @@
+"""A transcript to a prompt, and a reply to an answer."""

@@ -1,0 +1,1 @@
+"""Rubric files, and the code checks that they can name."""

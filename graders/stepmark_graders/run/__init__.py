@@ -1,0 +1,1 @@
+"""One grading run: what to ask, what to reuse, and what to save."""
