@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from stepmark_calibration.label_files import import_labels
+from stepmark_calibration.labels.label_files import import_labels
 from stepmark_core.errors import InputError
 from stepmark_core.store import Store
 from stepmark_core.store.queries import rubrics, transcripts

@@ -11,11 +11,13 @@ from sklearn.metrics import accuracy_score, cohen_kappa_score, confusion_matrix,
 from builders import SHARED, add, label_file, needs_shared, refund
 from judged import judge, label, numbered, store_of, word
 from stepmark import UsageError
-from stepmark_calibration import agreement, presentation, queues
-from stepmark_calibration.calibration import calibrate
-from stepmark_calibration.confidence import accept_threshold, threshold
-from stepmark_calibration.report import build_report
-from stepmark_calibration.splits import split_of
+from stepmark_calibration.labels.splits import split_of
+from stepmark_calibration.measure import agreement
+from stepmark_calibration.measure.calibration import calibrate
+from stepmark_calibration.measure.confidence import accept_threshold, threshold
+from stepmark_calibration.reporting import presentation
+from stepmark_calibration.reporting.report import build_report
+from stepmark_calibration.review import mistake_queues
 from stepmark_core.model.verdict import Item, Scored, Unscored, Verdict
 from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.store.queries import verdicts as stored_verdicts
@@ -347,7 +349,10 @@ def test_the_mistake_finding_queues(workspace):
     judge(workspace, ids[5:], "p", grader="panel", details={"kind": "panel", "to_review": False})
     judge(workspace, ids, "ffuuff", grader="self-review", mode="self_review", confidence=0.1)
 
-    found = {name: queues.transcript_ids(store_of(workspace), name, ["ok"]) for name in queues.QUEUES}
+    found = {
+        name: mistake_queues.transcript_ids(store_of(workspace), name, ["ok"])
+        for name in mistake_queues.QUEUES
+    }
 
     expected = {"unknown": 0, "against_score": 1, "low_confidence": 3, "split_panel": 4}
     assert found == {name: [ids[place]] for name, place in expected.items()}

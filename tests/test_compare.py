@@ -7,8 +7,8 @@ from builders import SHARED, add, agent, label_file, needs_shared, refund, used,
 from judged import judge, store_of
 from scripted_server import answer, message, text_of
 from stepmark import UsageError
-from stepmark_calibration import comparison_tables
-from stepmark_calibration.run_comparison import first_difference, rate_difference
+from stepmark_analysis import comparison_tables
+from stepmark_analysis.run_comparison import first_difference, rate_difference
 from stepmark_core.store.queries import transcripts
 
 

@@ -11,11 +11,11 @@ import pytest
 from builders import ROOT, SHARED, label_file, needs_shared
 from judged import judge, label, numbered, store_of
 from stepmark import Workspace
-from stepmark_calibration import presentation
-from stepmark_calibration.calibration import calibrate
-from stepmark_calibration.estimate import corrected_rate
-from stepmark_calibration.pass_rates import pass_rates
-from stepmark_calibration.report import build_report
+from stepmark_calibration.measure.calibration import calibrate
+from stepmark_calibration.measure.corrected_rate import corrected_rate
+from stepmark_calibration.measure.pass_rates import pass_rates
+from stepmark_calibration.reporting import presentation
+from stepmark_calibration.reporting.report import build_report
 
 
 def result_of(workspace, **options):

@@ -6,7 +6,7 @@ import pytest
 from builders import add, label_file, refund, write_jsonl
 from judged import store_of
 from stepmark import Workspace
-from stepmark_calibration.names import unattached_warning
+from stepmark_calibration.labels.transcript_names import unattached_warning
 
 HEADER = "transcript,criterion,rater,kind,verdict"
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from builders import add, refund, rubric, start, wait_until, write_jsonl
-from stepmark_calibration.review import Answer, Review
-from stepmark_calibration.review_queue import of_transcripts
+from stepmark_calibration.review.review_queue import of_transcripts
+from stepmark_calibration.review.session import Answer, Review
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.store import Store
 

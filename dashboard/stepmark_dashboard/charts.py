@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import plotly.graph_objects as go
 import streamlit as st
 
-from stepmark_calibration.confidence import Reliability
+from stepmark_calibration.measure.confidence import Reliability
 from stepmark_core.stats.intervals import Figure
 from stepmark_dashboard.display import chart_text
 

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from stepmark_calibration import presentation
-from stepmark_calibration.presentation import Card, Table
+from stepmark_calibration.reporting import presentation
+from stepmark_calibration.reporting.presentation import Card, Table
 from stepmark_core.spreadsheets import to_csv
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.store import Store

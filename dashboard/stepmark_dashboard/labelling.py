@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import streamlit as st
 
-from stepmark_calibration.review import Answer, Review
+from stepmark_calibration.review.session import Answer, Review
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.store.queries import transcripts

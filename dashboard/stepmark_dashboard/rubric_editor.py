@@ -4,7 +4,7 @@ import pandas as pd
 import streamlit as st
 from msgspec.structs import replace
 
-from stepmark_calibration.trial import dev_transcripts, trial
+from stepmark_calibration.measure.draft_wording import dev_transcripts, trial
 from stepmark_core.errors import RubricError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.store import Store

@@ -12,9 +12,9 @@ from stepmark_core.errors import UsageError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stepmark_calibration.bundle import Verification
-    from stepmark_calibration.gate import GateResult
-    from stepmark_calibration.label_files import ImportResult
+    from stepmark_calibration.labels.label_files import ImportResult
+    from stepmark_calibration.reporting.bundle import Verification
+    from stepmark_calibration.reporting.gate import GateResult
     from stepmark_core.model.label import Audit
 
 
@@ -29,13 +29,13 @@ class Calibrating(Base):
         self, path: PathLike, *, labels_only: bool = False, audit: bool = False
     ) -> "ImportResult":
         """Read a CSV, JSONL or xlsx file. If the result has `errors`, nothing was imported."""
-        from stepmark_calibration.label_files import import_labels
+        from stepmark_calibration.labels.label_files import import_labels
 
         return import_labels(self._store, str(path), files.read(path), labels_only=labels_only, audit=audit)
 
     def export_labels(self, path: PathLike) -> int:
         """Write the current labels as .csv or .jsonl, and return how many there are."""
-        from stepmark_calibration.label_files import export_labels
+        from stepmark_calibration.labels.label_files import export_labels
 
         data, count = export_labels(self._store, files.suffix(path))
         files.write(path, data)
@@ -51,8 +51,8 @@ class Calibrating(Base):
         criteria: Sequence[str] = (),
     ) -> "Audit":
         """Draw a random sample to label; a larger size extends it. `sheet` is a .csv to fill in for `criteria`."""
-        from stepmark_calibration.label_files import audit_sheet
-        from stepmark_calibration.sampling import draw_audit
+        from stepmark_calibration.labels.label_files import audit_sheet
+        from stepmark_calibration.review.audits import draw_audit
 
         if sheet is not None and (files.suffix(sheet) != ".csv" or not criteria):
             raise UsageError("A sheet is a .csv file, and needs at least one criterion.")
@@ -82,7 +82,7 @@ class Calibrating(Base):
         precision: float | None = None,
     ) -> "pd.DataFrame":
         """A row for each criterion and grader. A figure `x` has its 95% interval in `x_low` and `x_high`."""
-        from stepmark_calibration.calibration import as_frame, calibrate
+        from stepmark_calibration.measure.calibration import as_frame, calibrate
 
         return as_frame(
             calibrate(
@@ -96,14 +96,14 @@ class Calibrating(Base):
 
     def report(self, path: PathLike, *, run: str | None = None) -> Path:
         """Write the calibration report, in the format that the file's ending names."""
-        from stepmark_calibration.bundle import export
+        from stepmark_calibration.reporting.bundle import export
 
         return files.write(path, export(self._store, files.suffix(path), run=run))
 
     @staticmethod
     def verify_report(path: PathLike) -> "Verification":
         """Recompute every figure of a .zip report from the data in it. It opens no workspace."""
-        from stepmark_calibration.bundle import verify
+        from stepmark_calibration.reporting.bundle import verify
 
         return verify(str(path), files.read(path))
 
@@ -118,7 +118,7 @@ class Calibrating(Base):
         **limits: Any,
     ) -> "GateResult":
         """Check thresholds. Each limit is named as the command's option is, such as `min_pass_rate=0.9`."""
-        from stepmark_calibration import gate, gate_files
+        from stepmark_calibration.reporting import gate, gate_files
 
         chosen = [criteria] if isinstance(criteria, str) else criteria
         result = gate.gate(self._store, gate.Limits(**limits), run=run, criteria=chosen, grader=grader)

@@ -10,7 +10,7 @@ from stepmark.files import PathLike
 
 if TYPE_CHECKING:
     from stepmark.racing.result import RaceResult
-    from stepmark_calibration.run_comparison import Comparison
+    from stepmark_analysis.run_comparison import Comparison
 
 
 class Comparing(Grading):
@@ -18,7 +18,7 @@ class Comparing(Grading):
         self, run_a: str, run_b: str, *, criterion: str | None = None, grader: str | None = None
     ) -> "Comparison":
         """Two runs on the tasks that both hold. Passes are by recorded score, or by a grader on `criterion`."""
-        from stepmark_calibration.run_comparison import compare
+        from stepmark_analysis.run_comparison import compare
 
         return compare(self._store, run_a, run_b, criterion=criterion, grader=grader)
 

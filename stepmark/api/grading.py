@@ -123,7 +123,7 @@ class Grading(Base):
         )
 
     def _threshold(self, criterion: str, grader: str) -> float | None:
-        from stepmark_calibration.confidence import accept_threshold
+        from stepmark_calibration.measure.confidence import accept_threshold
 
         return accept_threshold(self._store, criterion, grader)
 

@@ -13,7 +13,7 @@ from stepmark_core.errors import UsageError
 from stepmark_core.text import plural
 
 if TYPE_CHECKING:
-    from stepmark_calibration.calibration import Calibration
+    from stepmark_calibration.measure.calibration import Calibration
 
 app = Typer()
 labels = Typer(help="Import and export reviewers' labels.", no_args_is_help=True)
@@ -109,7 +109,9 @@ def calibrate(
     json: Json = False,
 ) -> None:
     """Show how far each grader agrees with reviewers' labels, and whether it can be trusted."""
-    from stepmark_calibration import calibration, names, presentation
+    from stepmark_calibration.labels import transcript_names
+    from stepmark_calibration.measure import calibration
+    from stepmark_calibration.reporting import presentation
     from stepmark_core.store import Store
     from stepmark_core.store.queries import summaries
 
@@ -117,7 +119,7 @@ def calibrate(
     results = calibration.calibrate(
         store, criterion=criterion, grader=grader, run=run, precision=precision, warn=note
     )
-    if warning := names.unattached_warning(store):
+    if warning := transcript_names.unattached_warning(store):
         note(f"Warning: {warning}")
     if json:
         print_json(results)
@@ -131,7 +133,7 @@ def calibrate(
 
 
 def _print(result: "Calibration") -> None:
-    from stepmark_calibration import presentation
+    from stepmark_calibration.reporting import presentation
 
     say(f"\n{result.criterion}, graded by {result.grader}")
     say(f"  {result.trust.sentence} {result.trust.next_step}")

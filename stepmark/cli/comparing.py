@@ -33,7 +33,7 @@ def compare(
     json: Json = False,
 ) -> None:
     """Compare two runs on the tasks that both hold."""
-    from stepmark_calibration import comparison_tables as tables
+    from stepmark_analysis import comparison_tables as tables
 
     c = Workspace(db).compare(run_a, run_b, criterion=criterion, grader=grader)
     if json:

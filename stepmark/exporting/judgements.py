@@ -7,8 +7,8 @@ from typing import Literal
 import pandas as pd
 from msgspec import Struct
 
-from stepmark_calibration.reference import Evidence
-from stepmark_calibration.wins import LABELS
+from stepmark_analysis.pair_wins import LABELS
+from stepmark_calibration.labels.reference import Evidence
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Level
 from stepmark_core.store import Store

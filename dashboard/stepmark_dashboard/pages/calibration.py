@@ -6,13 +6,19 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
-from stepmark_calibration import presentation as show
-from stepmark_calibration.bundle import export
-from stepmark_calibration.calibration import Calibration, Disagreement, calibrate, calibration, classes_of
-from stepmark_calibration.comparisons import side_by_side
-from stepmark_calibration.names import unattached_warning
-from stepmark_calibration.pass_rates import SUCCESS_CRITERION
-from stepmark_calibration.reference import Evidence
+from stepmark_calibration.labels.reference import Evidence
+from stepmark_calibration.labels.transcript_names import unattached_warning
+from stepmark_calibration.measure.calibration import (
+    Calibration,
+    Disagreement,
+    calibrate,
+    calibration,
+    classes_of,
+)
+from stepmark_calibration.measure.grader_differences import side_by_side
+from stepmark_calibration.measure.pass_rates import SUCCESS_CRITERION
+from stepmark_calibration.reporting import presentation as show
+from stepmark_calibration.reporting.bundle import export
 from stepmark_core.store import Store
 from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import summaries, verdict_counts

@@ -8,8 +8,8 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from stepmark_calibration import comparison_tables as tables
-from stepmark_calibration.run_comparison import Basis, Comparison, bases, compare_tasks, first_difference
+from stepmark_analysis import comparison_tables as tables
+from stepmark_analysis.run_comparison import Basis, Comparison, bases, compare_tasks, first_difference
 from stepmark_core.store import Store
 from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import paired_runs, reviewing, runs, transcripts

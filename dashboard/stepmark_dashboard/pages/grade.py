@@ -7,7 +7,7 @@ import pandas as pd
 import streamlit as st
 from msgspec.structs import replace
 
-from stepmark_calibration.confidence import accept_threshold
+from stepmark_calibration.measure.confidence import accept_threshold
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store

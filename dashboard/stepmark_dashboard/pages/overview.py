@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from stepmark_calibration.pass_rates import SUCCESS_CRITERION, PassRates, pass_rates
-from stepmark_calibration.presentation import percent
+from stepmark_calibration.measure.pass_rates import SUCCESS_CRITERION, PassRates, pass_rates
+from stepmark_calibration.reporting.presentation import percent
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.store import Store
 from stepmark_core.store.engine.store import Row

@@ -7,10 +7,10 @@ import streamlit as st
 from msgspec.structs import replace
 from streamlit.delta_generator import DeltaGenerator
 
-from stepmark_calibration import queues, review_queue
-from stepmark_calibration.review import Review
-from stepmark_calibration.review_queue import Queue
-from stepmark_calibration.sampling import draw_audit
+from stepmark_calibration.review import mistake_queues, review_queue
+from stepmark_calibration.review.audits import draw_audit
+from stepmark_calibration.review.review_queue import Queue
+from stepmark_calibration.review.session import Review
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.label import Audit
 from stepmark_core.store import Store
@@ -108,9 +108,9 @@ def _queue(store: Store, run: str | None, criteria: Sequence[Criterion]) -> tupl
         makers["Search results"] = listed("filter", lambda: found)
     for audit in labels.audit_headings(store):
         makers[_describe(audit)] = listed("audit", partial(sample_of, audit.audit_id), audit.audit_id)
-    for name, title in queues.QUEUES.items():
+    for name, title in mistake_queues.QUEUES.items():
         makers[title] = listed(
-            name, partial(queues.transcript_ids, store, name, [c.id for c in criteria], run=run)
+            name, partial(mistake_queues.transcript_ids, store, name, [c.id for c in criteria], run=run)
         )
     makers[CONFLICTS] = partial(review_queue.of_conflicts, store, criteria, run)
     help = "An audit is a random sample, and corrects pass rates. The others find mistakes quickly."

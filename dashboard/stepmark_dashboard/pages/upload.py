@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 import streamlit as st
 
-from stepmark_calibration.label_files import export_labels, import_labels
+from stepmark_calibration.labels.label_files import export_labels, import_labels
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import browsing

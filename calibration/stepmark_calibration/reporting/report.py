@@ -10,11 +10,11 @@ import jinja2
 import msgspec
 from msgspec import Struct
 
-from stepmark_calibration import presentation
-from stepmark_calibration.calibration import Calibration, calibrate, classes_of
-from stepmark_calibration.comparisons import SideBySide, side_by_side
-from stepmark_calibration.names import unattached_warning
-from stepmark_calibration.reference import Evidence
+from stepmark_calibration.labels.reference import Evidence
+from stepmark_calibration.labels.transcript_names import unattached_warning
+from stepmark_calibration.measure.calibration import Calibration, calibrate, classes_of
+from stepmark_calibration.measure.grader_differences import SideBySide, side_by_side
+from stepmark_calibration.reporting import presentation
 from stepmark_core.errors import UsageError
 from stepmark_core.masking import mask_secrets
 from stepmark_core.model.criterion import Criterion
@@ -83,7 +83,7 @@ def render(report: Report, suffix: str) -> bytes:
 def fill(template: str, **values: Any) -> bytes:
     """Every value is escaped for the template's own language."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("stepmark_calibration"),
+        loader=jinja2.PackageLoader("stepmark_calibration.reporting"),
         autoescape=template.endswith(".html"),
         finalize=_markdown_text if template.endswith(".md") else None,
         undefined=jinja2.StrictUndefined,

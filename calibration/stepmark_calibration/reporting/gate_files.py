@@ -3,8 +3,8 @@
 import re
 from xml.etree import ElementTree
 
-from stepmark_calibration.gate import GateResult, subject_of
-from stepmark_calibration.report import fill
+from stepmark_calibration.reporting.gate import GateResult, subject_of
+from stepmark_calibration.reporting.report import fill
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 

@@ -9,14 +9,14 @@ import pandas as pd
 from msgspec import Struct
 from msgspec.structs import asdict, fields
 
-from stepmark_calibration import agreement, pass_rates, trust
-from stepmark_calibration.agreement import MAX_SCALE_POINTS, PASS_FAIL, WINNERS, Agreement
-from stepmark_calibration.comparisons import VersionChange, version_change
-from stepmark_calibration.confidence import Reliability, reliability
-from stepmark_calibration.estimate import Estimate
-from stepmark_calibration.pass_rates import RunFigures
-from stepmark_calibration.reference import Evidence, answered, in_conflict
-from stepmark_calibration.trust import Trust
+from stepmark_calibration.labels.reference import Evidence, answered, in_conflict
+from stepmark_calibration.measure import agreement, pass_rates, trust
+from stepmark_calibration.measure.agreement import MAX_SCALE_POINTS, PASS_FAIL, WINNERS, Agreement
+from stepmark_calibration.measure.confidence import Reliability, reliability
+from stepmark_calibration.measure.corrected_rate import Estimate
+from stepmark_calibration.measure.grader_differences import VersionChange, version_change
+from stepmark_calibration.measure.pass_rates import RunFigures
+from stepmark_calibration.measure.trust import Trust
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Level
 from stepmark_core.model.targets import Targets

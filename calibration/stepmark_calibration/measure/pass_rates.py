@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from msgspec import Struct
 
-from stepmark_calibration.estimate import Estimate, corrected_rate
-from stepmark_calibration.reference import Evidence
+from stepmark_calibration.labels.reference import Evidence
+from stepmark_calibration.measure.corrected_rate import Estimate, corrected_rate
 from stepmark_core.stats.intervals import Figure, proportion, rate
 from stepmark_core.store import Store
 from stepmark_core.store.queries import verdict_counts

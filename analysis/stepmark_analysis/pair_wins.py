@@ -6,7 +6,7 @@ import pandas as pd
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stepmark_calibration.reference import Evidence
+from stepmark_calibration.labels.reference import Evidence
 from stepmark_core.model.verdict import MIRRORED
 from stepmark_core.stats.intervals import Figure, rate
 from stepmark_core.store import Store

@@ -1,8 +1,8 @@
 """A comparison of two runs as words and tables, for the dashboard and the terminal alike."""
 
-from stepmark_calibration.presentation import MISSING, Table, percent
-from stepmark_calibration.run_comparison import Comparison
-from stepmark_calibration.wins import Wins
+from stepmark_analysis.pair_wins import Wins
+from stepmark_analysis.run_comparison import Comparison
+from stepmark_calibration.reporting.presentation import MISSING, Table, percent
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import plural
 

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from stepmark_calibration.agreement import MAX_SCALE_POINTS
-from stepmark_calibration.label_cells import (
+from stepmark_calibration.labels.label_cells import (
     TRUTHS,
     Cells,
     read_choice,
@@ -15,7 +14,8 @@ from stepmark_calibration.label_cells import (
     read_truth,
     read_whole,
 )
-from stepmark_calibration.names import Names
+from stepmark_calibration.labels.transcript_names import Names
+from stepmark_calibration.measure.agreement import MAX_SCALE_POINTS
 from stepmark_core.errors import InputError
 from stepmark_core.model.label import Label, LabelKind
 from stepmark_core.model.verdict import MIRRORED, Item, Scored, Verdict

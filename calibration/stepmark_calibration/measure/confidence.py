@@ -8,7 +8,7 @@ from msgspec import Struct
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
-from stepmark_calibration.reference import Evidence, answered
+from stepmark_calibration.labels.reference import Evidence, answered
 from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.store import Store
 from stepmark_core.store.queries import verdict_counts

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stepmark_calibration.review_queue import Queue, item_of
+from stepmark_calibration.review.review_queue import Queue, item_of
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.label import Label, with_implied_passes

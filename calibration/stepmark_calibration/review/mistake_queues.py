@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stepmark_calibration.confidence import accept_threshold
+from stepmark_calibration.measure.confidence import accept_threshold
 from stepmark_core.errors import UsageError
 from stepmark_core.model.verdict import SURE_CONFIDENCE
 from stepmark_core.store import Store

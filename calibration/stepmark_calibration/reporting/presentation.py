@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from stepmark_calibration import trust
-from stepmark_calibration.agreement import PASS_FAIL, WINNERS
-from stepmark_calibration.calibration import Calibration, Disagreement
-from stepmark_calibration.comparisons import SideBySide
-from stepmark_calibration.confidence import Reliability
-from stepmark_calibration.pass_rates import RunFigures
+from stepmark_calibration.measure import trust
+from stepmark_calibration.measure.agreement import PASS_FAIL, WINNERS
+from stepmark_calibration.measure.calibration import Calibration, Disagreement
+from stepmark_calibration.measure.confidence import Reliability
+from stepmark_calibration.measure.grader_differences import SideBySide
+from stepmark_calibration.measure.pass_rates import RunFigures
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import plural
 

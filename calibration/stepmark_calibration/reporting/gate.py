@@ -7,11 +7,11 @@ import pandas as pd
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from stepmark_calibration import pass_rates
-from stepmark_calibration.agreement import PASS_FAIL
-from stepmark_calibration.calibration import calibration, classes_of
-from stepmark_calibration.presentation import Table
-from stepmark_calibration.reference import Evidence
+from stepmark_calibration.labels.reference import Evidence
+from stepmark_calibration.measure import pass_rates
+from stepmark_calibration.measure.agreement import PASS_FAIL
+from stepmark_calibration.measure.calibration import calibration, classes_of
+from stepmark_calibration.reporting.presentation import Table
 from stepmark_core.errors import UsageError
 from stepmark_core.stats.intervals import Figure, clustered_rate, rate
 from stepmark_core.store import Store

@@ -7,7 +7,7 @@ import pandas as pd
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
-from stepmark_calibration.reference import answered
+from stepmark_calibration.labels.reference import answered
 from stepmark_core.stats.intervals import Figure, Floats, by_cluster, proportion, resample, wilson
 
 PASS_FAIL = ["pass", "fail"]

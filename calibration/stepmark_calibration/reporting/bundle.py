@@ -16,7 +16,7 @@ import msgspec
 import pyarrow as pa
 from msgspec import Struct
 
-from stepmark_calibration.report import SUFFIXES, Report, build_report, render
+from stepmark_calibration.reporting.report import SUFFIXES, Report, build_report, render
 from stepmark_core.errors import InputError, UsageError
 from stepmark_core.store import Store
 from stepmark_core.store.queries import report_data

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from stepmark_calibration.reference import Evidence, in_conflict
+from stepmark_calibration.labels.reference import Evidence, in_conflict
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.verdict import Item
 from stepmark_core.store import Store

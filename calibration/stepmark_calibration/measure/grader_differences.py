@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import pandas as pd
 from msgspec import Struct
 
-from stepmark_calibration import agreement
-from stepmark_calibration.agreement import Agreement
-from stepmark_calibration.reference import Evidence
-from stepmark_calibration.splits import split_of
+from stepmark_calibration.labels.reference import Evidence
+from stepmark_calibration.labels.splits import split_of
+from stepmark_calibration.measure import agreement
+from stepmark_calibration.measure.agreement import Agreement
 from stepmark_core.stats.intervals import Figure, clustered_rate
 from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import verdict_counts

@@ -8,8 +8,8 @@ import pandas as pd
 from msgspec import Struct
 from scipy.special import stdtrit
 
-from stepmark_calibration.pass_rates import SUCCESS_CRITERION
-from stepmark_calibration.wins import Wins, wins
+from stepmark_analysis.pair_wins import Wins, wins
+from stepmark_calibration.measure.pass_rates import SUCCESS_CRITERION
 from stepmark_core.errors import UsageError
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.stats.intervals import Figure, Floats, Z, clustered_rate

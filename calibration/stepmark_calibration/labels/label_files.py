@@ -7,8 +7,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stepmark_calibration.label_rows import COLUMNS, LabelRows, is_header
-from stepmark_calibration.reference import UNTARGETED, Evidence
+from stepmark_calibration.labels.label_rows import COLUMNS, LabelRows, is_header
+from stepmark_calibration.labels.reference import UNTARGETED, Evidence
 from stepmark_core.errors import InputError, UsageError
 from stepmark_core.model.label import Audit, Label
 from stepmark_core.model.verdict import Verdict

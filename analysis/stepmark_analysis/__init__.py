@@ -1,0 +1,1 @@
+"""Questions about agents: how two runs compare."""

@@ -1,0 +1,1 @@
+"""Label files, and the reference that labels give each item."""

@@ -1,0 +1,1 @@
+"""How far a grader agrees with the labels, and what follows from that."""

@@ -1,0 +1,1 @@
+"""Audits, queues, and one reviewer's way through a queue."""
