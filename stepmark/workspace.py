@@ -27,7 +27,7 @@ class Workspace(Transcripts, Comparing, Calibrating, Exporting):
         reviewer_header: str | None = None,
     ) -> None:
         """Run the dashboard until interrupted. Without a port, take the first free one from 8501."""
-        from stepmark_dashboard.server import serve
+        from stepmark_dashboard.server.serving import serve
 
         serve(
             self._store,

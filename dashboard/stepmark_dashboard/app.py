@@ -4,10 +4,14 @@ import streamlit as st
 
 from stepmark_core.errors import StepmarkError
 from stepmark_core.store import Store
-from stepmark_dashboard import navigation
-from stepmark_dashboard.display import plain
-from stepmark_dashboard.pages import calibration, compare, grade, overview, review, transcripts, upload
-from stepmark_dashboard.viewer import FRONTEND
+from stepmark_dashboard.pages import calibration, compare, upload
+from stepmark_dashboard.pages.grade import page as grade
+from stepmark_dashboard.pages.overview import page as overview
+from stepmark_dashboard.pages.review import page as review
+from stepmark_dashboard.pages.transcripts import page as transcripts
+from stepmark_dashboard.widgets import navigation
+from stepmark_dashboard.widgets.display import plain
+from stepmark_dashboard.widgets.viewer import FRONTEND
 
 PAGES = {
     "overview": overview.draw,

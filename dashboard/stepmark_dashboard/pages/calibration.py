@@ -22,8 +22,8 @@ from stepmark_calibration.reporting.bundle import export
 from stepmark_core.store import Store
 from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import summaries, verdict_counts
-from stepmark_dashboard import charts, display, navigation, url
-from stepmark_dashboard.display import plain
+from stepmark_dashboard.widgets import charts, display, navigation, url
+from stepmark_dashboard.widgets.display import plain
 
 LISTED = 25
 CHARTED = 15

@@ -14,7 +14,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import paired_runs, reviewing, runs, transcripts
 from stepmark_core.text import excerpt, plural
-from stepmark_dashboard import display, identity, navigation, url, viewer
+from stepmark_dashboard.widgets import display, identity, navigation, url, viewer
 
 PAGE_ROWS = 100
 COMPACT: dict[str, Any] = {"label_visibility": "collapsed", "width": 170}

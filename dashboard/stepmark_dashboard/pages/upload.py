@@ -13,7 +13,7 @@ from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import browsing
 from stepmark_core.text import digest, plural
-from stepmark_dashboard import display, navigation, url
+from stepmark_dashboard.widgets import display, navigation, url
 from stepmark_ingest import formats
 from stepmark_ingest.files.sources import Source, uploaded
 from stepmark_ingest.pipeline.ingestion import IngestResult, ingest

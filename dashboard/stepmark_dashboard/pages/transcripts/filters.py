@@ -7,7 +7,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import browsing, summaries
 from stepmark_core.store.queries.browsing import NOT_RECORDED, Filter
 from stepmark_core.text import excerpt
-from stepmark_dashboard import display, navigation, url
+from stepmark_dashboard.widgets import display, navigation, url
 
 ONLY = {
     "tool_errors": "Tool errors",

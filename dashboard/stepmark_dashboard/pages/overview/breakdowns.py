@@ -6,8 +6,8 @@ import streamlit as st
 from stepmark_core.store import Store
 from stepmark_core.store.queries import summaries
 from stepmark_core.text import percent
-from stepmark_dashboard import charts, display, navigation
-from stepmark_dashboard.filters import ONLY
+from stepmark_dashboard.pages.transcripts.filters import ONLY
+from stepmark_dashboard.widgets import charts, display, navigation
 
 CHARTED = 6
 MESSAGES = 200

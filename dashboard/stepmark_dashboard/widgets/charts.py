@@ -7,7 +7,7 @@ import streamlit as st
 
 from stepmark_calibration.measure.confidence import Reliability
 from stepmark_core.stats.intervals import Figure
-from stepmark_dashboard.display import chart_text
+from stepmark_dashboard.widgets.display import chart_text
 
 COLOURS = ("#8a93a3", "#4479d6", "#d98324", "#2a9d8f")
 SYMBOLS = ("square", "circle", "diamond", "star")

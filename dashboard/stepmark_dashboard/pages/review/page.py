@@ -16,7 +16,9 @@ from stepmark_core.model.label import Audit
 from stepmark_core.store import Store
 from stepmark_core.store.queries import browsing, labels, rubrics, runs, transcripts
 from stepmark_core.text import digest
-from stepmark_dashboard import display, filters, identity, labelling, navigation, url
+from stepmark_dashboard.pages.review import labelling
+from stepmark_dashboard.pages.transcripts import filters
+from stepmark_dashboard.widgets import display, identity, navigation, url
 from stepmark_graders.rubrics.loading import SHIPPED, load_rubric
 
 CONFLICTS = "Reviewers in conflict"

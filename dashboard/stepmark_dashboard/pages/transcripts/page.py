@@ -11,7 +11,8 @@ from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import browsing, transcripts
 from stepmark_core.store.queries.browsing import Filter, Sort
 from stepmark_core.text import excerpt, plural
-from stepmark_dashboard import display, filters, navigation, search, url, viewer
+from stepmark_dashboard.pages.transcripts import filters, search
+from stepmark_dashboard.widgets import display, navigation, url, viewer
 
 PAGE_ROWS = 100
 SORTS: dict[str, Sort] = {

@@ -13,8 +13,10 @@ from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import rubrics, runs, transcripts
 from stepmark_core.text import digest, plural
-from stepmark_dashboard import display, jobs, navigation, rubric_editor, url
-from stepmark_dashboard.pages import review
+from stepmark_dashboard.pages.grade import rubric_editor
+from stepmark_dashboard.pages.review import page as review
+from stepmark_dashboard.server import jobs
+from stepmark_dashboard.widgets import display, navigation, url
 from stepmark_graders.rubrics.loading import SHIPPED, load_rubric
 from stepmark_graders.run.grading import Options, grade
 from stepmark_graders.sending.models import DEFAULT_GRADER

@@ -15,8 +15,9 @@ from starlette.middleware import Middleware
 
 from stepmark_core.errors import UsageError
 from stepmark_core.store import Store
-from stepmark_dashboard import app, identity
-from stepmark_dashboard.guard import LOOPBACK_NAMES, Guard
+from stepmark_dashboard import app
+from stepmark_dashboard.server.guard import LOOPBACK_NAMES, Guard
+from stepmark_dashboard.widgets import identity
 
 CONFIG: dict[str, Any] = {
     # Streamlit's own welcome would look up the machine's external address.

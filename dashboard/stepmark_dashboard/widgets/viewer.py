@@ -14,9 +14,9 @@ from stepmark_core.model.verdict import MIRRORED
 from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, reviewing, transcripts, verdicts
 from stepmark_core.text import loads
-from stepmark_dashboard import identity
+from stepmark_dashboard.widgets import identity
 
-FRONTEND = Path(__file__).parent / "frontend"
+FRONTEND = Path(__file__).parent.parent / "frontend"
 SHOWN_CHARS = 200_000
 """The most of any one text that is sent to the browser. The cut is announced."""
 

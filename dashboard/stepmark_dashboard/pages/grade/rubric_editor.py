@@ -10,7 +10,8 @@ from stepmark_core.model.criterion import Rubric
 from stepmark_core.store import Store
 from stepmark_core.store.queries import rubrics
 from stepmark_core.text import plural
-from stepmark_dashboard import display, jobs, navigation, url
+from stepmark_dashboard.server import jobs
+from stepmark_dashboard.widgets import display, navigation, url
 from stepmark_graders.rubrics.checks import CHECKS
 from stepmark_graders.rubrics.lint import lint
 from stepmark_graders.rubrics.loading import MAX_RUBRIC_BYTES, parse_rubric, to_yaml

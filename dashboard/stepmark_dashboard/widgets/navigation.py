@@ -8,7 +8,7 @@ import streamlit as st
 
 from stepmark_core.store import Store
 from stepmark_core.store.queries import runs
-from stepmark_dashboard import claims
+from stepmark_dashboard.server import open_items
 
 
 def run(store: Store, pages: Mapping[str, Callable[[Store], None]]) -> None:
@@ -20,7 +20,7 @@ def run(store: Store, pages: Mapping[str, Callable[[Store], None]]) -> None:
     }
     page = st.navigation(list(st.session_state["pages"].values()), position="top")
     if page.url_path != "review":
-        claims.release()
+        open_items.release()
     page.run()
 
 

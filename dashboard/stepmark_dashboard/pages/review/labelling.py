@@ -10,8 +10,9 @@ from stepmark_calibration.review.session import Answer, Review
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.store.queries import transcripts
-from stepmark_dashboard import claims, viewer
-from stepmark_dashboard.viewer import Json
+from stepmark_dashboard.server import open_items
+from stepmark_dashboard.widgets import viewer
+from stepmark_dashboard.widgets.viewer import Json
 
 AHEAD = 24
 AHEAD_STEPS = 600
@@ -23,12 +24,12 @@ def draw(review: Review, key: str) -> None:
     outbox: Json = st.session_state.get(key, {}).get("outbox") or {"events": [], "have": []}
     state: Json = st.session_state.setdefault(f"{key}-state", {"saved": {}, "held": [], "sizes": {}})
     wanted = frozenset(criterion.id for criterion in review.criteria)
-    with claims.lock:
+    with open_items.lock:
         _apply(review, outbox, state)
-        progress = review.progress(claims.of_others(review.reviewer, wanted))
+        progress = review.progress(open_items.of_others(review.reviewer, wanted))
         pending = list(islice(progress.pending(state["held"]), AHEAD))
         state["held"] = [item for item, _ in pending[:CLAIMED]]
-        claims.claim(review.reviewer, wanted, state["held"])
+        open_items.claim(review.reviewer, wanted, state["held"])
     data = {
         "reviewer": review.reviewer,
         "saved": dict(state["saved"]),

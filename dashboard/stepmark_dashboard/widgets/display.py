@@ -15,7 +15,7 @@ from stepmark_core.stats.intervals import Figure
 from stepmark_core.store import Store
 from stepmark_core.store.queries import runs, summaries
 from stepmark_core.text import digest, dollars, excerpt
-from stepmark_dashboard import navigation, url
+from stepmark_dashboard.widgets import navigation, url
 
 MISSING = presentation.MISSING
 

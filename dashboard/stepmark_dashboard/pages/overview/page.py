@@ -13,8 +13,9 @@ from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import summaries, verdict_counts
 from stepmark_core.store.queries.browsing import NOT_RECORDED
 from stepmark_core.store.queries.summaries import Grouping
-from stepmark_dashboard import breakdowns, charts, display, navigation, url
-from stepmark_dashboard.filters import ONLY
+from stepmark_dashboard.pages.overview import breakdowns
+from stepmark_dashboard.pages.transcripts.filters import ONLY
+from stepmark_dashboard.widgets import charts, display, navigation, url
 
 CHARTED = 8
 TABLED = 100

@@ -1,0 +1,1 @@
+"""The web server, its guard, and what all sessions share."""
