@@ -9,7 +9,7 @@ from builders import FIXTURES, SHARED, add, agent, label_file, needs_shared, ref
 from judged import judge
 from scripted_server import answer, message, text_of
 from stepmark import StepmarkError, Workspace
-from stepmark.revision import Failure, revision_prompt
+from stepmark_services.revision import Failure, revision_prompt
 
 
 def exported(workspace, what, **options):

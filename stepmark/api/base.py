@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from stepmark.files import PathLike
+from stepmark_services.files import PathLike
 
 Progress = Callable[[int, int], None]
 """Told how much is done, and how much there is."""

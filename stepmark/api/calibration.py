@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stepmark import files
 from stepmark.api.base import Base
-from stepmark.files import PathLike
 from stepmark_core.errors import UsageError
+from stepmark_services import files
+from stepmark_services.files import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stepmark import files
 from stepmark.api.grading import Grading
-from stepmark.files import PathLike
+from stepmark_services import files
+from stepmark_services.files import PathLike
 
 if TYPE_CHECKING:
-    from stepmark.racing.result import RaceResult
     from stepmark_analysis.run_comparison import Comparison
+    from stepmark_services.racing.result import RaceResult
 
 
 class Comparing(Grading):
@@ -43,9 +43,9 @@ class Comparing(Grading):
 
         `grader` answers `rubric` and breaks ties, for at most `max_cost` USD. The runs are named `name/agent`.
         """
-        from stepmark.racing.judging import Judges
-        from stepmark.racing.race import Plan, Race
         from stepmark_graders.rubrics.loading import load_rubric
+        from stepmark_services.racing.judging import Judges
+        from stepmark_services.racing.race import Plan, Race
 
         plan = Plan(
             repo=Path(repo).expanduser().absolute(),

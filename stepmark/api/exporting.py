@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING, Literal
 
 from stepmark.api.base import Base
-from stepmark.files import PathLike
+from stepmark_services.files import PathLike
 
 if TYPE_CHECKING:
-    from stepmark.exporting.export import Exported
+    from stepmark_services.exporting.export import Exported
 
 Export = Literal["tables", "transcripts", "steps", "pairs", "fixes"]
 
@@ -24,8 +24,8 @@ class Exporting(Base):
         judged_by: Literal["person", "model", "code"] | None = None,
     ) -> "Exported":
         """Write a .parquet or .jsonl file, or for `tables` a folder of them."""
-        from stepmark.exporting.export import export
-        from stepmark.exporting.judgements import Selection
+        from stepmark_services.exporting.export import export
+        from stepmark_services.exporting.judgements import Selection
 
         wanted = Selection(run=run, criterion=criterion, grader=grader, judged_by=judged_by)
         return export(self._store, what, out, format=format, wanted=wanted)

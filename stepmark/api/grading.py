@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from stepmark.api.base import Base, Progress
-from stepmark.files import PathLike
 from stepmark_core.errors import UsageError
+from stepmark_services.files import PathLike
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
-from stepmark import files
 from stepmark.api.base import Base, Progress
-from stepmark.files import PathLike
 from stepmark_core.errors import UsageError
+from stepmark_services import files
+from stepmark_services.files import PathLike
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
@@ -33,9 +33,9 @@ class Transcripts(Base):
         What cannot be read is listed in the result's `errors`; the rest goes in. `scores` is a table of scores
         and metadata, keyed by task or id.
         """
-        from stepmark import loading
+        from stepmark_services import ingesting
 
-        return loading.ingest(
+        return ingesting.ingest(
             self._store,
             files.listed(paths),
             run=run,
@@ -54,9 +54,9 @@ class Transcripts(Base):
         interval_seconds: float = 1.0,
     ) -> "Iterator[IngestResult]":
         """Ingest, and then again whenever a file appears or changes. It ends only when the caller stops."""
-        from stepmark import loading
+        from stepmark_services import ingesting
 
-        return loading.watch(
+        return ingesting.watch(
             self._store, files.listed(paths), run=run, format=format, interval_seconds=interval_seconds
         )
 

@@ -14,7 +14,7 @@ from stepmark_core.errors import UsageError
 from stepmark_core.text import dollars
 
 if TYPE_CHECKING:
-    from stepmark.racing.result import RaceResult
+    from stepmark_services.racing.result import RaceResult
 
 TASKS_SHOWN = 20
 

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Argument, Context, Typer
 
-from stepmark import files
 from stepmark.cli.options import Json
 from stepmark.cli.output import print_json, problems, say, table
 from stepmark_core.errors import UsageError
+from stepmark_services import files
 
 app = Typer()
 rubrics = Typer()

@@ -9,16 +9,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec import Struct
 
-from stepmark import files
-from stepmark.exporting import native, training
-from stepmark.exporting.judgements import JudgedBy, Selection, by_transcript
-from stepmark.exporting.native import Json
 from stepmark_core.errors import UsageError
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.store import Store
 from stepmark_core.store.queries import exports, runs, transcripts
 from stepmark_core.store.queries.exports import Format
 from stepmark_core.text import dumps
+from stepmark_services import files
+from stepmark_services.exporting import native, training
+from stepmark_services.exporting.judgements import JudgedBy, Selection, by_transcript
+from stepmark_services.exporting.native import Json
 
 GROUP_ROWS = 500
 LOAD_STEPS = 12_000

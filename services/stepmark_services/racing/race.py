@@ -13,18 +13,18 @@ from tempfile import TemporaryDirectory
 import msgspec
 from msgspec import Struct
 
-from stepmark import files
-from stepmark.racing.attempt import PATCH, Attempt, Course, attempt
-from stepmark.racing.judging import Judges
-from stepmark.racing.recording import record
-from stepmark.racing.result import Entry, RaceResult, Round
-from stepmark.racing.worktree import Worktree, start_of
-from stepmark.revision import revision_prompt
 from stepmark_core.errors import InputError, UsageError
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import paired_runs, runs
 from stepmark_core.text import digest, open_text, well_formed
+from stepmark_services import files
+from stepmark_services.racing.attempt import PATCH, Attempt, Course, attempt
+from stepmark_services.racing.judging import Judges
+from stepmark_services.racing.recording import record
+from stepmark_services.racing.result import Entry, RaceResult, Round
+from stepmark_services.racing.worktree import Worktree, start_of
+from stepmark_services.revision import revision_prompt
 
 _NAME = re.compile(r"\w[\w.+-]{0,63}")
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from stepmark.revision import Failure
+from stepmark_services.revision import Failure
 
 Ending = Literal["finished", "crashed", "timed_out", "interrupted"]
 

@@ -10,8 +10,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from stepmark.racing.attempt import OUTPUT, Attempt, both_ends
-from stepmark.racing.result import Round
 from stepmark_core.model.transcript import Step, Transcript
 from stepmark_core.model.verdict import Item, Scored, Verdict
 from stepmark_core.prices import Price
@@ -22,6 +20,8 @@ from stepmark_core.store.tables import transcript_saving
 from stepmark_core.text import digest
 from stepmark_ingest.files.sources import Source
 from stepmark_ingest.pipeline import reading
+from stepmark_services.racing.attempt import OUTPUT, Attempt, both_ends
+from stepmark_services.racing.result import Round
 
 STEP_BYTES = 2**20
 """The most of a plain output or a patch that goes in a step. The round's folder has them whole."""

@@ -7,11 +7,11 @@ from itertools import takewhile
 import pyarrow as pa
 from msgspec.structs import asdict
 
-from stepmark.exporting.judgements import Judgement
-from stepmark.exporting.native import ROLES, Json, call_ids, tool_calls
-from stepmark.revision import Failure, revision_prompt
 from stepmark_core.model.transcript import Step, Transcript
 from stepmark_core.text import dumps
+from stepmark_services.exporting.judgements import Judgement
+from stepmark_services.exporting.native import ROLES, Json, call_ids, tool_calls
+from stepmark_services.revision import Failure, revision_prompt
 
 _TEXT = pa.string()
 _FUNCTION = pa.struct({"name": _TEXT, "arguments": _TEXT})

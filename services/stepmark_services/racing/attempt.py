@@ -8,11 +8,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from stepmark import files
-from stepmark.racing.result import Check, Ending, Round
-from stepmark.racing.worktree import Changes, Worktree, environment
 from stepmark_core.errors import InputError
 from stepmark_core.processes import run_command
+from stepmark_services import files
+from stepmark_services.racing.result import Check, Ending, Round
+from stepmark_services.racing.worktree import Changes, Worktree, environment
 
 CHECK_OUTPUT_BYTES = 6000
 PATCH = "changes.patch"

@@ -7,14 +7,14 @@ from concurrent.futures import Executor
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from stepmark import files
-from stepmark.files import PathLike
 from stepmark_core.errors import UsageError
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_ingest.files import sources, watching
 from stepmark_ingest.pipeline import ingestion, side_table
 from stepmark_ingest.pipeline.ingestion import IngestResult
+from stepmark_services import files
+from stepmark_services.files import PathLike
 
 
 def ingest(

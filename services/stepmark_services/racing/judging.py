@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from stepmark.revision import Failure
 from stepmark_core.errors import GraderError, UsageError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.store import Store
@@ -16,6 +15,7 @@ from stepmark_graders.kinds.roster import Roster
 from stepmark_graders.rubrics.loading import load_rubric
 from stepmark_graders.run.grading import Options, grade, open_sender
 from stepmark_graders.sending.budget import Budget
+from stepmark_services.revision import Failure
 
 
 class Judges:
