@@ -178,7 +178,7 @@ def test_long_files_are_shared_among_processes_with_the_same_result(workspace, m
     expected = contents(workspace)
     workspace.delete_run("all")
     for module, name in (
-        (pipeline, "PARALLEL_FROM_BYTES"),
+        (ingestion, "PARALLEL_FROM_BYTES"),
         (planning, "LONG_FILE_BYTES"),
         (planning, "TASK_BYTES"),
     ):

@@ -104,10 +104,10 @@ class _Grading:
         return self._finish()
 
     def _grade(self, assignments: Sequence[Assignment]) -> None:
-        batches = self.sender if isinstance(self.sender, batches.Batches) else None
+        batched = self.sender if isinstance(self.sender, batches.Batches) else None
         while not self.options.stop.is_set():
-            if batches:
-                batches.collect()
+            if batched:
+                batched.collect()
             lanes = self._lanes(assignments)
             if isinstance(self.sender, Live):
                 run_lanes(
@@ -116,7 +116,7 @@ class _Grading:
             else:
                 for lane in lanes:
                     lane()
-            if not batches or self.options.stop.is_set() or not batches.submit():
+            if not batched or self.options.stop.is_set() or not batched.submit():
                 return
 
     def _lanes(self, assignments: Sequence[Assignment]) -> Iterator[Callable[[], None]]:
