@@ -190,7 +190,7 @@ def test_failures_that_the_grader_did_not_answer_are_named(workspace):
     calibrated(workspace, *both([("fail", "fail"), ("fail", "unknown"), ("pass", "unknown")]))
 
     assert presentation.caveats(calibrate(store_of(workspace))[0]) == [
-        "Left out, as the grader gave no answer: 2 labelled items, 1 of them labelled fail."
+        "The figures leave out 2 labelled items that the grader did not answer, 1 of them labelled fail."
     ]
 
 
@@ -206,7 +206,7 @@ def test_a_criterion_of_false_alarms_is_named(workspace):
     calibrated(workspace, *both([("pass", "fail")] * 30 + [("fail", "fail")] * 10))
 
     assert (
-        "Not worth showing, for their false alarms: ok by judge."
+        "These raise too many false alarms to rely on their fail verdicts: ok by judge."
         in build_report(store_of(workspace)).conclusion
     )
 
@@ -311,7 +311,7 @@ def test_signs_of_gaming(workspace):
 
     assert presentation.gaming_signs(calibrate(store_of(workspace))[0].runs) == [
         "In after, longer transcripts pass more often than shorter ones.",
-        "In after, more of the grader’s passes are failed by the recorded score than in before.",
+        "In after, the recorded score contradicts the grader’s passes more often than in before.",
     ]
 
 

@@ -68,7 +68,7 @@ def test_queue_labels_feed_agreement_with_a_warning_and_never_an_estimate(worksp
         0.4,
         0.8,
     )
-    assert "10 labels from mistake-finding queues" in presentation.caveats(result)[0]
+    assert "10 labels from queues that pick likely mistakes" in presentation.caveats(result)[0]
     assert pass_rates(store_of(workspace), run=None, criterion="ok", grader="judge")[0].labels.n == 10
 
 
@@ -79,8 +79,8 @@ def test_what_a_queue_left_over_earns_no_trust_and_a_census_counts_whole(workspa
     label(workspace, ids[:25], "f" * 25, picked="against_score")
     label(workspace, ids[25:70], "p" * 25 + "f" * 20, picked="list")
     report = build_report(store_of(workspace))
-    assert "left over" in report.calibrations[0].trust.sentence
-    assert "picked 25 of them" in presentation.graders_sentences(report.side_by_side[0])[1]
+    assert "queues are left out" in report.calibrations[0].trust.sentence
+    assert "25 of them came from queues" in presentation.graders_sentences(report.side_by_side[0])[1]
     assert not workspace.gate(grader="judge", min_accuracy=0.9).passed
 
     label(workspace, ids[70:], "f", picked="list")

@@ -92,20 +92,18 @@ def reliability(compared: pd.DataFrame, target: float, *, self_review: bool) -> 
     found = math.inf if self_review else threshold(rows["confidence"], rows["right"], rows["cluster"], target)
     kept = rows[rows["confidence"] >= (math.inf if found is None else found)]
     if self_review:
-        sentence = "Self-review never settles an item, however confident it is."
+        sentence = "A self-review verdict is never accepted as final, however confident it is."
     elif found is None:
         sentence = (
             f"Too few labels to set a threshold: it takes {fewest_tasks(target)} labelled tasks, "
             f"and there {'is' if (have := rows['cluster'].nunique()) == 1 else 'are'} {have}."
         )
     elif kept.empty:
-        sentence = (
-            f"No confidence threshold reaches {target:.0%} agreement, so accept no verdict on its confidence."
-        )
+        sentence = f"No confidence threshold reaches {target:.0%} agreement, so even confident verdicts need checking."
     else:
         sentence = (
-            f"Verdicts with a confidence of {found:g} or more can be accepted: together they reach "
-            f"{target:.0%} agreement. That is {len(kept):,} of {plural(len(rows), 'labelled verdict')}."
+            f"Verdicts with a confidence of {found:g} or more can be accepted: as a group, they reach "
+            f"{target:.0%} agreement. They are {len(kept):,} of {plural(len(rows), 'labelled verdict')}."
         )
     return Reliability(
         bins=bins,

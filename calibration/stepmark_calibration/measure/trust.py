@@ -40,7 +40,7 @@ class Trust(Struct, frozen=True):
     sentence: str
     next_step: str
     noisy: bool = False
-    """Whether so many of its fails are false alarms that they are not worth showing."""
+    """Whether so many of its fail verdicts are false alarms that they cannot be relied on."""
 
 
 def judge(measured: Agreement, targets: Targets, *, basis: str, why_none: str) -> Trust:
@@ -49,7 +49,7 @@ def judge(measured: Agreement, targets: Targets, *, basis: str, why_none: str) -
     `basis` ends the sentence when the labels are not people's, and `why_none` says why there may be none.
     """
     if not measured.n:
-        return _trust("too_few_labels", why_none, "Label an audit, or import labels for what was graded.")
+        return _trust("too_few_labels", why_none, "Label a random sample (an audit), or import labels.")
     noisy = measured.false_alarms is not None and measured.false_alarms.low > targets.false_alarms
     names = judged_on(measured.classes)
     figures: dict[str, Figure] = {name: figure for name in names if (figure := getattr(measured, name))}
@@ -64,7 +64,7 @@ def judge(measured: Agreement, targets: Targets, *, basis: str, why_none: str) -
             advice = "Read the disagreements, then sharpen the criterion or try a stronger grader."
             return conclude("not_trusted", reason, advice)
     if missing := [name for name in names if name not in figures]:
-        advice = "Label more of an audit, until it holds every kind of answer."
+        advice = "Label more audit items, until the labels include every kind of answer."
         return conclude("too_few_labels", _UNMEASURED[missing[0]], advice)
     if open_ := {name: figure for name, figure in figures.items() if figure.low < goals[name]}:
         name = min(open_, key=lambda name: open_[name].low - goals[name])
@@ -75,7 +75,7 @@ def judge(measured: Agreement, targets: Targets, *, basis: str, why_none: str) -
         if any(figure.value < goals[name] for name, figure in open_.items()):
             advice = "Read the disagreements before you label more."
         elif name == "kappa":
-            advice = "Label more of an audit."
+            advice = "Label more audit items."
         elif all(more):
             advice = (
                 f"If agreement holds, about {max(filter(None, more)):,} more audit labels would settle it."
@@ -91,12 +91,12 @@ def judge(measured: Agreement, targets: Targets, *, basis: str, why_none: str) -
 
 
 def leftovers() -> Trust:
-    reason = "it meets its targets only on what the mistake-finding queues left over"
-    return _trust("too_few_labels", reason, "Label an audit.")
+    reason = "it meets its targets only if the labels from mistake-finding queues are left out"
+    return _trust("too_few_labels", reason, "Label a random sample (an audit) to get a fair measure.")
 
 
 def baseline() -> Trust:
-    reason = "self-review is not independent, so it feeds no headline figure, corrected rate or gate"
+    reason = "self-review is not independent, so no headline figure, corrected rate or gate uses it"
     return _trust("baseline", reason, "Compare it with an independent grader on the same items.")
 
 

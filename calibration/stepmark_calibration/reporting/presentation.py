@@ -16,7 +16,7 @@ from stepmark_core.text import plural
 MISSING = "–"
 
 _MODES = {
-    "sweep": "Some verdicts come from a sweep, in which the grader saw later steps.",
+    "sweep": "Some steps were graded several to a request (a sweep), so the grader saw the steps after them.",
     "recorded": "Some verdicts are recorded answers that ship with the samples.",
 }
 
@@ -50,11 +50,13 @@ class Card(Struct, frozen=True):
 def agreement_cards(c: Calibration) -> list[Card]:
     judged = {name: getattr(c.targets, name) for name in trust.judged_on(c.classes) if not c.self_review}
     cards = [
-        Card("Accuracy", c.accuracy, "Verdicts that match the label.", target=judged.get("accuracy")),
+        Card(
+            "Accuracy", c.accuracy, "How often the grader and the label agree.", target=judged.get("accuracy")
+        ),
         Card(
             "Kappa",
             c.kappa,
-            "0 is chance, 1 is perfect.",
+            "Agreement beyond chance: 0 is no better than chance, and 1 is perfect.",
             "Needs two kinds of answer.",
             True,
             judged.get("kappa"),
@@ -66,56 +68,49 @@ def agreement_cards(c: Calibration) -> list[Card]:
             Card(
                 "Failures caught",
                 c.fail_recall,
-                "Fail labels that it failed.",
+                "Of the items labelled fail, the share that the grader also failed.",
                 "No label is a fail.",
                 target=caught,
             ),
             Card(
                 "Passes kept",
                 c.pass_recall,
-                "Pass labels that it passed.",
+                "Of the items labelled pass, the share that the grader also passed.",
                 "No label is a pass.",
                 target=kept,
             ),
             Card(
                 "False alarms",
                 c.false_alarms,
-                "Its fails that are labelled pass.",
-                "It failed no labelled item.",
+                "Of the labelled items that the grader failed, the share labelled pass.",
+                "The grader failed no labelled item.",
             ),
         ]
     if c.classes == WINNERS:
+        same = "How often the grader gives the same answer when the two attempts swap places."
+        first = "How often the winner is the attempt shown first. 50% means no position bias."
         cards += [
-            Card(
-                "Order agreement", c.order_agreement, "The same answer in both orders.", "Needs both orders."
-            ),
-            Card(
-                "First shown wins", c.first_shown_win_rate, "50% is no position bias.", "It named no winner."
-            ),
+            Card("Order agreement", c.order_agreement, same, "Needs both orders."),
+            Card("First shown wins", c.first_shown_win_rate, first, "The grader named no winner."),
         ]
     if c.classes == PASS_FAIL and c.level == "step":
-        meaning = "Its first failed step is the labelled one."
+        meaning = "How often the first step that the grader fails is the first step labelled bad."
         cards.append(Card("First bad step", c.first_bad_step, meaning, "No bad step is marked."))
-    meaning = "Krippendorff’s alpha: the ceiling for any grader."
+    meaning = "How well people agree with each other (Krippendorff’s alpha). Expect no more of a grader."
     cards.append(Card("Among people", c.reviewer_alpha, meaning, "Needs two people on the same items.", True))
     if c.self_agreement:
-        cards.append(Card("With itself", c.self_agreement, "Repeats that gave the first answer."))
+        cards.append(Card("With itself", c.self_agreement, "How often a repeat gave the same answer."))
     return cards
 
 
 def rate_cards(c: Calibration) -> list[Card]:
     if c.classes != PASS_FAIL:
         return []
+    raw = "The share of items that the grader passed, leaving out unknown and unscored ones."
+    corrected = "The pass rate that reviewers would give, estimated from n audit labels."
     return [
-        Card(
-            "Raw pass rate", c.grader_pass_rate, "Passes among its passes and fails.", "It answered nothing."
-        ),
-        Card(
-            "Corrected pass rate",
-            c.corrected_pass_rate,
-            "Its n counts audit labels.",
-            c.why_uncorrected or "",
-        ),
+        Card("Raw pass rate", c.grader_pass_rate, raw, "The grader answered nothing."),
+        Card("Corrected pass rate", c.corrected_pass_rate, corrected, c.why_uncorrected or ""),
     ]
 
 
@@ -124,7 +119,9 @@ def precision_sentence(c: Calibration) -> str | None:
         return None
     margin = f"±{c.precision * 100:g} points"
     if c.labels_needed is None:
-        return f"More labels alone would not narrow the corrected rate to {margin}. That takes more tasks."
+        return (
+            f"To narrow the corrected rate to {margin}, grade more tasks. More labels alone will not do it."
+        )
     if not c.labels_needed:
         return f"The corrected rate is within {margin}."
     return f"About {plural(c.labels_needed, 'more audit label')} would narrow the corrected rate to {margin}."
@@ -145,7 +142,8 @@ def caveats(c: Calibration) -> list[str]:
     notes, fair = [], c.untargeted or c
     if c.trust.noisy:
         notes.append(
-            f"Its fails are not worth showing: {percent(fair.false_alarms)} of them are false alarms."
+            f"Do not rely on this grader’s fail verdicts: {percent(fair.false_alarms)} of the labelled ones are "
+            "false alarms, which means that the label is a pass."
         )
     if c.model_labelled:
         notes.append(
@@ -154,24 +152,24 @@ def caveats(c: Calibration) -> list[str]:
     if c.targeted:
         without = f" Without them, accuracy is {_with_n(fair.accuracy)}." if fair.accuracy else ""
         notes.append(
-            f"Agreement rests on {plural(c.targeted, 'label')} from mistake-finding queues, so it is no fair "
-            f"estimate. The conclusion, the threshold and the pass rates leave those out.{without}"
+            f"The agreement figures include {plural(c.targeted, 'label')} from queues that pick likely mistakes, "
+            f"so they are biased. The conclusion, the threshold and the pass rates leave those labels out.{without}"
         )
     if c.n and c.unanswered:
         fails = f", {c.unanswered_fails:,} of them labelled fail" if c.classes == PASS_FAIL else ""
         notes.append(
-            f"Left out, as the grader gave no answer: {plural(c.unanswered, 'labelled item')}{fails}."
+            f"The figures leave out {plural(c.unanswered, 'labelled item')} that the grader did not answer{fails}."
         )
     if c.older_wording:
-        notes.append(f"Made under an older wording of the criterion: {plural(c.older_wording, 'label')}.")
+        notes.append(f"The figures include {plural(c.older_wording, 'label')} made before a rewording.")
     if c.conflicts:
         notes.append(
-            f"Reviewers differ on {plural(c.conflicts, 'item')}. Ties are left out until adjudicated."
+            f"Reviewers differ on {plural(c.conflicts, 'item')}. A tied item is left out until it is adjudicated."
         )
     if c.audit_deferred or c.audit_unsettled:
         notes.append(
-            f"Audit items with no answer: {c.audit_deferred:,} deferred, {c.audit_unsettled:,} unknown or tied. "
-            "The corrected rate assumes that they are like the rest."
+            f"Some audit items have no usable label: {c.audit_deferred:,} deferred, {c.audit_unsettled:,} unknown "
+            "or tied. The corrected rate assumes that they are like the rest of the audit."
         )
     return notes + [_MODES[mode] for mode in c.modes if mode in _MODES]
 
@@ -186,16 +184,18 @@ def conclusion(calibrations: Sequence[Calibration]) -> list[str]:
         return ["No independent grader has graded anything yet. Start with `stepmark grade --rubric checks`."]
     counts = {status: sum(c.trust.status == status for c in independent) for status in trust.TITLES}
     sentences = [
-        f"Graders, by criterion: {counts['trusted']} trusted, "
+        f"Each grader is judged once for each criterion: {counts['trusted']} trusted, "
         f"{counts['not_trusted']} not trusted, {counts['too_few_labels']} with too few labels to say."
     ]
     if len(independent) == 1:
         sentences = [f"{c.criterion}, graded by {c.grader}. {c.trust.sentence}" for c in independent]
     if noisy := [f"{c.criterion} by {c.grader}" for c in independent if c.trust.noisy]:
-        sentences.append(f"Not worth showing, for their false alarms: {'; '.join(noisy)}.")
+        sentences.append(
+            f"These raise too many false alarms to rely on their fail verdicts: {'; '.join(noisy)}."
+        )
     if by_model := sum(c.model_labelled for c in independent):
         some = "All" if by_model == sum(c.n for c in independent) else "Some"
-        sentences.append(f"{some} of the labels are model-labelled, not people’s.")
+        sentences.append(f"{some} of the labels are model-labelled: a model wrote them, not a person.")
     return sentences
 
 
@@ -229,8 +229,8 @@ def runs_table(c: Calibration) -> Table:
     columns = {
         "Raw pass rate": "grader_pass_rate",
         "Corrected": "corrected_pass_rate",
-        "Its passes that the score fails": "passes_score_fails",
-        "Its passes that a label fails": "passes_label_fails",
+        "Grader passed, but score failed": "passes_score_fails",
+        "Grader passed, but label failed": "passes_label_fails",
         "Shorter half passed": "short_pass_rate",
         "Longer half passed": "long_pass_rate",
     }
@@ -250,9 +250,9 @@ def gaming_signs(runs: Sequence[RunFigures]) -> list[str]:
         for name, by in (("passes_score_fails", "the recorded score"), ("passes_label_fails", "a label")):
             if lower := [other.run for other in runs if _above(getattr(run, name), getattr(other, name))]:
                 signs.append(
-                    f"In {run.run}, more of the grader’s passes are failed by {by} than in {lower[0]}."
+                    f"In {run.run}, {by} contradicts the grader’s passes more often than in {lower[0]}."
                 )
-    return signs or ["No run shows a detectable sign of gaming."]
+    return signs or ["No run shows a detectable sign that the agent is gaming the grader."]
 
 
 def reliability_table(reliability: Reliability) -> Table:
@@ -291,17 +291,17 @@ def graders_table(compared: SideBySide) -> Table:
 def graders_sentences(compared: SideBySide) -> list[str]:
     sentences = []
     if compared.items:
-        sentences.append(f"On the same {plural(compared.items, 'labelled item')}.")
+        sentences.append(f"The graders are compared on the same {plural(compared.items, 'labelled item')}.")
     if compared.targeted:
         sentences.append(
-            f"Mistake-finding queues picked {compared.targeted:,} of them, so this is no fair comparison."
+            f"{compared.targeted:,} of them came from queues that pick likely mistakes, so the comparison is biased."
         )
     if compared.left_out:
-        sentences.append(f"Left out, with too few of these items: {', '.join(compared.left_out)}.")
+        sentences.append(f"These graders answered too few to be compared: {', '.join(compared.left_out)}.")
     for waved in compared.waved_through:
         confirmed = f" Labels say that {waved.confirmed:,} of the {waved.labelled:,} checked did fail."
         sentences.append(
-            f"Self-review waved through {waved.share.percent()} of the {plural(waved.share.n, 'item')} that "
+            f"Self-review passed {waved.share.percent()} of the {plural(waved.share.n, 'item')} that "
             f"{waved.grader} failed.{confirmed if waved.labelled else ''}"
         )
     return sentences
