@@ -13,7 +13,13 @@ from stepmark.cli.output import note
 app = Typer()
 
 Port = Annotated[
-    int | None, Option(min=1, max=65535, metavar="N", help="Default: the first free port from 8501.")
+    int | None,
+    Option(
+        min=0,
+        max=65535,
+        metavar="N",
+        help="0 lets the system choose. Default: the first free port from 8501.",
+    ),
 ]
 NoBrowser = Annotated[bool, Option("--no-browser", help="Do not open a browser.")]
 

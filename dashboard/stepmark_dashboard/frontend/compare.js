@@ -1,9 +1,8 @@
 // The Compare page's component: two attempts at one task, each opened at the first action that differs.
-function drawPatch(patch) {
-  const kinds = { "+": ".added", "-": ".removed" };
-  const draw = (text) => el("pre", null, text.split("\n").map((line) => el(`div${kinds[line[0]] ?? ""}`, null, line)));
-  return long(patch, draw, 80);
-}
+import { diff, long } from "./content.js";
+import { el, folded, mounted } from "./dom.js";
+import { badge, drawOutcome } from "./judgements.js";
+import { drawTranscript } from "./transcript.js";
 
 function drawSide(side, differ) {
   const { node, jump, list } = drawTranscript(side.doc, side);
@@ -13,7 +12,7 @@ function drawSide(side, differ) {
   // A race adds the agent's patch as the last step, which the viewer would fold as prose.
   const last = side.doc.steps.at(-1);
   if (last.kind === "injected" && last.text.includes("\ndiff --git ")) {
-    list.children[last.n - 1].querySelector(".long, .prose")?.replaceWith(drawPatch(last.text));
+    list.children[last.n - 1].querySelector(".long, .prose")?.replaceWith(long(last.text, diff, 80));
   }
   const toDifference = () => jump(side.differs_at);
   const mark = marked

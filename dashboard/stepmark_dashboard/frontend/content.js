@@ -1,8 +1,10 @@
 // Messages, tool calls and results, drawn as what they are.
+import { el } from "./dom.js";
+
 const FOLD_LINES = 12;
 const FOLD_CHARS = 1200;
 
-const withoutColours = (text) => text.replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "");
+export const withoutColours = (text) => text.replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "");
 
 function parseJson(text) {
   try {
@@ -14,7 +16,7 @@ function parseJson(text) {
 }
 
 // Long text shows its start, and says how much is hidden.
-function long(text, draw, lines = FOLD_LINES) {
+export function long(text, draw, lines = FOLD_LINES) {
   const start = text.slice(0, FOLD_CHARS).split("\n").slice(0, lines).join("\n");
   if (text.length - start.length < 160) return draw(text);
   const box = el("div.long");
@@ -24,7 +26,7 @@ function long(text, draw, lines = FOLD_LINES) {
   return box;
 }
 
-function withImages(text, images, draw) {
+export function withImages(text, images, draw) {
   return text.split(/\[image ([0-9a-f]{16})\]/).map((part, index) => {
     if (index % 2 === 0) return part.trim() && draw(part);
     return images[part] ? el("img", { src: images[part], alt: "An image from the transcript" }) : `[image ${part}]`;
@@ -39,7 +41,7 @@ function inline(text) {
 }
 
 // Enough Markdown to read well. Links and images stay as text, so nothing is ever fetched.
-function markdown(text) {
+export function markdown(text) {
   const parts = text.split(/^ *```.*$\n?/m).map((part, index) => {
     if (index % 2) return el("pre", null, part.trimEnd());
     const prose = part.trim().replace(/^#{1,6} +(.*)$/gm, (_, title) => `**${title.replaceAll("**", "")}**`);
@@ -48,10 +50,10 @@ function markdown(text) {
   return el("div", null, parts);
 }
 
-const prose = (text) => el("div.prose", null, text);
-const code = (text) => el("pre", null, text);
+export const prose = (text) => el("div.prose", null, text);
+export const code = (text) => el("pre", null, text);
 
-function diff(text) {
+export function diff(text) {
   const kinds = { "+": ".added", "-": ".removed" };
   return el("pre", null, text.split("\n").map((line) => el(`div${kinds[line[0]] ?? ""}`, null, line || " ")));
 }
@@ -101,7 +103,7 @@ function drawResult(call, images) {
   return withImages(text, images, (part) => (call.error ? code(part.trimEnd()) : long(part.trimEnd(), code)));
 }
 
-function drawCall(call, images) {
+export function drawCall(call, images) {
   const problem = call.result === null ? "? No result" : call.error && `✕ Error, ${call.error}`;
   const title = call.error === "inferred" ? "Inferred from the result's text. The source did not mark it." : "";
   return el(

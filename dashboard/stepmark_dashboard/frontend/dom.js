@@ -1,5 +1,8 @@
+// The linter knows none of the browser's own names, so each module takes those that it uses.
+const { CSS, document, Highlight, NodeFilter, Range } = globalThis;
+
 // Every element is made here. Strings become text nodes, so no transcript can become markup.
-function el(tag, props, ...children) {
+export function el(tag, props, ...children) {
   const [name, ...classes] = tag.split(".");
   const node = Object.assign(document.createElement(name), props);
   if (classes.length) node.className = classes.join(" ");
@@ -8,7 +11,7 @@ function el(tag, props, ...children) {
 }
 
 // A <details> whose body is built when it is first opened.
-function folded(summary, build) {
+export function folded(summary, build) {
   const details = el("details", null, el("summary", null, summary));
   details.unfold = () => {
     if (details.children.length === 1) details.append(build());
@@ -19,12 +22,12 @@ function folded(summary, build) {
 }
 
 // The component's function runs again whenever its data changes; its root and state persist.
-function mounted(parent, create) {
+export function mounted(parent, create) {
   return (parent.stepmark ??= create(parent.appendChild(el("div.stepmark"))));
 }
 
 // Mark a passage, ignoring the spacing and punctuation that formatting changes.
-function highlight(node, passage) {
+export function highlight(node, passage) {
   const isKept = (character) => /[\p{L}\p{N}]/u.test(character);
   const places = [];
   let letters = "";
@@ -52,5 +55,5 @@ function highlight(node, passage) {
 }
 
 // The transcripts whose verdicts this browser has shown. A label on one of them is not blind.
-const seenIds = () => JSON.parse(localStorage.getItem("stepmark-seen") ?? "[]");
-const markSeen = (id) => localStorage.setItem("stepmark-seen", JSON.stringify([...new Set([...seenIds(), id])].slice(-20000)));
+export const seenIds = () => JSON.parse(localStorage.getItem("stepmark-seen") ?? "[]");
+export const markSeen = (id) => localStorage.setItem("stepmark-seen", JSON.stringify([...new Set([...seenIds(), id])].slice(-20000)));

@@ -1,6 +1,7 @@
 // st.switch_page adds two history entries: the old page with the new page's query, and then the new page.
 // Back would land on the first, so the second takes its place.
-if (!history.isMended) {
+if (!globalThis.history.isMended) {
+  const { history } = globalThis;
   history.isMended = true;
   const push = history.pushState.bind(history);
   let isMidSwitch = false;

@@ -1,13 +1,16 @@
 // Verdicts and labels. A word and a sign say what the colour says.
-const SIGNS = { pass: "✓", fail: "✕", unknown: "?" };
+import { code, prose } from "./content.js";
+import { el, folded } from "./dom.js";
+
+export const SIGNS = { pass: "✓", fail: "✕", unknown: "?" };
 const MODES = { sweep: "had hindsight", self_review: "self-review", recorded: "recorded", imported: "imported" };
 
-function badge(verdict, unscored) {
+export function badge(verdict, unscored) {
   if (!verdict) return el("span.badge.unknown", null, `! unscored: ${unscored.replace("_", " ")}`);
   return el(`span.badge.${verdict in SIGNS ? verdict : "point"}`, null, `${SIGNS[verdict] ?? ""} ${verdict}`.trim());
 }
 
-function drawVerdict(verdict, { jump, showPrompt }) {
+export function drawVerdict(verdict, { jump, showPrompt }) {
   const confidence = verdict.confidence !== null && `${Math.round(verdict.confidence * 100)}% sure`;
   const { seen, windows, stage, votes, evidence = [], to_review } = verdict.details;
   const facts = [
@@ -45,7 +48,7 @@ function drawVerdict(verdict, { jump, showPrompt }) {
   return el("details.judgement", { open: verdict.verdict !== "pass" }, summary, body);
 }
 
-function drawLabel(label) {
+export function drawLabel(label) {
   const facts = [label.reviewer, label.kind !== "human" && label.kind, label.implied && "implied", label.blind === false && label.kind === "human" && "not blind", ...label.tags];
   return el(
     "div.judgement.label",
@@ -56,9 +59,9 @@ function drawLabel(label) {
   );
 }
 
-const failsFirst = (list) => list.toSorted((a, b) => (a.verdict === "pass") - (b.verdict === "pass"));
+export const failsFirst = (list) => list.toSorted((a, b) => (a.verdict === "pass") - (b.verdict === "pass"));
 
-function drawOutcome({ verdicts, labels }, actions) {
+export function drawOutcome({ verdicts, labels }, actions) {
   const [graded, labelled] = [verdicts, labels].map((list) => failsFirst(list.filter((one) => one.step === null)));
   return [
     el("h3", null, "Graders"),

@@ -1,5 +1,11 @@
 // The Review page's component. Each answer names the item that was on screen, and stays in an outbox
 // until the server says that it is saved, so that no speed of typing can lose or misplace one.
+import { prose } from "./content.js";
+import { el, mounted, seenIds } from "./dom.js";
+import { drawVerdict, failsFirst, SIGNS } from "./judgements.js";
+import { drawTranscript } from "./transcript.js";
+
+const { document } = globalThis;
 const KEYS = { pass: "p", fail: "f", unknown: "u", a: "a", b: "b", tie: "s" };
 const TITLES = { pass: "Pass", fail: "Fail", unknown: "Unknown", a: "A is better", b: "B is better", tie: "Same" };
 
@@ -256,8 +262,8 @@ export default function ({ data, parentElement, setStateValue, setTriggerValue }
   session.update(data, setStateValue, setTriggerValue);
   session.listening?.abort();
   const { signal } = (session.listening = new AbortController());
-  window.addEventListener("keydown", (event) => session.press(event), { signal, capture: true });
-  window.addEventListener("click", (event) => session.holdClick(event), { signal, capture: true });
-  window.addEventListener("beforeunload", (event) => session.outbox.length && event.preventDefault(), { signal });
+  addEventListener("keydown", (event) => session.press(event), { signal, capture: true });
+  addEventListener("click", (event) => session.holdClick(event), { signal, capture: true });
+  addEventListener("beforeunload", (event) => session.outbox.length && event.preventDefault(), { signal });
   return () => session.listening.abort();
 }

@@ -1,4 +1,9 @@
 // One scrolling conversation, under its task and final answer, with a strip that maps it.
+import { code, drawCall, long, markdown, prose, withImages, withoutColours } from "./content.js";
+import { el, folded, highlight } from "./dom.js";
+import { drawLabel, drawVerdict } from "./judgements.js";
+
+const { requestAnimationFrame } = globalThis;
 const ROLES = { system: "System", user: "User", agent: "Agent" };
 const KINDS = { injected: "added by the harness", compaction: "compaction", stray_result: "tool output with no call" };
 
@@ -73,7 +78,7 @@ function drawSearch(find, jump) {
 }
 
 // `jump` selects a step, scrolls to it and marks a passage in it. `find` gives the places to jump to for some words.
-function drawTranscript(doc, { verdicts = [], labels = [], showPrompt, onSelect = () => {} } = {}) {
+export function drawTranscript(doc, { verdicts = [], labels = [], showPrompt, onSelect = () => {} } = {}) {
   let selected = null;
   const select = (n) => {
     rows[selected - 1]?.classList.remove("selected");

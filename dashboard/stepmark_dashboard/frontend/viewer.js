@@ -1,4 +1,10 @@
 // The Transcripts page's component: a transcript beside its verdicts and labels.
+import { el, markSeen, mounted } from "./dom.js";
+import { drawOutcome } from "./judgements.js";
+import { drawTranscript } from "./transcript.js";
+
+const { history } = globalThis;
+
 export default function ({ data, parentElement, setTriggerValue }) {
   const state = mounted(parentElement, (root) => ({ root }));
   const drawn = JSON.stringify([data.doc.id, data.doc.steps.length, data.verdicts, data.labels]);

@@ -12,12 +12,14 @@ from typing import Any
 
 import streamlit as st
 from starlette.middleware import Middleware
+from starlette.routing import Mount
+from starlette.staticfiles import StaticFiles
 
 from stepmark_core.errors import UsageError
 from stepmark_core.store import Store
 from stepmark_dashboard import app
 from stepmark_dashboard.server.guard import LOOPBACK_NAMES, Guard
-from stepmark_dashboard.widgets import identity
+from stepmark_dashboard.widgets import identity, viewer
 
 CONFIG: dict[str, Any] = {
     # Streamlit's own welcome would look up the machine's external address.
@@ -71,10 +73,10 @@ def serve(
     store.create()
     port = _free_port(host, port)
     name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    url = f"http://{name}:{port}/" + (f"?token={token}" if token else "")
 
     @asynccontextmanager
     async def announce(_: object) -> AsyncIterator[None]:
+        url = f"http://{name}:{st.get_option('server.port')}/" + (f"?token={token}" if token else "")
         print(f"stepmark is at {url}\nPress Ctrl-C to stop.", flush=True)
         if browser:
             threading.Timer(0.3, webbrowser.open, [url]).start()
@@ -85,14 +87,16 @@ def serve(
         app.draw(store)
 
     middleware = [Middleware(Guard, hosts=hosts, token=token)]
-    st.App(draw, middleware=middleware, lifespan=announce).run(
+    # The pages ask beside their own address, which has a prefix if Streamlit is given a base path.
+    routes = [Mount(f"/{{prefix:path}}{viewer.MODULES}", StaticFiles(directory=viewer.FRONTEND))]
+    st.App(draw, routes=routes, middleware=middleware, lifespan=announce).run(
         config=CONFIG | {"server.address": host, "server.port": port}
     )
 
 
 def _free_port(host: str, wanted: int | None) -> int:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    for port in [wanted] if wanted else range(8501, 8601):
+    for port in range(8501, 8601) if wanted is None else [wanted]:
         try:
             with socket.create_server((host, port), family=family):
                 return port

@@ -1,6 +1,7 @@
 """The transcript viewer: one component for the whole transcript, since a widget per step takes seconds."""
 
 import base64
+import hashlib
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,9 @@ from stepmark_core.text import loads
 from stepmark_dashboard.widgets import identity
 
 FRONTEND = Path(__file__).parent.parent / "frontend"
+_SCRIPTS = b"".join(path.read_bytes() for path in sorted(FRONTEND.glob("*.js")))
+MODULES = f"frontend/{hashlib.sha256(_SCRIPTS).hexdigest()[:12]}"
+"""Where the server offers the scripts. The address changes with them, so no browser runs a stale copy."""
 SHOWN_CHARS = 200_000
 """The most of any one text that is sent to the browser. The cut is announced."""
 
@@ -40,11 +44,10 @@ _LABEL = ("criterion", "reviewer", "kind", "note", "tags", "implied", "blind")
 
 @cache
 def component(name: str) -> ComponentRenderer:
-    """The shared scripts, then the one that mounts this component."""
-    scripts = ("dom.js", "content.js", "judgements.js", "transcript.js", f"{name}.js")
+    """Streamlit runs `js` from a blob, where no relative import resolves, so it only fetches the real module."""
     return st.components.v2.component(
         f"stepmark_{name}",
-        js="\n".join((FRONTEND / script).read_text(encoding="utf-8") for script in scripts),
+        js=f'const module = await import(new URL("{MODULES}/{name}.js", location));\nexport default module.default;',
         css="\n".join(path.read_text(encoding="utf-8") for path in sorted(FRONTEND.glob("*.css"))),
     )
 
