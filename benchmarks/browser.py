@@ -1,40 +1,28 @@
 """The real dashboard in real Chromium, for the benchmarks that time it."""
 
-import shutil
-import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
+from pathlib import Path
 from statistics import median
 
 from playwright.sync_api import sync_playwright
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+import chromium
 
 
 @contextmanager
 def dashboard(workspace):
     """A page at 1366×768, on the dashboard's Upload page, which reads nothing from the workspace."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [
-        sys.executable,
-        "-m",
-        "stepmark",
-        "serve",
-        "--db",
-        workspace,
-        "--port",
-        str(port),
-        "--no-browser",
-    ]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as server, sync_playwright() as playwright:
+    command = [sys.executable, "-m", "stepmark", "serve", "--db", workspace, "--port", "0", "--no-browser"]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,
+        sync_playwright() as playwright,
+    ):
         try:
-            server.stdout.readline()
-            time.sleep(0.5)
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            page = browser.new_page(
-                viewport={"width": 1366, "height": 768}, base_url=f"http://127.0.0.1:{port}"
-            )
+            url = server.stdout.readline().split()[-1]
+            page = chromium.launch(playwright).new_page(viewport={"width": 1366, "height": 768}, base_url=url)
             page.goto("/upload")
             page.get_by_text("Add to workspace").wait_for()
             yield page

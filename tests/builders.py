@@ -1,6 +1,7 @@
 """Small transcripts, rubrics and label files for tests."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -17,6 +18,16 @@ SHARED = ROOT.parent / "shared"
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the public data beside the checkout")
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+
+
+def isolate(monkeypatch, folder):
+    """No test may find a real key, endpoint, profile, proxy or workspace."""
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "STEPMARK_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(folder / "home"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / "home"))
+    monkeypatch.chdir(folder)
 
 
 def user(text):

@@ -1,25 +1,21 @@
 import gc
-import os
 import subprocess
 import sys
 
 import pytest
+from typer.testing import CliRunner
 
+from builders import isolate
 from scripted_server import ScriptedServer
 from stepmark import Workspace
+from stepmark.cli import main
 
 gc.set_threshold(100_000)  # As the command line does.
 
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
-    """No test may find a real key, endpoint, profile, proxy or workspace."""
-    for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "STEPMARK_")) or name.lower().endswith("_proxy"):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "home"))
-    monkeypatch.chdir(tmp_path)
+    isolate(monkeypatch, tmp_path)
 
 
 @pytest.fixture
@@ -44,13 +40,36 @@ def server(monkeypatch):
 
 @pytest.fixture
 def cli():
-    """Run the real command, in the test's folder, and check its exit code."""
+    """Run a command in the test's folder, and check its exit code.
 
-    def run(*arguments, code=0, **options):
-        command = [sys.executable, "-m", "stepmark", *map(str, arguments)]
-        done = subprocess.run(command, capture_output=True, encoding="utf-8", **options)
+    It runs in this process, which saves a second or two of imports. Where the process is the point,
+    pass `process=True` or any option of `subprocess.run`.
+    """
+
+    def run(*arguments, code=0, input="", process=False, **options):
+        words = list(map(str, arguments))
+        if process or options:
+            command = [sys.executable, "-m", "stepmark", *words]
+            done = subprocess.run(command, input=input, capture_output=True, encoding="utf-8", **options)
+        else:
+            done = _in_this_process(words, input)
         assert done.returncode == code, done.stdout + done.stderr
         assert "Traceback (most" not in done.stderr
         return done
 
     return run
+
+
+def _in_this_process(words, typed):
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        CliRunner().isolation(typed) as (out, err, *_),
+    ):
+        patch.setattr(sys, "argv", ["stepmark", *words])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        return subprocess.CompletedProcess(
+            words, exit.value.code, out.getvalue().decode(), err.getvalue().decode()
+        )

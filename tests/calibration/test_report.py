@@ -48,7 +48,7 @@ def test_every_format_has_the_same_figures_and_says_what_they_rest_on(samples):
 def test_a_third_party_can_verify_a_report_and_sees_any_edit(samples, cli):
     path = samples.report("r.zip")
 
-    assert "Verified" in cli("report", "--verify", path, "--db", "none.duckdb").stdout
+    assert "Verified" in cli("report", "--verify", path, "--db", "none.duckdb", process=True).stdout
     assert not Path("none.duckdb").exists()
     tampered = edited(path, "data/labels.jsonl", b'"verdict":"fail"', b'"verdict":"pass"')
     assert "accuracy.value is" in cli("report", "--verify", tampered, code=1).stderr

@@ -48,8 +48,10 @@ def test_transcript_text_cannot_drive_the_terminal(cli):
 def test_output_in_a_narrow_encoding_loses_characters_and_not_the_command(cli, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
 
-    assert "Runs: ??" in cli("ingest", write_jsonl("a.jsonl", [refund()]), "--run", "評価").stdout
-    assert "??" in cli("runs").stdout
+    assert (
+        "Runs: ??" in cli("ingest", write_jsonl("a.jsonl", [refund()]), "--run", "評価", process=True).stdout
+    )
+    assert "??" in cli("runs", process=True).stdout
 
 
 def test_help_and_ingest_load_neither_streamlit_nor_a_model_sdk():

@@ -55,7 +55,16 @@ def test_ingest_gives_a_local_run_s_counts_though_a_worker_is_killed(cluster, wo
             os.kill(victims.pop(), signal.SIGKILL)
 
     result = workspace.ingest(paths, executor=cluster.get_executor(pure=False), on_progress=kill_in_mid_run)
-    cli("ingest", FIXTURES, "many", "--db", "cli.duckdb", "--scheduler", cluster.scheduler.address)
+    cli(
+        "ingest",
+        FIXTURES,
+        "many",
+        "--db",
+        "cli.duckdb",
+        "--scheduler",
+        cluster.scheduler.address,
+        process=True,
+    )
 
     assert not result.errors and not victims
     stored = "SELECT run, source_id, content_hash, tool_calls, input_tokens FROM transcripts ORDER BY ALL"

@@ -131,7 +131,8 @@ def test_rate_limits_and_overloads_are_retried(workspace, server):
 def test_a_spend_cap_stops_the_run_with_one_line(workspace, server, cli, reply):
     server.script = lambda request: reply
 
-    (line,) = cli("grade", "--rubric", "default", code=1).stderr.splitlines()
+    # One case has a process of its own, where a library's log or warning would be a second line.
+    (line,) = cli("grade", "--rubric", "default", code=1, process=reply[0] == 402).stderr.splitlines()
 
     assert "spend cap" in line
     assert len(server.requests) == 1 and workspace.verdicts().empty
@@ -286,7 +287,7 @@ def test_a_setting_that_the_sdk_would_choke_on_is_named(workspace, line):
 def test_a_function_that_prints_and_exits_is_unscored_and_leaves_the_json_whole(cli):
     Path("mine.py").write_text("import sys\nprint('loading')\ndef f(t):\n    print('hi')\n    sys.exit(0)")
 
-    done = cli("grade", "--rubric", rubric({"check": "mine.py:f"}), "--json", code=1)
+    done = cli("grade", "--rubric", rubric({"check": "mine.py:f"}), "--json", code=1, process=True)
 
     assert json.loads(done.stdout)["unscored"] == 1
 

@@ -83,7 +83,9 @@ def have_ended(pids):
 def test_the_agent_that_takes_non_empty_for_non_null_loses_on_the_check(cli, repo, workspace):
     agents = ["--agent", f"hasty={HASTY}", "--agent", f"careful={CAREFUL}"]
     result = json.loads(
-        cli("race", "--repo", repo, "--prompt-file", PROMPT, *agents, "--check", CHECK, "--json").stdout
+        cli(
+            "race", "--repo", repo, "--prompt-file", PROMPT, *agents, "--check", CHECK, "--json", process=True
+        ).stdout
     )
 
     assert result["winner"] == "careful"
@@ -102,7 +104,9 @@ def test_the_agent_that_takes_non_empty_for_non_null_loses_on_the_check(cli, rep
 def test_the_suggested_comparison_includes_the_winner(cli, repo):
     agents = ["--agent", "a=true", "--agent", "b=true", "--agent", "c=touch done"]
 
-    said = cli("race", "--repo", repo, "--prompt-file", PROMPT, *agents, "--check", "test -e done").stdout
+    said = cli(
+        "race", "--repo", repo, "--prompt-file", PROMPT, *agents, "--check", "test -e done", process=True
+    ).stdout
 
     assert "stepmark compare race-1/a race-1/c" in said
 

@@ -1,97 +1,129 @@
-"""The real dashboard in real Chromium."""
+"""The real dashboard in real Chromium. Tests share a server and a browser, but no workspace, cookie or storage."""
 
 import os
-import shutil
-import socket
+import re
 import subprocess
 import sys
-import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import chromium
+from builders import isolate, wait_until
+
 expect.set_options(timeout=20_000)
 
-# The shell comes first: it builds no window around a page, which halves the work of opening one.
-BROWSERS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"]
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    # Playwright's own way of refusing requests turns the cache off, which slows every page.
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
+VIEWPORT = {"width": 1366, "height": 768}
 
 
-@pytest.fixture(scope="package")
-def browser():
-    names = (os.environ.get("CHROMIUM", ""), *BROWSERS)
-    path = next(filter(None, map(shutil.which, names)), None)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            "needs Chromium on PATH, or named in $CHROMIUM"
-        )
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
+@contextmanager
+def running(folder, *arguments):
+    """The command, on the folder's workspace and on a port that the system chooses."""
+    log = folder / "serve.log"
+    command = [sys.executable, Path(__file__).with_name("launcher.py"), *arguments]
+    command += ["--db", "stepmark.duckdb", "--port", "0", "--no-browser"]
+
+    def port():
+        found = re.search(r"stepmark is at http://\S+:(\d+)/\S*\n", log.read_text("utf-8"))
+        assert found or process.poll() is None, log.read_text("utf-8")
+        return found and found[1]
+
+    log.write_text("")
+    with log.open("a") as out, subprocess.Popen(command, cwd=folder, stdout=out, stderr=out) as process:
+        try:
+            wait_until(port)
+            yield SimpleNamespace(url=f"http://127.0.0.1:{port()}", process=process, log=log)
+        finally:
+            process.kill()
+    assert "Traceback" not in log.read_text("utf-8")
 
 
 @pytest.fixture
 def serve(tmp_path):
-    """Start `stepmark serve`, or `demo`, on the test's workspace, and return its address."""
-    log = tmp_path / "serve.log"
-    # If anything reached Streamlit's look-up of the external address, the log would show a traceback instead.
-    launcher = (
-        "import streamlit.net_util as n, stepmark.cli;"
-        "n.get_external_ip = n.get_internal_ip = lambda: 1 / 0; stepmark.cli.main()"
-    )
+    """Start a `stepmark serve` or `demo` for this test alone: to kill it, to give it flags, or to let it grade."""
     with ExitStack() as stack:
 
         def start(command="serve", *more):
-            with socket.create_server(("127.0.0.1", 0)) as free:
-                port = free.getsockname()[1]
-            arguments = [command, "--db", "stepmark.duckdb", "--port", str(port), "--no-browser", *more]
-            output = stack.enter_context(log.open("a"))
-            process = subprocess.Popen(
-                [sys.executable, "-c", launcher, *arguments], stdout=output, stderr=output
-            )
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            start.process = process
-            for _ in range(600):
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        return f"http://127.0.0.1:{port}"
-                assert process.poll() is None, log.read_text()
-                time.sleep(0.1)
-            pytest.fail("the dashboard did not start")
+            started = stack.enter_context(running(tmp_path, command, *more))
+            start.process = started.process
+            return started.url
 
         yield start
-    assert "Traceback" not in log.read_text()
+
+
+@pytest.fixture(scope="package")
+def shared_server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dashboard")
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            isolate(patch, folder)
+            patch.setenv("WORKSPACE_POINTER", str(folder / "pointer"))
+            server = stack.enter_context(running(folder, "serve"))
+        server.pointer = folder / "pointer"
+        yield server
 
 
 @pytest.fixture
-def new_page(browser):
-    """Each page is a separate visitor. None may raise a script error or ask for anything off this machine."""
-    problems, contexts = [], []
+def url(shared_server, workspace):
+    """The address of the shared server, which shows this test's workspace. It has no model to call."""
+    shared_server.pointer.write_text(str(workspace.path), "utf-8")
+    yield shared_server.url
+    logged = shared_server.log.read_text("utf-8")
+    shared_server.log.write_text("")
+    assert "Traceback" not in logged
+
+
+@pytest.fixture(scope="package")
+def browser():
+    try:
+        chromium.find()
+    except FileNotFoundError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+    with sync_playwright() as playwright:
+        yield chromium.launch(playwright, "--process-per-site")
+
+
+@pytest.fixture(scope="package")
+def open_tab(browser, shared_server):
+    """While it is open, the tabs beside it find Streamlit's scripts compiled, which halves the time to load a page."""
+    tab = browser.new_context(viewport=VIEWPORT).new_page()
+    tab.goto(f"{shared_server.url}/_stcore/health")
+    return tab
+
+
+@pytest.fixture
+def watched():
+    """No page may raise a script error or ask for anything off this machine."""
+    problems = []
 
     def note_if_elsewhere(request):
         if request.url.startswith("http") and not request.url.startswith("http://127.0.0.1:"):
             problems.append(request.url)
 
-    def open_page(**options):
-        contexts.append(browser.new_context(viewport={"width": 1366, "height": 768}, **options))
-        contexts[-1].on("request", note_if_elsewhere)
-        page = contexts[-1].new_page()
+    def watch(page):
+        page.on("request", note_if_elsewhere)
         page.on("pageerror", lambda error: problems.append(str(error)))
         return page
 
-    yield open_page
-    for context in contexts:
-        context.close()
+    yield watch
     assert problems == []
 
 
 @pytest.fixture
-def page(new_page):
-    return new_page()
+def page(open_tab, watched):
+    open_tab.context.clear_cookies()
+    open_tab.evaluate("localStorage.clear()")
+    with open_tab.context.new_page() as page:
+        yield watched(page)
+
+
+@pytest.fixture
+def new_page(browser, watched):
+    """Each page is a further visitor, with a browser profile of their own."""
+    with ExitStack() as stack:
+        yield lambda **options: watched(
+            stack.enter_context(browser.new_context(viewport=VIEWPORT, **options)).new_page()
+        )

@@ -17,9 +17,9 @@ def open_first_task(page):
     tasks.click(position={"x": 60, "y": 50}, delay=100)
 
 
-def test_the_demos_agents_are_compared_and_a_task_opens_side_by_side(samples, serve, page):
+def test_the_demos_agents_are_compared_and_a_task_opens_side_by_side(samples, url, page):
     expected = samples.compare("careful", "hasty")
-    page.goto(f"{serve()}/compare")
+    page.goto(f"{url}/compare")
 
     expect(page.get_by_text(expected.finding)).to_be_visible()
     expect(metric(page, "B less A")).to_have_text(f"{expected.difference.value * 100:+.0f} points")
@@ -34,12 +34,12 @@ def test_the_demos_agents_are_compared_and_a_task_opens_side_by_side(samples, se
     expect(page.get_by_text(expected.finding)).to_be_visible()
 
 
-def test_a_task_opens_at_the_attempt_that_broke_and_the_filter_outlasts_it(workspace, serve, page):
+def test_a_task_opens_at_the_attempt_that_broke_and_the_filter_outlasts_it(workspace, url, page):
     for run, scores in (("first", (1, 0, 1, 1)), ("second", (1, 1, 0, 0))):
         trials = (refund(f"t{n}", task="refund", trial=n, score=one) for n, one in enumerate(scores, 1))
         add(workspace, *trials, run=run)
-    url = f"{serve()}/compare?only=Broke"
-    page.goto(url)
+    address = f"{url}/compare?only=Broke"
+    page.goto(address)
 
     open_first_task(page)
     expect(page.locator(".attempt > header > .badge")).to_have_text(["✓ pass", "✕ fail"])
@@ -49,16 +49,16 @@ def test_a_task_opens_at_the_attempt_that_broke_and_the_filter_outlasts_it(works
     page.get_by_role("button", name="All tasks").click()
 
     expect(page.get_by_text("1 task. Click one")).to_be_visible()
-    expect(page).to_have_url(url)
+    expect(page).to_have_url(address)
 
 
-def test_names_stay_text(workspace, serve, page):
+def test_names_stay_text(workspace, url, page):
     name = "![x](/x.png) <b>é</b> **$1$**"
     for run, result in (("first", "ok"), ("second", "no")):
         add(workspace, refund(run, result, task=name, score=1), run=run)
     workspace.rename_run("first", name)
 
-    page.goto(f"{serve()}/compare")
+    page.goto(f"{url}/compare")
     expect(page.get_by_text(f"No detectable difference between {name} and second")).to_be_visible()
     open_first_task(page)
 
@@ -68,14 +68,14 @@ def test_names_stay_text(workspace, serve, page):
 
 
 @needs_git
-def test_a_race_opens_with_its_patches_and_checks(workspace, serve, page):
+def test_a_race_opens_with_its_patches_and_checks(workspace, url, page):
     for arguments in (["init"], ["commit", "--allow-empty", "-m", "Start"]):
         subprocess.run(["git", "-c", "user.name=T", "-c", "user.email=t@example.com", *arguments], check=True)
     Path("task.md").write_text("Say yes.")
     agents = {word: f"echo {word} | tee said" for word in ("no", "yes")}
     result = workspace.race(".", "task.md", agents=agents, checks="grep yes said")
 
-    page.goto(f"{serve()}/compare?task={result.task}")
+    page.goto(f"{url}/compare?task={result.task}")
 
     expect(page.locator(".attempt .added:not(:has-text('+++'))")).to_have_text(["+no", "+yes"])
     page.get_by_text("Verdicts and labels").first.click()

@@ -7,12 +7,12 @@ from browser.actions import open_first_row
 from builders import add, agent, refund, used, user
 
 
-def test_a_deep_link_opens_the_step_and_the_address_follows_a_click(serve, new_page, workspace):
+def test_a_deep_link_opens_the_step_and_the_address_follows_a_click(url, page, new_page, workspace):
     calls = (message for n in range(2, 300) for message in used("read", [n], f"RESULT{n}."))
     (long,) = add(workspace, {"messages": [user("Go"), *calls, agent("Done")]})
-    mine, colleague = new_page(), new_page()
+    mine, colleague = page, new_page()
 
-    mine.goto(f"{serve()}/transcripts?transcript={long.transcript_id}&step=250")
+    mine.goto(f"{url}/transcripts?transcript={long.transcript_id}&step=250")
     expect(mine.locator(".step.selected")).to_contain_text("RESULT250.")
     mine.get_by_text("RESULT251.").click()
     colleague.goto(mine.url)
@@ -21,10 +21,9 @@ def test_a_deep_link_opens_the_step_and_the_address_follows_a_click(serve, new_p
     expect(colleague.locator(".step.selected")).to_be_in_viewport()
 
 
-def test_a_figure_opens_its_transcripts_and_the_table_downloads_as_safe_csv(serve, page, workspace):
+def test_a_figure_opens_its_transcripts_and_the_table_downloads_as_safe_csv(url, page, workspace):
     add(workspace, refund("a", task="=1+1"), refund("b", "fine"), refund("c", "a needle"))
     add(workspace, refund("d", "ok"), refund("e", "a haystack", parent="d"), run="team")
-    url = serve()
 
     page.goto(url)
     page.get_by_role("link", name="Tool errors").click()
@@ -54,8 +53,8 @@ def test_a_figure_opens_its_transcripts_and_the_table_downloads_as_safe_csv(serv
     expect(page.get_by_role("textbox", name="Search")).to_have_value("NEEDLE")
 
 
-def test_a_row_opens_its_transcripts_under_the_filters_that_were_chosen(serve, page):
-    page.goto(f"{serve('demo')}/?by=failure")
+def test_a_row_opens_its_transcripts_under_the_filters_that_were_chosen(url, page, samples):
+    page.goto(f"{url}/?by=failure")
     page.get_by_role("combobox", name="Run").click()
     page.get_by_role("option", name="hasty").click()
     expect(page).to_have_url(re.compile("run=hasty"))

@@ -92,11 +92,11 @@ def test_every_page_of_the_demo_opens(serve, page, workspace):
     assert page.evaluate("[...CSS.highlights.get('quote')][0].toString()").startswith("ok")
 
 
-def test_a_job_outlives_its_tab_and_can_be_cancelled(serve, new_page, server, workspace):
+def test_a_job_outlives_its_tab_and_can_be_cancelled(serve, page, new_page, server, workspace):
     add(workspace, refund("a"))
     turns = threading.Semaphore(0)
     server.script = lambda request: turns.acquire(timeout=60) and message()
-    url, first, second = serve(), new_page(), new_page()
+    url, first, second = serve(), new_page(), page
     first.goto(f"{url}/grade?rubric=default")
     first.get_by_role("button", name="Start grading").click()
     expect(first.get_by_text("0 of 4 verdicts")).to_be_visible()

@@ -24,9 +24,9 @@ def labels(workspace, *columns):
     return workspace.labels()[list(columns)].values.tolist()
 
 
-def test_twenty_labels_typed_as_fast_as_possible_each_land_on_the_item_on_screen(serve, page, workspace):
+def test_twenty_labels_typed_as_fast_as_possible_each_land_on_the_item_on_screen(url, page, workspace):
     numbered(workspace, 22)
-    review(page, serve(), "r1", **ONE)
+    review(page, url, "r1", **ONE)
     # This listener is added before the page's own, so it sees the screen as each key arrives.
     page.add_init_script(
         """window.seen = []; addEventListener("keydown", () => {
@@ -49,9 +49,9 @@ def test_twenty_labels_typed_as_fast_as_possible_each_land_on_the_item_on_screen
     ]
 
 
-def test_steps_notes_tags_undo_and_defer_by_keyboard(serve, page, workspace):
+def test_steps_notes_tags_undo_and_defer_by_keyboard(url, page, workspace):
     first, second, _ = numbered(workspace, 3)
-    review(page, serve(), "r1")
+    review(page, url, "r1")
 
     page.keyboard.type("nAbout the first.\ndnKept.\np")
     assert on_screen(page) == second
@@ -76,9 +76,9 @@ def test_steps_notes_tags_undo_and_defer_by_keyboard(serve, page, workspace):
     assert on_screen(page) not in (first, second)
 
 
-def test_two_reviewers_share_a_queue_without_duplicate_work(serve, new_page, workspace):
+def test_two_reviewers_share_a_queue_without_duplicate_work(url, page, new_page, workspace):
     ids = numbered(workspace, 6)
-    url, pages = serve(), {"r1": new_page(), "r2": new_page()}
+    pages = {"r1": page, "r2": new_page()}
     assert len({review(page, url, name, overlap="None", **ONE) for name, page in pages.items()}) == 2
 
     for _ in range(3):
@@ -90,9 +90,9 @@ def test_two_reviewers_share_a_queue_without_duplicate_work(serve, new_page, wor
     assert sorted(workspace.labels()["transcript_id"]) == sorted(ids)
 
 
-def test_two_reviewers_at_once_and_then_adjudication(serve, new_page, workspace):
+def test_two_reviewers_at_once_and_then_adjudication(url, page, new_page, workspace):
     ids = numbered(workspace, 3)
-    url, one, two = serve(), new_page(), new_page()
+    one, two = page, new_page()
     for page, name in ((one, "r1"), (two, "r2")):
         review(page, url, name, overlap="All twice", **ONE)
     for first, second in zip("ppf", "pff", strict=True):
@@ -149,7 +149,7 @@ def test_a_server_killed_at_random_moments_keeps_every_label_that_it_acknowledge
 
 
 def test_nothing_that_would_bias_a_label_is_sent_until_it_is_saved_and_asked_for(
-    serve, page, server, workspace
+    url, page, server, workspace
 ):
     numbered(workspace, 2, score=0.4242, model="AGENTMODEL", reference="ANSWERKEY")
     server.script = lambda request: message(answer("fail", explanation="THEVERDICT"))
@@ -162,7 +162,7 @@ def test_nothing_that_would_bias_a_label_is_sent_until_it_is_saved_and_asked_for
     )
     page.on("websocket", lambda socket: socket.on("framereceived", lambda frame: frames.append(frame)))
 
-    review(page, serve(), "r1", overlap="All twice")
+    review(page, url, "r1", overlap="All twice")
     page.keyboard.type("rp")
     saved(page)
     traffic = b"".join(frames)
@@ -170,12 +170,11 @@ def test_nothing_that_would_bias_a_label_is_sent_until_it_is_saved_and_asked_for
 
 
 def test_after_the_label_the_grader_s_answer_can_be_seen_and_a_change_is_not_blind(
-    serve, page, server, workspace
+    url, page, server, workspace
 ):
     ids = numbered(workspace, 3)
     server.script = lambda request: message(answer("fail", explanation="THEVERDICT"))
     workspace.grade("default")
-    url = serve()
     review(page, url, "r1", **ONE)
 
     page.keyboard.type("nFine.\npr")
@@ -198,10 +197,10 @@ def test_after_the_label_the_grader_s_answer_can_be_seen_and_a_change_is_not_bli
     assert list(workspace.labels()["note"].dropna()) == ["Fine."]
 
 
-def test_ingest_and_grade_run_in_other_processes_while_someone_labels(serve, page, server, workspace):
+def test_ingest_and_grade_run_in_other_processes_while_someone_labels(url, page, server, workspace):
     numbered(workspace, 200)
     more = write_jsonl("more.jsonl", [refund(f"m{n}", f"more {n}") for n in range(3000)])
-    review(page, serve(), "r1", **ONE)
+    review(page, url, "r1", **ONE)
     others = [start("ingest", more), start("grade", "--rubric", rubric(), "--run", "run")]
 
     pressed = 0
@@ -219,9 +218,8 @@ def test_ingest_and_grade_run_in_other_processes_while_someone_labels(serve, pag
     )
 
 
-def test_an_audit_and_the_current_filter_are_queues(serve, page, workspace):
+def test_an_audit_and_the_current_filter_are_queues(url, page, workspace):
     add(workspace, *(refund(f"t{n}", "Error: no" if n == 4 else "fine") for n in range(9)))
-    url = serve()
     page.goto(f"{url}/transcripts?only=Tool+errors")
     page.get_by_role("link", name="Label these").click()
     page.get_by_label("Your name").fill("r1")
@@ -250,8 +248,7 @@ def test_an_audit_and_the_current_filter_are_queues(serve, page, workspace):
     expect(page.locator(".progress")).to_contain_text("of 6 done")
 
 
-def test_a_pair_is_labelled_blind_in_random_order(serve, page, workspace):
-    url = serve("demo")
+def test_a_pair_is_labelled_blind_in_random_order(url, page, workspace, samples):
     page.goto(f"{url}/compare")
     page.get_by_role("link", name=re.compile("Label")).first.click()
     page.get_by_label("Your name").fill("r1")

@@ -8,9 +8,8 @@ from builders import add, agent, refund, rubric, used, user, write_jsonl
 from scripted_server import answer, message
 
 
-def test_hostile_text_runs_no_script_and_causes_no_request(serve, new_page, server, workspace):
+def test_hostile_text_runs_no_script_and_causes_no_request(url, new_page, server, workspace):
     """The policy is switched off, to show that the pages are safe without it. The bait points at our own server."""
-    url = serve()
     bait = (
         f'![a]({url}/bait) <img src="{url}/bait" onerror="window.hit=1"><script>window.hit=1</script>'
         f"<style>*{{background:url({url}/bait)}}</style> [b](javascript:window.hit=1) $x$ :red[y] `"
@@ -84,8 +83,14 @@ def test_off_loopback_a_token_is_required_and_a_proxy_can_name_the_reviewer(
     saved(page)
 
     assert "token" not in page.url
+    scripts = page.evaluate("performance.getEntriesByType('resource').map((one) => one.name)")
+    (module,) = (script for script in scripts if script.endswith("/review.js"))
+    assert (page.request.get(module).status, new_page().request.get(module).status) == (200, 401)
     assert list(workspace.labels()["reviewer"]) == ["from-proxy"]
 
 
 def test_a_busy_port_says_what_to_do(cli, server):
-    assert "another --port" in cli("serve", "--port", server.server_port, "--no-browser", code=2).stderr
+    assert (
+        "another --port"
+        in cli("serve", "--port", server.server_port, "--no-browser", code=2, process=True).stderr
+    )
