@@ -11,7 +11,7 @@ from stepmark_core.errors import UsageError
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_ingest.files import sources, watching
-from stepmark_ingest.pipeline import ingestion, side_table
+from stepmark_ingest.pipeline import ingestion, score_table
 from stepmark_ingest.pipeline.ingestion import IngestResult
 from stepmark_services import files
 from stepmark_services.files import PathLike
@@ -27,7 +27,7 @@ def ingest(
     executor: Executor | None,
     on_progress: Callable[[int, int], None] | None,
 ) -> IngestResult:
-    table = None if scores is None else side_table.read_side_table(str(scores), files.read(scores))
+    table = None if scores is None else score_table.read_side_table(str(scores), files.read(scores))
     prices = load_settings(store.path).prices
     with TemporaryDirectory() as folder:
         found = [
@@ -39,7 +39,7 @@ def ingest(
             store, found, run=run, format=format, prices=prices, executor=executor, on_progress=on_progress
         )
     if table:
-        result.attached, warnings = side_table.attach(store, table, result.runs())
+        result.attached, warnings = score_table.attach(store, table, result.runs())
         result.warnings += warnings
     return result
 

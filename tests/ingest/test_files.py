@@ -14,7 +14,7 @@ import pytest
 
 from builders import FIXTURES, refund, start, write_jsonl
 from stepmark import InputError
-from stepmark_ingest.files import compression, entries
+from stepmark_ingest.files import compression, splitting
 from stepmark_ingest.pipeline import ingestion, planning
 
 RECORDS = [refund("a", 'Café, "☕"\nline', score=1, trial=0), refund("b", score=0, trial=1)]
@@ -153,14 +153,14 @@ def test_a_parquet_bomb_is_refused(workspace, monkeypatch):
 
 
 def test_a_csv_line_past_the_limit_is_refused(workspace, monkeypatch):
-    monkeypatch.setattr(entries, "MAX_RECORD_CHARS", 2**20)
+    monkeypatch.setattr(splitting, "MAX_RECORD_CHARS", 2**20)
     Path("a.csv").write_text("id,messages\n" + "x" * 2**21)
 
     assert "line 2 is not valid CSV (it is longer than 1 MB)" in workspace.ingest("a.csv").errors[0]
 
 
 def test_a_line_past_the_limit_costs_that_line(workspace, monkeypatch):
-    monkeypatch.setattr(entries, "MAX_RECORD_CHARS", 2**20)
+    monkeypatch.setattr(splitting, "MAX_RECORD_CHARS", 2**20)
 
     result = workspace.ingest(
         write_jsonl("a.jsonl", [refund("a"), refund("b", "x" * 2**22), refund("c", "y" * 10**6)])

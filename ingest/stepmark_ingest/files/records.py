@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.text import loads
-from stepmark_ingest.files.entries import Entry, cause
 from stepmark_ingest.files.sources import Source
+from stepmark_ingest.files.splitting import RawRecord, cause
 
 HEAD_RECORDS = 100
 """How many records a format may look at to recognise a file. Sessions open with long runs of bookkeeping."""
@@ -28,13 +28,13 @@ class Record(Struct, frozen=True, gc=False):
 class Records:
     """Read once, as a stream. A record that cannot be read costs that record and a warning."""
 
-    def __init__(self, source: Source, entries: Iterable[Entry], *, first_number: int = 1) -> None:
+    def __init__(self, source: Source, raws: Iterable[RawRecord], *, first_number: int = 1) -> None:
         self.source = source
         self.warnings: list[str] = []
         self.independent = False
         """Whether the reader takes each record alone, so that a long file can be shared among processes."""
         self._chars = 0
-        self._rest = self._read(entries, first_number)
+        self._rest = self._read(raws, first_number)
         self._head = []
         for record in islice(self._rest, HEAD_RECORDS):
             self._head.append(record)
@@ -57,14 +57,14 @@ class Records:
     def skip(self, where: str, cause: str) -> None:
         self.warnings.append(f"{where}: {cause}")
 
-    def _read(self, entries: Iterable[Entry], first_number: int) -> Iterator[Record]:
-        for number, entry in enumerate(entries, first_number):
+    def _read(self, raws: Iterable[RawRecord], first_number: int) -> Iterator[Record]:
+        for number, raw in enumerate(raws, first_number):
             try:
-                if entry.problem:
-                    raise ValueError(entry.problem)
-                self._chars += len(entry.text or "")
-                yield Record(entry.value if entry.text is None else loads(entry.text), number, entry.where)
+                if raw.problem:
+                    raise ValueError(raw.problem)
+                self._chars += len(raw.text or "")
+                yield Record(raw.value if raw.text is None else loads(raw.text), number, raw.where)
             except ValueError as error:
-                self.skip(entry.where, cause(error))
+                self.skip(raw.where, cause(error))
                 if first_number == 1 and len(self.warnings) == number == HEAD_RECORDS:
                     return

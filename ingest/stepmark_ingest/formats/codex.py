@@ -13,7 +13,7 @@ from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.messages.content import blocks
 from stepmark_ingest.messages.conversation import Conversation
-from stepmark_ingest.messages.responses import Items, is_output
+from stepmark_ingest.messages.response_items import Items, is_output
 from stepmark_ingest.messages.subagents import linked
 from stepmark_ingest.values import Json
 

@@ -6,9 +6,9 @@ from typing import Any
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage, total
 from stepmark_ingest.files.records import Records
-from stepmark_ingest.spans import dialects, traces
+from stepmark_ingest.spans import payloads, traces
 from stepmark_ingest.spans.conventions import describe, set_messages
-from stepmark_ingest.spans.dialects import decoded
+from stepmark_ingest.spans.payloads import decoded
 from stepmark_ingest.spans.span import Kind, Span
 from stepmark_ingest.values import Json, count, dig, first, mapping, moment, number, objects, text
 
@@ -101,15 +101,15 @@ def _read_messages(span: Span, request: Any, response: Any) -> None:
     offered = [
         one
         for one in objects(request)
-        if one.get("role") == "tool" and "tool_call_id" not in one and dialects.tools([one.get("content")])
+        if one.get("role") == "tool" and "tool_call_id" not in one and payloads.tools([one.get("content")])
     ]
     if offered:
-        span.tools = dialects.tools([one["content"] for one in offered])
+        span.tools = payloads.tools([one["content"] for one in offered])
         request = [one for one in request if one not in offered]
-    inputs = dialects.messages(request, "user") or span.inputs
+    inputs = payloads.messages(request, "user") or span.inputs
     if not any(message.role == "system" for message in inputs):
         inputs = [message for message in span.inputs if message.role == "system"] + inputs
-    set_messages(span, inputs, dialects.messages(response, "agent") or span.outputs, request, response)
+    set_messages(span, inputs, payloads.messages(response, "agent") or span.outputs, request, response)
 
 
 def _usage(observation: Json) -> Usage:

@@ -6,7 +6,7 @@ from typing import Any
 from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
-from stepmark_ingest.spans import dialects, traces
+from stepmark_ingest.spans import payloads, traces
 from stepmark_ingest.spans.conventions import set_messages
 from stepmark_ingest.spans.span import Kind, Span
 from stepmark_ingest.values import Json, count, dig, first, items, mapping, moment, number, objects, text
@@ -79,9 +79,9 @@ def _span(run: Json, runs: dict[str, Json]) -> Span:
     if span.kind == "tool":
         _read_tool(span, run)
     elif span.kind == "model" or span.parent_id is None:
-        asked = dialects.messages(dig(inputs, "prompts") or inputs, "user")
+        asked = payloads.messages(dig(inputs, "prompts") or inputs, "user")
         set_messages(
-            span, asked, dialects.messages(outputs, "agent"), inputs, run["extra"].get("invocation_params")
+            span, asked, payloads.messages(outputs, "agent"), inputs, run["extra"].get("invocation_params")
         )
     if span.kind == "model":
         _read_call(span, run, metadata)

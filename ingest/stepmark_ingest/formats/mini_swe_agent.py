@@ -13,7 +13,7 @@ from stepmark_ingest.formats.swe_agent import run_of, task_of
 from stepmark_ingest.messages.chat import is_message, read_blocks, read_message
 from stepmark_ingest.messages.content import joined
 from stepmark_ingest.messages.conversation import Conversation
-from stepmark_ingest.spans import dialects
+from stepmark_ingest.spans import payloads
 from stepmark_ingest.values import Json, dig, first, mapping, moment, number, objects, text
 
 _FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t\r]*\n(.*?)(\n```|\Z)", re.DOTALL)
@@ -98,7 +98,7 @@ def _read_reply(conversation: Conversation, message: Json, position: int) -> int
     # Version 1 keeps the model's reasoning only in its copy of the response.
     copy = mapping(next(iter(objects(response.get("choices"))), {}).get("message"))
     reply = {"reasoning_content": first(copy, "reasoning_content", "reasoning")} | message
-    blocks = [block for part in dialects.messages(reply, "agent") for block in part.blocks]
+    blocks = [block for part in payloads.messages(reply, "agent") for block in part.blocks]
     index = conversation.add(
         "agent",
         model=text(response.get("model")),

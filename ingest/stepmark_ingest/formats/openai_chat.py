@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from stepmark_ingest.messages.envelope import messages_of, read_envelopes
+from stepmark_ingest.messages.message_lists import messages_of, read_envelopes
 
 read = read_envelopes
 

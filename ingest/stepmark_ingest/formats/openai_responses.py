@@ -8,7 +8,7 @@ from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.messages.chat import is_message
 from stepmark_ingest.messages.conversation import Conversation
-from stepmark_ingest.messages.responses import Items, is_call, is_output
+from stepmark_ingest.messages.response_items import Items, is_call, is_output
 from stepmark_ingest.values import Json
 
 _REQUESTS = ("responses_create_params", "request", "body")

@@ -10,7 +10,7 @@ from stepmark_ingest.files.records import Records
 from stepmark_ingest.messages.chat import read_blocks
 from stepmark_ingest.messages.content import blocks, joined
 from stepmark_ingest.messages.conversation import Conversation
-from stepmark_ingest.spans import dialects
+from stepmark_ingest.spans import payloads
 from stepmark_ingest.values import Json, count, dig, first, items, mapping, moment, number, objects, text
 
 _SDK_KINDS = ("SystemPromptEvent", "MessageEvent", "ActionEvent", "ObservationEvent", "AgentErrorEvent")
@@ -150,7 +150,7 @@ class History:
         ):
             self._read_call(event, args, mapping(event.get("tool_call_metadata")))
         elif action == "system":
-            self.tools = dialects.tools(args.get("tools"))
+            self.tools = payloads.tools(args.get("tools"))
             self._add("system", args.get("content"))
         elif action == "message":
             urls = items(first(args, "image_urls", "images_urls"))
@@ -179,7 +179,7 @@ class History:
         )
         arguments = next(written, None) or {key: value for key, value in args.items() if key != "thought"}
         self.conversation.call(
-            index, metadata.get("function_name") or event["action"], dialects.arguments(arguments), call_id
+            index, metadata.get("function_name") or event["action"], payloads.arguments(arguments), call_id
         )
 
     def _read_observation(self, event: Json, extras: Json) -> None:
@@ -207,7 +207,7 @@ class History:
     def _read_sdk(self, event: Json) -> None:
         kind, call_id, reply_id = event["kind"], event.get("tool_call_id"), text(event.get("llm_response_id"))
         if kind == "SystemPromptEvent":
-            self.tools = dialects.tools(
+            self.tools = payloads.tools(
                 [{"name": tool.get("title")} | tool for tool in objects(event.get("tools"))]
             )
             self._add("system", _content([event.get("system_prompt"), event.get("dynamic_context")]))
@@ -222,7 +222,7 @@ class History:
         elif kind == "ActionEvent":
             index = self._reply(reply_id, _content(event.get("thought")), event, {})
             call = mapping(dig(event, "tool_call", "function") or event.get("tool_call"))
-            arguments = dialects.arguments(call.get("arguments", event.get("action")))
+            arguments = payloads.arguments(call.get("arguments", event.get("action")))
             self.conversation.call(index, event.get("tool_name"), arguments, call_id)
             self.ended = "finished" if event.get("tool_name") == "finish" else self.ended
         elif kind in ("ObservationEvent", "AgentErrorEvent", "UserRejectObservation"):

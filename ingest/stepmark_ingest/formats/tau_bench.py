@@ -7,7 +7,7 @@ from typing import Any
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import Transcript
 from stepmark_ingest.files.records import Records
-from stepmark_ingest.messages.envelope import read_envelope
+from stepmark_ingest.messages.message_lists import read_envelope
 from stepmark_ingest.values import dig, mapping, objects
 
 # The model is only in the file's name: as the published files have it, or as the benchmark's runner writes it.

@@ -10,7 +10,7 @@ from stepmark_core.text import dumps, excerpt, parsed
 from stepmark_ingest import values
 from stepmark_ingest.messages.content import blocks
 from stepmark_ingest.messages.conversation import Conversation
-from stepmark_ingest.spans.dialects import block_of
+from stepmark_ingest.spans.payloads import block_of
 from stepmark_ingest.values import Json
 
 _ROLES: dict[str, Role] = {

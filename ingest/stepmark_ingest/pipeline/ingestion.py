@@ -19,8 +19,8 @@ from stepmark_ingest import formats
 from stepmark_ingest.files import compression
 from stepmark_ingest.files.sources import Opener, Source
 from stepmark_ingest.pipeline import planning, reading
-from stepmark_ingest.pipeline.ledger import IngestResult, Ledger
 from stepmark_ingest.pipeline.reading import Batch, Task
+from stepmark_ingest.pipeline.results import IngestResult, Tally
 
 PARALLEL_FROM_BYTES = 100 * 2**20
 """Below this, starting processes takes longer than it saves."""
@@ -46,24 +46,24 @@ def ingest(
     if run is not None and not run.strip():
         raise UsageError("A run's name cannot be empty.")
     store.create()
-    ledger = Ledger(sources, on_progress)
+    tally = Tally(sources, on_progress)
     try:
-        _Ingestion(store, ledger, run, format, prices or {}).read(executor)
+        _Ingestion(store, tally, run, format, prices or {}).read(executor)
     except BrokenExecutor as error:
         raise InputError(
             "A parsing process died, perhaps for lack of memory. What was read is saved; run it again for the rest."
         ) from error
     transcript_saving.price_unknown(store, prices or {})
-    if ledger.result.passed_over == len(sources):
-        ledger.result.errors.append(f"No transcripts were found. Looked for: {formats.names()}.")
-    return ledger.result
+    if tally.result.passed_over == len(sources):
+        tally.result.errors.append(f"No transcripts were found. Looked for: {formats.names()}.")
+    return tally.result
 
 
 class _Ingestion:
     def __init__(
-        self, store: Store, ledger: Ledger, run: str | None, format: str | None, prices: Mapping[str, Price]
+        self, store: Store, tally: Tally, run: str | None, format: str | None, prices: Mapping[str, Price]
     ) -> None:
-        self.store, self.ledger, self.run, self.format, self.prices = store, ledger, run, format, prices
+        self.store, self.tally, self.run, self.format, self.prices = store, tally, run, format, prices
         self._hashes: dict[int, str] = {}
         self._copies: list[tuple[int, int]] = []
         self._stored: dict[str, dict[str, Row]] = defaultdict(dict)
@@ -80,7 +80,7 @@ class _Ingestion:
         with Opener() as opener:
             try:
                 for task, size in self._new_files(opener):
-                    left = max(size, self.ledger.all_bytes - self.ledger.done_bytes)
+                    left = max(size, self.tally.all_bytes - self.tally.done_bytes)
                     if executor is None and cores > 1 and left > PARALLEL_FROM_BYTES:
                         work = InOrder(executor := _processes(), ahead=min(2 * cores, MAX_TASKS_AHEAD))
                     is_long = size > planning.LONG_FILE_BYTES
@@ -98,7 +98,7 @@ class _Ingestion:
             finally:
                 work.cancel()
         for index, original in self._copies:
-            self.ledger.copy(index, self.ledger.result.files[original])
+            self.tally.copy(index, self.tally.result.files[original])
 
     def _read_long(self, task: Task, size: int, opener: Opener, work: InOrder[list[Batch]]) -> None:
         """Another process would hand back all of a file at once, so it is sliced, or else streamed here."""
@@ -112,16 +112,16 @@ class _Ingestion:
     def _new_files(self, opener: Opener) -> Iterator[tuple[Task, int]]:
         """Each file whose bytes are not yet in the workspace, with its size once decompressed."""
         first_with: dict[str, int] = {}
-        names = planning.file_run_names(self.ledger.sources)
-        for index, source in enumerate(self.ledger.sources):
+        names = planning.file_run_names(self.tally.sources)
+        for index, source in enumerate(self.tally.sources):
             try:
                 with opener.open(source) as file:
                     sha256, size = compression.measure(file, stored_bytes=source.stored_bytes)
             except (InputError, OSError) as error:
-                self.ledger.refuse(index, reading.describe(error), foreign=False)
+                self.tally.refuse(index, reading.describe(error), foreign=False)
             else:
                 if stored := [row for run, row in self._stored[sha256].items() if self.run in (None, run)]:
-                    self.ledger.leave(
+                    self.tally.leave(
                         index, stored[0]["format"], [r["run"] for r in stored], stored[0]["transcripts"]
                     )
                 elif first_with.setdefault(sha256, index) != index:
@@ -130,10 +130,10 @@ class _Ingestion:
                     self._hashes[index] = sha256
                     yield self._task(index, names[index]), size
                     continue
-            self.ledger.advance(source.stored_bytes)
+            self.tally.advance(source.stored_bytes)
 
     def _task(self, index: int, name: str) -> Task:
-        source = self.ledger.sources[index]
+        source = self.tally.sources[index]
         # A file that grows stays in the run that its name or its folder first gave it.
         earlier = self._read_into[source.name] if source.content is None else []
         kept = [run for run in earlier if run == source.folder or run.rpartition("/")[2] == source.path.stem]
@@ -151,11 +151,11 @@ class _Ingestion:
                     {"source": file.file, "sha256": self._hashes[piece.index], "format": file.format}
                     | {"run": run, "transcripts": file.transcripts}
                     for piece in batch.finished
-                    if (file := self.ledger.add(piece))
+                    if (file := self.tally.add(piece))
                     for run in file.runs
                 ]
                 runs.save_sources(self.store, read)
-            self.ledger.count(batch.packed.rows, outcomes)
+            self.tally.count(batch.packed.rows, outcomes)
 
 
 def _processes() -> Executor:

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from stepmark_core.errors import InputError
 from stepmark_core.text import well_formed
 from stepmark_ingest import formats
-from stepmark_ingest.files.entries import Entry, entries
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.files.sources import Opener, Source
+from stepmark_ingest.files.splitting import RawRecord, raw_records
 from stepmark_ingest.pipeline.reading import Task, format_of
 
 TASK_BYTES = 16 * 2**20
@@ -37,32 +37,32 @@ def file_run_names(sources: Sequence[Source]) -> list[str]:
 def divisible_format(task: Task, opener: Opener) -> str | None:
     """The file's format, if each of its lines is a transcript. A problem is left for the reader to report."""
     with suppress(InputError, OSError, UnicodeError), opener.open(task.source) as file:
-        records = Records(task.source, _lines_only(entries(file)))
+        records = Records(task.source, _lines_only(raw_records(file)))
         name = task.format or format_of(records)
         # The opening lines are enough to see how the reader takes them.
-        trial = Records(task.source, [Entry("", value=value) for value in records.head])
+        trial = Records(task.source, [RawRecord("", value=value) for value in records.head])
         next(formats.available()[name].read(trial), None)
         return name if trial.independent else None
     return None
 
 
 def slices(task: Task, opener: Opener, *, size: int) -> Iterator[Task]:
-    held: list[Entry] = []
+    held: list[RawRecord] = []
     first, chars = 1, 0
     try:
         with opener.open(task.source) as file:
-            for entry in entries(file):
-                held.append(entry)
-                if (chars := chars + len(entry.text or "")) >= TASK_BYTES:
-                    yield replace(task, entries=held, first_number=first, share=chars / size, last=False)
+            for raw in raw_records(file):
+                held.append(raw)
+                if (chars := chars + len(raw.text or "")) >= TASK_BYTES:
+                    yield replace(task, raws=held, first_number=first, share=chars / size, last=False)
                     held, first, chars = [], first + len(held), 0
     except (InputError, OSError, UnicodeError) as error:
-        held.append(Entry("from here on", problem=str(error)))
-    yield replace(task, entries=held, first_number=first, share=chars / size)
+        held.append(RawRecord("from here on", problem=str(error)))
+    yield replace(task, raws=held, first_number=first, share=chars / size)
 
 
-def _lines_only(found: Iterator[Entry]) -> Iterator[Entry]:
-    for entry in found:
-        if entry.text is None or not entry.where.startswith("line"):
+def _lines_only(found: Iterator[RawRecord]) -> Iterator[RawRecord]:
+    for raw in found:
+        if raw.text is None or not raw.where.startswith("line"):
             raise InputError("it is not JSONL")
-        yield entry
+        yield raw

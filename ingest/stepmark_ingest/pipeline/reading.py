@@ -13,9 +13,9 @@ from stepmark_core.model.transcript import Transcript
 from stepmark_core.store.engine.transcript_rows import Packed, pack
 from stepmark_core.text import parsed
 from stepmark_ingest import formats
-from stepmark_ingest.files.entries import Entry, entries
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.files.sources import Opener, Source
+from stepmark_ingest.files.splitting import RawRecord, raw_records
 from stepmark_ingest.values import objects
 
 BATCH_STEPS = 10_000
@@ -38,7 +38,7 @@ class Task(Struct, frozen=True, kw_only=True):
     run_if_many: str
     run_if_one: str
     """The names for transcripts whose source names no run, by how many the file holds."""
-    entries: Sequence[Entry] | None = None
+    raws: Sequence[RawRecord] | None = None
     first_number: int = 1
     share: float = 1.0
     """How much of the file this is."""
@@ -119,13 +119,13 @@ def _guarded(task: Task, piece: Piece, opener: Opener) -> Iterator[Transcript]:
 def _read(task: Task, piece: Piece, opener: Opener) -> Iterator[Transcript]:
     source, name = task.source, task.source.name
     with ExitStack() as stack:
-        found = entries(stack.enter_context(opener.open(source))) if task.entries is None else task.entries
+        found = raw_records(stack.enter_context(opener.open(source))) if task.raws is None else task.raws
         records = Records(source, found, first_number=task.first_number)
         piece.warnings = records.warnings
         piece.format = task.format or format_of(records)
         transcripts = formats.available()[piece.format].read(records)
         opening, many = _peek(transcripts)
-        fallback = task.run_if_many if many or task.entries is not None else task.run_if_one
+        fallback = task.run_if_many if many or task.raws is not None else task.run_if_one
         for transcript in chain(opening, transcripts):
             run = task.run or transcript.run or fallback
             piece.runs[run] = piece.runs.get(run, 0) + 1

@@ -3,9 +3,9 @@
 from typing import Any
 
 from stepmark_core.model.transcript import Role, Tool, Usage
-from stepmark_ingest.spans import dialects
+from stepmark_ingest.spans import payloads
 from stepmark_ingest.spans.attributes import Attributes, listed
-from stepmark_ingest.spans.dialects import Message, decoded
+from stepmark_ingest.spans.payloads import Message, decoded
 from stepmark_ingest.spans.span import Kind, Span
 from stepmark_ingest.values import Json, count, dig, first, items, mapping, number, objects, text
 
@@ -70,8 +70,8 @@ def set_messages(span: Span, inputs: list[Message], outputs: list[Message], *bod
     """`bodies` are the request and the response, which may hold the system prompt and the tools."""
     for body in map(decoded, bodies):
         if not any(message.role == "system" for message in inputs):
-            inputs = dialects.instructions(body) + inputs
-        span.tools = span.tools or dialects.tools(dig(body, "tools") or dig(body, "config", "tools"))
+            inputs = payloads.instructions(body) + inputs
+        span.tools = span.tools or payloads.tools(dig(body, "tools") or dig(body, "config", "tools"))
     span.inputs, span.outputs = inputs, outputs
 
 
@@ -133,15 +133,15 @@ def _describe_messages(span: Span, attributes: Attributes, events: list[Event]) 
         response,
     )
     if not any(message.role == "system" for message in inputs):
-        inputs = dialects.messages(get("gen_ai.system_instructions"), "system") + inputs
+        inputs = payloads.messages(get("gen_ai.system_instructions"), "system") + inputs
     set_messages(span, inputs, outputs, request, response)
     span.output_tools = tuple(
-        tool.name for tool in dialects.tools(dig(decoded(get("model_request_parameters")), "output_tools"))
+        tool.name for tool in payloads.tools(dig(decoded(get("model_request_parameters")), "output_tools"))
     )
 
 
 def _first_of(role: Role, *candidates: Any) -> list[Message]:
-    return next((found for value in candidates if (found := dialects.messages(value, role))), [])
+    return next((found for value in candidates if (found := payloads.messages(value, role))), [])
 
 
 def _event(fields: Json, role: str) -> Json:
@@ -177,10 +177,10 @@ def _numbered(value: Any) -> Any:
 def _tools(attributes: Attributes) -> tuple[Tool, ...]:
     get = attributes.get
     return (
-        dialects.tools(get("gen_ai.tool.definitions", "ai.prompt.tools"))
-        or dialects.tools([tool.get("json_schema") for tool in listed(get("llm.tools"), "tool")])
-        or dialects.tools(listed(get("llm.request.functions"), "function"))
-        or dialects.tools(items(dig(decoded(get("model_request_parameters")), "function_tools")))
+        payloads.tools(get("gen_ai.tool.definitions", "ai.prompt.tools"))
+        or payloads.tools([tool.get("json_schema") for tool in listed(get("llm.tools"), "tool")])
+        or payloads.tools(listed(get("llm.request.functions"), "function"))
+        or payloads.tools(items(dig(decoded(get("model_request_parameters")), "function_tools")))
     )
 
 

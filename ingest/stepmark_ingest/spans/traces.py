@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
 from stepmark_ingest.files.records import Records
-from stepmark_ingest.spans.dialects import Message
+from stepmark_ingest.spans.agent_history import Key, Thread, call_key
+from stepmark_ingest.spans.payloads import Message
 from stepmark_ingest.spans.span import Span
-from stepmark_ingest.spans.thread import Key, Thread, call_key
 from stepmark_ingest.spans.tree import Tree
 
 

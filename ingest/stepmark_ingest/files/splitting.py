@@ -1,4 +1,4 @@
-"""Cutting a file into entries: its lines, its list's elements, its table's rows or its archive's members."""
+"""Cutting a file into raw records: its lines, its list's elements, its table's rows or its archive's members."""
 
 import codecs
 import json
@@ -22,7 +22,7 @@ SNIFFED_LINES = 100
 _NEXT_VALUE = re.compile(r"(?<=\n[}\]])\s*(?=[{\[])")
 
 
-class Entry(Struct, frozen=True, gc=False):
+class RawRecord(Struct, frozen=True, gc=False):
     where: str
     text: str | bytes | None = None
     """JSON that is yet to be parsed, which lets another process do it."""
@@ -30,11 +30,13 @@ class Entry(Struct, frozen=True, gc=False):
     problem: str | None = None
 
 
-def entries(file: IO[bytes]) -> Iterator[Entry]:
+def raw_records(file: IO[bytes]) -> Iterator[RawRecord]:
     if compression.is_zip(file):
         return _members(compression.open_zip(file))
     if compression.starts_with(file, b"PAR1"):
-        return (Entry(f"row {number}", value=row) for number, row in enumerate(table_rows.parquet(file), 1))
+        return (
+            RawRecord(f"row {number}", value=row) for number, row in enumerate(table_rows.parquet(file), 1)
+        )
     if file.read(262).endswith(b"ustar"):
         raise InputError("it is a tar archive. Unpack it, or use zip")
     file.seek(0)
@@ -53,24 +55,24 @@ def cause(error: ValueError) -> str:
     return str(error)
 
 
-def _members(archive: compression.ZipFile) -> Iterator[Entry]:
+def _members(archive: compression.ZipFile) -> Iterator[RawRecord]:
     if not inspect_archive.is_log(archive):
         raise InputError("it is an empty archive, or one inside another. Unpack it")
     for name in inspect_archive.members(archive):
         if archive.getinfo(name).file_size > MAX_RECORD_CHARS:
-            yield Entry(name, problem=f"it is larger than {MAX_RECORD_CHARS >> 20} MB")
+            yield RawRecord(name, problem=f"it is larger than {MAX_RECORD_CHARS >> 20} MB")
         else:
-            yield Entry(name, archive.read(name).decode(errors="surrogateescape"))
+            yield RawRecord(name, archive.read(name).decode(errors="surrogateescape"))
 
 
-def _from_text(text: TextIOWrapper) -> Iterator[Entry]:
-    lines = (str(entry.text or "") for entry in _lines(text, "\n", "\ufeff"))
+def _from_text(text: TextIOWrapper) -> Iterator[RawRecord]:
+    lines = (str(raw.text or "") for raw in _lines(text, "\n", "\ufeff"))
     if (first := next(lines, None)) is None:
         raise InputError("it is empty")
     if delimiter := table_rows.delimiter_of(first):
         text.seek(0)
         rows = table_rows.csv_rows(text, delimiter, max_cell_chars=MAX_RECORD_CHARS)
-        yield from (Entry(f"line {line}", value=row) for line, row in rows)
+        yield from (RawRecord(f"line {line}", value=row) for line, row in rows)
     else:
         is_document = _is_document(first, lines)
         is_plain = text.encoding.startswith("utf-8") and first.endswith("\n")
@@ -84,7 +86,7 @@ def _from_text(text: TextIOWrapper) -> Iterator[Entry]:
             yield from _lines(text, "\n", "\ufeff")
 
 
-def _lines(text: IO[AnyStr], newline: AnyStr, mark: AnyStr) -> Iterator[Entry]:
+def _lines(text: IO[AnyStr], newline: AnyStr, mark: AnyStr) -> Iterator[RawRecord]:
     text.seek(0)
     for number in count(1):
         if not (line := text.readline(MAX_RECORD_CHARS + 1)):
@@ -92,13 +94,13 @@ def _lines(text: IO[AnyStr], newline: AnyStr, mark: AnyStr) -> Iterator[Entry]:
         if len(line) > MAX_RECORD_CHARS:
             while line and not line.endswith(newline):
                 line = text.readline(2**20)
-            yield Entry(
+            yield RawRecord(
                 f"line {number}",
                 problem=f"it is longer than {MAX_RECORD_CHARS >> 20} MB. Write a record a line",
             )
         # Files joined with `cat` keep each one's byte-order mark.
         elif (line := line.removeprefix(mark)) and not line.isspace():
-            yield Entry(f"line {number}", line)
+            yield RawRecord(f"line {number}", line)
 
 
 def _is_document(first: str, rest: Iterator[str]) -> bool:
@@ -122,7 +124,7 @@ def _parses(line: str) -> bool:
         return False
 
 
-def _document(text: TextIOWrapper) -> Iterator[Entry]:
+def _document(text: TextIOWrapper) -> Iterator[RawRecord]:
     text.seek(0)
     if len(whole := text.read(MAX_RECORD_CHARS + 1)) > MAX_RECORD_CHARS:
         raise InputError(f"it is one JSON value of over {MAX_RECORD_CHARS >> 20} MB. Write it as JSONL")
@@ -134,10 +136,10 @@ def _document(text: TextIOWrapper) -> Iterator[Entry]:
             and error.msg == "Extra data"
             and _NEXT_VALUE.search(whole)
         ):
-            yield from (Entry(f"record {n}", part) for n, part in enumerate(_NEXT_VALUE.split(whole), 1))
+            yield from (RawRecord(f"record {n}", part) for n, part in enumerate(_NEXT_VALUE.split(whole), 1))
             return
         where = f" at line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise InputError(f"{cause(error)}{where}") from error
     del whole
     for number, value in enumerate(document if isinstance(document, list) else [document], 1):
-        yield Entry(f"record {number}", value=value)
+        yield RawRecord(f"record {number}", value=value)

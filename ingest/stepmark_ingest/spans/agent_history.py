@@ -16,8 +16,8 @@ from stepmark_ingest import values
 from stepmark_ingest.messages.chat import read_blocks
 from stepmark_ingest.messages.content import split_reasoning
 from stepmark_ingest.messages.conversation import Conversation
-from stepmark_ingest.spans import dialects
-from stepmark_ingest.spans.dialects import Message
+from stepmark_ingest.spans import payloads
+from stepmark_ingest.spans.payloads import Message
 from stepmark_ingest.spans.span import Span
 from stepmark_ingest.values import Json
 
@@ -114,7 +114,7 @@ class Thread:
                 else self.conversation.add("agent", at=span.start)
             )
             call = {"type": "tool_use", "id": span.call_id, "name": span.name}
-            call["input"] = dialects.arguments(span.arguments)
+            call["input"] = payloads.arguments(span.arguments)
             self._seen[_key("agent", call)] += 1
             self._write(index, [call])
             self._waiting[-1].span = span
@@ -123,7 +123,7 @@ class Thread:
             ran = waiting.span
             if ran and (ran.end or ran.error or ran.result is not None):
                 self._seen["result", waiting.call_id] += 1
-                content = dialects.decoded(ran.result) if str(ran.result).startswith('"') else ran.result
+                content = payloads.decoded(ran.result) if str(ran.result).startswith('"') else ran.result
                 self._answer(waiting, ran.error if content is None else content, failed=False)
 
     def _after_last_reply(self, messages: list[Message]) -> int:
@@ -177,7 +177,7 @@ class Thread:
             for span in list(self._ran):
                 key = _key(
                     "agent",
-                    {"type": "tool_use", "name": span.name, "input": dialects.arguments(span.arguments)},
+                    {"type": "tool_use", "name": span.name, "input": payloads.arguments(span.arguments)},
                 )
                 for call in self._waiting:
                     fits = (
@@ -214,7 +214,7 @@ class Thread:
         span = call.span
         if span:
             failed = (
-                failed or bool(span.error) or values.dig(dialects.decoded(span.result), "isError") is True
+                failed or bool(span.error) or values.dig(payloads.decoded(span.result), "isError") is True
             )
         self.conversation.answer(
             call.call_id,

@@ -43,7 +43,7 @@ class IngestResult(Struct):
         return f"Added {plural(self.added, 'transcript')}, updated {self.updated:,}, left {self.unchanged:,} unchanged."
 
 
-class Ledger:
+class Tally:
     """Files are named by their index in `sources`. Progress is in stored bytes."""
 
     def __init__(self, sources: Sequence[Source], on_progress: Callable[[int, int], None] | None) -> None:
