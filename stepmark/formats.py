@@ -3,7 +3,6 @@
 from stepmark_core.model.transcript import Transcript, Usage
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.formats import Format
-from stepmark_ingest.messages.chat import read_messages
-from stepmark_ingest.messages.conversation import Conversation
+from stepmark_ingest.messages.conversation import Conversation, read_messages
 
 __all__ = ["Conversation", "Format", "Records", "Transcript", "Usage", "read_messages"]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from stepmark_core.model.transcript import NO_USAGE, Tool, Usage
-from stepmark_core.text import dumps
+from stepmark_core.text import dumps, parsed
 
 Json = dict[str, Any]
 
@@ -44,6 +44,29 @@ def first(record: Json, *keys: str) -> Any:
     return None
 
 
+def unpacked(value: Any) -> Any:
+    """Data sets often keep a list or an object as a string of JSON."""
+    return parsed(value) if isinstance(value, str) else value
+
+
+def decoded(value: Any) -> Any:
+    """The object, list or string that a string holds as JSON. Some exports encode twice."""
+    for _ in range(2):
+        if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
+            value = parsed(value)
+    return value
+
+
+def filled(record: Json, *keys: str) -> Json:
+    """These fields, or else all, without the empty ones."""
+    return {key: record[key] for key in keys or record if record.get(key)}
+
+
+def choice(response: Any) -> Json:
+    """The first of a chat completion's choices."""
+    return next(iter(objects(dig(response, "choices"))), {})
+
+
 def text(value: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value or None
@@ -63,6 +86,10 @@ def count(value: Any) -> int | None:
         return value if value is not None and 0 <= value < 2**31 else None
     result = number(value)
     return int(result) if result is not None and result.is_integer() and 0 <= result < 2**31 else None
+
+
+def counts(value: Any, *paths: str) -> list[int | None]:
+    return [count(dig(value, *path.split("."))) for path in paths]
 
 
 def score(value: Any) -> float | None:
@@ -101,10 +128,14 @@ def usage(value: Any) -> Usage:
 
 
 def tools(value: Any) -> tuple[Tool, ...]:
-    """Tool definitions in OpenAI's or Anthropic's shape."""
-    definitions = (mapping(tool.get("function")) or tool for tool in objects(value))
+    """Tool definitions in any API's shape."""
+    found: list[Json] = []
+    for tool in objects(value):
+        declared = objects(first(tool, "function_declarations", "functionDeclarations"))
+        found += declared or [mapping(tool.get("function")) or tool]
+    schemas = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
     return tuple(
-        Tool(name, text(tool.get("description")), mapping(first(tool, "parameters", "input_schema")) or None)
-        for tool in definitions
+        Tool(name, text(tool.get("description")), mapping(decoded(first(tool, *schemas))) or None)
+        for tool in found
         if (name := text(tool.get("name")))
     )

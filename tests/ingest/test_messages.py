@@ -1,6 +1,7 @@
 import base64
 import json
 
+import pandas as pd
 import pytest
 
 from builders import add, agent, used, user, write_jsonl
@@ -197,6 +198,20 @@ def test_a_subagent_adds_to_its_parent_and_counts_only_without_it(workspace):
     assert (together["transcripts"], together["subagents"], together["input_tokens"]) == (1, 1, 10)
 
 
+def in_a_file(messages):
+    return write_jsonl("a.jsonl", [{"messages": messages}])
+
+
+def in_a_table(messages):
+    pd.DataFrame({"messages": [json.dumps(messages)]}).to_csv("a.csv")
+    return "a.csv"
+
+
+def in_a_trace(messages):
+    attributes = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": json.dumps(messages)}
+    return write_jsonl("a.jsonl", [{"trace_id": "a1", "span_id": "b1", "attributes": attributes}])
+
+
 def calls_of(transcript):
     return [(call.tool, call.result and call.result.text) for _, call in transcript.calls()]
 
@@ -220,13 +235,19 @@ def calls_of(transcript):
             agent("Hi", tool_calls='[{"function": {"name": "ls", "arguments": "{}"}}]'),
             {"role": "ipython", "content": "a.py"},
         ],
+        [
+            {"type": "ai", "data": {"content": "Hi", "tool_calls": [{"name": "ls", "args": {}, "id": "t"}]}},
+            {"type": "tool", "data": {"content": "a.py", "tool_call_id": "t"}},
+        ],
     ],
-    ids=["gemini", "bedrock", "vercel", "data set"],
+    ids=["gemini", "bedrock", "vercel", "data set", "langchain"],
 )
-def test_other_writers_calls_and_results_are_counted(workspace, messages):
-    transcript = only(workspace, *messages)
+@pytest.mark.parametrize("carrier", [in_a_file, in_a_table, in_a_trace])
+def test_every_dialect_is_read_wherever_it_stands(workspace, messages, carrier):
+    workspace.ingest(carrier(messages))
+    (transcript,) = map(workspace.transcript, workspace.transcripts()["transcript_id"])
 
-    assert [step.text for step in transcript.steps] == ["Hi"]
+    assert [step.text for step in transcript.steps if step.text] == ["Hi"]
     assert calls_of(transcript) == [("ls", "a.py")]
 
 

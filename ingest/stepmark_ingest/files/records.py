@@ -1,6 +1,7 @@
 """A file's JSON records, as a format's reader sees them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
@@ -49,10 +50,18 @@ class Records:
         """A transcript from each record, whatever the other records hold."""
         self.independent = True
         for record in self:
-            try:
+            with self.skipping(record.where):
                 yield replace(read(record.value), record=record.number)
-            except InputError as error:
-                self.skip(record.where, str(error))
+
+    @contextmanager
+    def skipping(self, where: str) -> Iterator[None]:
+        """An `InputError` inside costs only this part of the file."""
+        try:
+            yield
+        except InputError as error:
+            self.skip(where, str(error))
+        except RecursionError:
+            self.skip(where, "it is nested too deeply")
 
     def skip(self, where: str, cause: str) -> None:
         self.warnings.append(f"{where}: {cause}")
@@ -68,3 +77,7 @@ class Records:
                 self.skip(raw.where, cause(error))
                 if first_number == 1 and len(self.warnings) == number == HEAD_RECORDS:
                     return
+
+
+def numbered(transcripts: Iterable[Transcript]) -> Iterator[Transcript]:
+    return (replace(transcript, record=number) for number, transcript in enumerate(transcripts, 1))

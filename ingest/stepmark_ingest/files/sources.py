@@ -45,9 +45,11 @@ class Source(Struct, frozen=True):
 
     @property
     def folder(self) -> str:
-        return well_formed(self.path.parent.name) or (
-            "stdin" if isinstance(self.content, Path) else "uploads"
-        )
+        return self.above(1) or ("stdin" if isinstance(self.content, Path) else "uploads")
+
+    def above(self, levels: int) -> str | None:
+        """The name of a folder that holds it: its own is 1."""
+        return next((well_formed(up.name) or None for up in self.path.parents[levels - 1 :]), None)
 
     def beside(self, relative: str) -> Any:
         """The JSON in a neighbouring file, such as `../result.json`, or None if there is none to read."""

@@ -22,12 +22,17 @@ SNIFFED_LINES = 100
 _NEXT_VALUE = re.compile(r"(?<=\n[}\]])\s*(?=[{\[])")
 
 
+class NotATranscript(InputError):
+    """A file that is empty, or readable and in no known format. In a folder it is passed over."""
+
+
 class RawRecord(Struct, frozen=True, gc=False):
     where: str
     text: str | bytes | None = None
     """JSON that is yet to be parsed, which lets another process do it."""
     value: Any = None
     problem: str | None = None
+    is_line: bool = False
 
 
 def raw_records(file: IO[bytes]) -> Iterator[RawRecord]:
@@ -68,22 +73,19 @@ def _members(archive: compression.ZipFile) -> Iterator[RawRecord]:
 def _from_text(text: TextIOWrapper) -> Iterator[RawRecord]:
     lines = (str(raw.text or "") for raw in _lines(text, "\n", "\ufeff"))
     if (first := next(lines, None)) is None:
-        raise InputError("it is empty")
-    if delimiter := table_rows.delimiter_of(first):
-        text.seek(0)
-        rows = table_rows.csv_rows(text, delimiter, max_cell_chars=MAX_RECORD_CHARS)
+        raise NotATranscript("it is empty")
+    is_json, is_document = first.lstrip().startswith(("{", "[")), _is_document(first, lines)
+    is_plain = text.encoding.startswith("utf-8") and first.endswith("\n")
+    del first, lines
+    if not is_json and (rows := table_rows.csv_rows(text, max_chars=MAX_RECORD_CHARS)):
         yield from (RawRecord(f"line {line}", value=row) for line, row in rows)
+    elif is_document:
+        yield from _document(text)
+    elif is_plain:
+        # The parser wants UTF-8, so decoding it first would only add a sixth to the work.
+        yield from _lines(cast(IO[bytes], text.buffer), b"\n", codecs.BOM_UTF8)
     else:
-        is_document = _is_document(first, lines)
-        is_plain = text.encoding.startswith("utf-8") and first.endswith("\n")
-        del first, lines
-        if is_document:
-            yield from _document(text)
-        elif is_plain:
-            # The parser wants UTF-8, so decoding it first would only add a sixth to the work.
-            yield from _lines(cast(IO[bytes], text.buffer), b"\n", codecs.BOM_UTF8)
-        else:
-            yield from _lines(text, "\n", "\ufeff")
+        yield from _lines(text, "\n", "\ufeff")
 
 
 def _lines(text: IO[AnyStr], newline: AnyStr, mark: AnyStr) -> Iterator[RawRecord]:
@@ -100,7 +102,7 @@ def _lines(text: IO[AnyStr], newline: AnyStr, mark: AnyStr) -> Iterator[RawRecor
             )
         # Files joined with `cat` keep each one's byte-order mark.
         elif (line := line.removeprefix(mark)) and not line.isspace():
-            yield RawRecord(f"line {number}", line)
+            yield RawRecord(f"line {number}", line, is_line=True)
 
 
 def _is_document(first: str, rest: Iterator[str]) -> bool:

@@ -1,7 +1,6 @@
 """The rows of CSV and Parquet tables, as the JSON objects that they stand for."""
 
 import ast
-import csv
 import io
 import re
 from collections.abc import Iterator
@@ -10,11 +9,11 @@ from typing import IO, Any
 import msgspec
 
 from stepmark_core.errors import InputError
-from stepmark_core.text import dumps, loads, well_formed
+from stepmark_core.spreadsheets import column_name, csv_table
+from stepmark_core.text import dumps, loads
 from stepmark_ingest.files.compression import check_expansion
 from stepmark_ingest.values import Json
 
-MAX_HEADER_CHARS = 100_000
 PARQUET_BATCH_ROWS = 64
 
 _NESTED = ("messages", "tools", "usage", "scores", "metadata", "response")
@@ -22,29 +21,11 @@ _NUMBERS = ("score", "reward", "cost_usd", "cost")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+(E-\d+)?", re.IGNORECASE)
 
 
-def delimiter_of(header: str) -> str | None:
-    """The separator of a header line with a `messages` column, or None for any other line."""
-    if len(header) > MAX_HEADER_CHARS or header.lstrip().startswith(("{", "[")):
+def csv_rows(text: IO[str], *, max_chars: int) -> Iterator[tuple[int, Json]] | None:
+    """Each row with its line, or None if the text is not a table with a `messages` column."""
+    if (found := csv_table(text, _is_header, max_chars=max_chars)) is None:
         return None
-    splits = {mark: [cell.strip('" \r\n').lower() for cell in header.split(mark)] for mark in ",;\t|"}
-    return next((mark for mark, cells in splits.items() if "messages" in cells), None)
-
-
-def csv_rows(text: IO[str], delimiter: str, *, max_cell_chars: int) -> Iterator[tuple[int, Json]]:
-    csv.field_size_limit(max_cell_chars)
-    reader = csv.reader(_bounded_lines(text, max_cell_chars), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    try:
-        header = next(cells for cells in reader if cells)
-        line = reader.line_num + 1
-        for cells in reader:
-            if any(cell != well_formed(cell) for cell in (*header, *cells)):
-                raise InputError(f"line {line} is not UTF-8 text. Save the file as “CSV UTF-8”")
-            if row := _record(dict(zip(header, cells, strict=False))):
-                yield line, row if delimiter == "," else _with_decimal_points(row)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"line {line} is not valid CSV ({error})") from error
+    return ((line, _record(row if found[0] == "," else _with_decimal_points(row))) for line, row in found[1])
 
 
 def parquet(file: IO[bytes]) -> Iterator[Json]:
@@ -62,16 +43,12 @@ def parquet(file: IO[bytes]) -> Iterator[Json]:
         raise InputError(f"it is not a readable Parquet file ({error})") from error
 
 
-def _bounded_lines(text: IO[str], max_chars: int) -> Iterator[str]:
-    """The csv module would read a line of any length before it applied its own limit."""
-    while line := text.readline(max_chars + 1):
-        if len(line) > max_chars:
-            raise csv.Error(f"it is longer than {max_chars >> 20} MB")
-        yield line
+def _is_header(names: set[str]) -> bool:
+    return "messages" in names and not any(name.startswith(("{", "[")) for name in names)
 
 
 def _record(row: Json) -> Json:
-    cells = {"_".join(name.lower().split()): cell for name, cell in row.items() if name and cell != ""}
+    cells = {column_name(name): cell for name, cell in row.items() if name and cell != ""}
     return cells | {name: _nested(cells[name]) for name in _NESTED if isinstance(cells.get(name), str)}
 
 

@@ -2,34 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any, Protocol
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.transcript import Transcript
 from stepmark_ingest.files.records import Records
-from stepmark_ingest.formats import (
-    anthropic_messages,
-    atif,
-    claude_code,
-    claude_stream,
-    codex,
-    codex_exec,
-    gemini_cli,
-    inspect,
-    langfuse,
-    langsmith,
-    mini_swe_agent,
-    native,
-    openai_chat,
-    openai_responses,
-    openhands,
-    otel_spans,
-    otlp,
-    swe_agent,
-    tau2,
-    tau_bench,
-)
 
 ENTRY_POINT_GROUP = "stepmark.formats"
 
@@ -43,36 +22,19 @@ class Format(Protocol):
     def read(self, records: Records) -> Iterator[Transcript]: ...
 
 
-# The first that recognises a file reads it, so the loosest come last.
-_BUILT_IN: dict[str, Format] = {
-    "claude_code": claude_code,
-    "claude_stream": claude_stream,
-    "inspect": inspect,
-    "tau_bench": tau_bench,
-    "tau2": tau2,
-    "atif": atif,
-    "codex": codex,
-    "codex_exec": codex_exec,
-    "gemini_cli": gemini_cli,
-    "mini_swe_agent": mini_swe_agent,
-    "swe_agent": swe_agent,
-    "openhands": openhands,
-    "otlp": otlp,
-    "langfuse": langfuse,
-    "langsmith": langsmith,
-    "otel_spans": otel_spans,
-    "openai_responses": openai_responses,
-    "native": native,
-    "anthropic_messages": anthropic_messages,
-    "openai_chat": openai_chat,
-}
+# Modules of this package. The first that recognises a file reads it, so the loosest come last.
+_BUILT_IN = (
+    *("claude_code", "claude_stream", "inspect", "tau_bench", "tau2", "atif", "codex", "codex_exec"),
+    *("gemini_cli", "mini_swe_agent", "swe_agent", "openhands", "otlp", "langfuse", "langsmith"),
+    *("otel_spans", "openai_responses", "native", "anthropic_messages", "openai_chat"),
+)
 
 
 @cache
 def available() -> dict[str, Format]:
     """Other packages' formats come first: they may be a special case of one of ours."""
     added = {point.name: point.load() for point in entry_points(group=ENTRY_POINT_GROUP)}
-    return added | {name: format for name, format in _BUILT_IN.items() if name not in added}
+    return added | {name: import_module(f"{__name__}.{name}") for name in _BUILT_IN if name not in added}
 
 
 def names() -> str:

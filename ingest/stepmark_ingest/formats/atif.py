@@ -9,12 +9,10 @@ from msgspec.structs import replace
 
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import NO_USAGE, Role, StepKind, Transcript, Usage
-from stepmark_core.text import digest, dumps, parsed, well_formed
+from stepmark_core.text import digest, dumps, parsed
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.files.sources import Source
-from stepmark_ingest.messages.chat import read_blocks
-from stepmark_ingest.messages.content import blocks
 from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
@@ -39,19 +37,16 @@ def read(records: Records) -> Iterator[Transcript]:
     main_steps = _steps(main_parts)
     parent = _source_id(main, trial) if source.path.name in map(_file_name, _references(main_steps)) else None
     # Every trial's file is `<job>/<trial>/agent/trajectory.json`.
-    job = well_formed(source.path.parent.parent.parent.name) if source.folder == "agent" else None
+    job = source.above(3) if source.folder == "agent" else None
 
     numbers = count(1)
     for record in records:
         trajectory = values.mapping(record.value)
         source_id = _source_id(trajectory, trial) if parent is None else f"{parent}/{source.path.name}"
-        try:
+        with records.skipping(record.where):
             root, *subagents = _transcripts(_parts(trajectory, source), source_id, parent)
-        except InputError as error:
-            records.skip(record.where, str(error))
-            continue
-        for transcript in (root if parent else _with_result(root, trial), *subagents):
-            yield replace(transcript, run=job or None, record=next(numbers))
+            for transcript in (root if parent else _with_result(root, trial), *subagents):
+                yield replace(transcript, run=job, record=next(numbers))
 
 
 def _parts(trajectory: Json, source: Source) -> dict[str | None, Json]:
@@ -152,14 +147,12 @@ class _Steps:
         conversation.update(index, usage=usage)
         self.costs[index] = values.number(metrics.get("cost_usd")) or 0
         conversation.write(index, reasoning=values.text(step.get("reasoning_content")) or "")
-        read_blocks(conversation, index, blocks(step.get("message")))
+        conversation.extend(index, step.get("message"))
 
         calls = values.objects(step.get("tool_calls"))
         if step.get("is_copied_context"):
             # These calls were made, and are counted, in the trajectory that they were copied from.
-            conversation.update(
-                index, raw=(*conversation.steps[index].raw, *map(dumps, calls + _results(step)))
-            )
+            conversation.keep(index, *calls, *_results(step))
             return
         ids = [
             values.text(call.get("tool_call_id")) or f"call-{position}-{n}" for n, call in enumerate(calls)

@@ -6,12 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from stepmark_core.model.transcript import StepKind, Transcript, Usage
-from stepmark_core.text import well_formed
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.files.sources import Source
-from stepmark_ingest.messages.chat import read_blocks, read_results
-from stepmark_ingest.messages.content import blocks
 from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
@@ -52,7 +49,7 @@ def read(records: Records) -> Iterator[Transcript]:
         if line.get("type") in ("user", "assistant", "system"):
             key = (values.text(line.get("sessionId")), agent)
             if key not in threads:
-                threads[key] = Thread({k: line[k] for k in ("version", "cwd", "gitBranch") if line.get(k)})
+                threads[key] = Thread(values.filled(line, "version", "cwd", "gitBranch"))
             threads[key].read(line, position=record.number - 1)
 
     for number, ((session, agent), thread) in enumerate(threads.items(), 1):
@@ -85,12 +82,8 @@ class Thread:
         elif line["type"] == "user":
             agent = values.text(values.dig(line, "toolUseResult", "agentId"))
             subagent = agent and _subagent_id(values.text(line.get("sessionId")), agent)
-            content = read_results(
-                self.conversation, blocks(message.get("content")), subagent=subagent, **fields
-            )
-            if content:
-                index = self.conversation.add("user", kind=_kind(line, content), **fields)
-                read_blocks(self.conversation, index, content)
+            if content := self.conversation.results(message.get("content"), subagent=subagent, **fields):
+                self.conversation.say("user", content, kind=_kind(line, content), **fields)
         elif line.get("subtype") == "compact_boundary":
             text = values.text(line.get("content")) or "Conversation compacted"
             self.conversation.add("system", text, kind="compaction", **fields)
@@ -105,7 +98,7 @@ class Thread:
                 "agent", model=None if model == "<synthetic>" else model, **fields
             )
         index = self._replies[reply_id]
-        read_blocks(self.conversation, index, blocks(message.get("content")))
+        self.conversation.extend(index, message.get("content"))
         if (written := (index, message.get("usage"))) != self._last_usage:
             self._last_usage = written
             self.conversation.update(
@@ -136,6 +129,4 @@ def _subagent_id(session: str | None, agent: str) -> str:
 
 def _project(source: Source) -> str:
     """A sub-agent's file may be in `<project>/<session>/subagents/`, and belongs to its parent's run."""
-    if source.folder == "subagents":
-        return well_formed(source.path.parent.parent.parent.name) or "uploads"
-    return source.folder
+    return source.above(3) or "uploads" if source.folder == "subagents" else source.folder

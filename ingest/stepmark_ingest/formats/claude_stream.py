@@ -9,10 +9,9 @@ from msgspec.structs import replace
 from stepmark_core.model.transcript import NO_USAGE, Tool, ToolCall, Transcript, Usage, total
 from stepmark_core.text import parsed
 from stepmark_ingest import values
-from stepmark_ingest.files.records import Records
+from stepmark_ingest.files.records import Records, numbered
 from stepmark_ingest.formats.claude_code import Thread
 from stepmark_ingest.messages.content import blocks
-from stepmark_ingest.messages.subagents import linked
 from stepmark_ingest.values import Json
 
 
@@ -35,9 +34,7 @@ def read(records: Records) -> Iterator[Transcript]:
         if session_id not in sessions:
             sessions[session_id] = _Session(session_id)
         sessions[session_id].read(line, position=record.number - 1)
-    transcripts = (transcript for session in sessions.values() for transcript in session.transcripts())
-    for number, transcript in enumerate(transcripts, 1):
-        yield replace(transcript, record=number)
+    return numbered(transcript for session in sessions.values() for transcript in session.transcripts())
 
 
 class _Bill(Struct, frozen=True):
@@ -75,9 +72,11 @@ class _Session:
             for call_id, thread in self._subagents.items()
             if thread.conversation.steps
         }
+        for thread in (self._main, *self._subagents.values()):
+            thread.conversation.link(started)
         has_parent = bool(self._main.conversation.steps)
         if has_parent:
-            yield linked(self._transcript(), started)
+            yield self._transcript()
         for call_id, source_id in started.items():
             thread = self._subagents[str(call_id)]
             caller, _ = self._caller(str(call_id))
@@ -86,7 +85,7 @@ class _Session:
             )
             # The parent's totals already hold the sub-agents', whose own lines have only early counts.
             billed = has_parent and "modelUsage" in self._result
-            yield linked(replace(transcript, usage=NO_USAGE) if billed else transcript, started)
+            yield replace(transcript, usage=NO_USAGE) if billed else transcript
 
     def _transcript(self) -> Transcript:
         costs = [bill.cost_usd for bill in self._bills if bill.cost_usd is not None]
@@ -103,7 +102,7 @@ class _Session:
             cost_usd=sum(costs) if costs else None,
             # A run that the API refused still has the subtype `success`.
             ended="error" if ended == "success" and self._result.get("is_error") is True else ended,
-            metadata={key: facts[key] for key in kept if facts.get(key)},
+            metadata=values.filled(facts, *kept),
         )
 
     def _thread(self, line: Json) -> Thread:
@@ -147,5 +146,5 @@ class _Session:
 
 def _model_usage(value: Any) -> Usage:
     names = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
-    fresh, output, cache_read, cache_write = (values.count(values.dig(value, name)) for name in names)
+    fresh, output, cache_read, cache_write = values.counts(value, *names)
     return Usage(total((fresh, cache_read, cache_write)), output, cache_read, cache_write)

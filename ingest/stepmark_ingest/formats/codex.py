@@ -14,7 +14,6 @@ from stepmark_ingest.files.records import Records
 from stepmark_ingest.messages.content import blocks
 from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.messages.response_items import Items, is_output
-from stepmark_ingest.messages.subagents import linked
 from stepmark_ingest.values import Json
 
 _INJECTED = (
@@ -57,7 +56,7 @@ def read(records: Records) -> Iterator[Transcript]:
 def usage(value: Any) -> Usage:
     """Codex's counts, whose input includes cached tokens."""
     names = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens")
-    return Usage(*(values.count(values.dig(value, name)) for name in names))
+    return Usage(*values.counts(value, *names))
 
 
 def _is_early_header(line: Json) -> bool:
@@ -106,20 +105,21 @@ class _Session:
     def transcript(self) -> Transcript:
         spawn = values.mapping(values.dig(self._meta, "source", "subagent", "thread_spawn"))
         kept = ("cli_version", "originator", "cwd", "git", "forked_from_id")
-        transcript = self.conversation.transcript(
+        started = {
+            call.call_id: agent
+            for step in self.conversation.steps
+            for call in step.calls
+            if call.tool == "spawn_agent" and call.result
+            if (agent := values.text(values.dig(parsed(call.result.text), "agent_id")))
+        }
+        self.conversation.link(started)
+        return self.conversation.transcript(
             source_id=values.text(self._meta.get("id")),
             parent_source_id=values.text(values.first(self._meta | spawn, "parent_thread_id")),
             usage=Usage.sum(self._tokens.calls),
             ended=self._ended,
-            metadata={key: self._meta[key] for key in kept if self._meta.get(key)},
+            metadata=values.filled(self._meta, *kept),
         )
-        started = {
-            call.call_id: agent
-            for _, call in transcript.calls()
-            if call.tool == "spawn_agent" and call.result
-            if (agent := values.text(values.dig(parsed(call.result.text), "agent_id")))
-        }
-        return linked(transcript, started)
 
     def project(self) -> str:
         folders = re.findall(r"[^/\\]+", values.text(self._meta.get("cwd")) or "")

@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msgspec.structs import replace
-
 from stepmark_core.model.transcript import Transcript, Usage
 from stepmark_core.text import dumps
 from stepmark_ingest import values
-from stepmark_ingest.files.records import Records
+from stepmark_ingest.files.records import Records, numbered
 from stepmark_ingest.formats.codex import usage
 from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
@@ -42,8 +40,7 @@ def read(records: Records) -> Iterator[Transcript]:
         threads[-1].read(event, position=record.number - 1)
     for thread in threads:
         thread.end_turn()
-    for number, thread in enumerate((thread for thread in threads if thread.conversation.steps), 1):
-        yield replace(thread.transcript(), record=number)
+    return numbered(thread.transcript() for thread in threads if thread.conversation.steps)
 
 
 class _Thread:
@@ -107,7 +104,7 @@ class _Thread:
             tool = ".".join(str(item[key]) for key in ("server", "tool") if item.get(key))
             conversation.call(self._reply, tool or kind, dumps(arguments), item_id)
         else:
-            conversation.update(self._reply, raw=(*conversation.steps[self._reply].raw, dumps(item)))
+            conversation.keep(self._reply, item)
         return kind in _ARGUMENTS
 
     def _notice(self, message: Any, position: int) -> None:

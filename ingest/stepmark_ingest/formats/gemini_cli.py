@@ -5,14 +5,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stepmark_core.model.transcript import Transcript, Usage, total
-from stepmark_core.text import dumps, well_formed
+from stepmark_core.model.transcript import Role, Transcript, Usage, total
+from stepmark_core.text import dumps
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.files.sources import Source
-from stepmark_ingest.messages.chat import read_blocks
 from stepmark_ingest.messages.content import blocks, joined
 from stepmark_ingest.messages.conversation import Conversation
+from stepmark_ingest.messages.dialects import block_of
 from stepmark_ingest.values import Json
 
 
@@ -80,14 +80,14 @@ class _Session:
 def _transcript(conversation: Conversation, facts: Json, source: Source) -> Transcript:
     # Sessions are in `<project>/chats/`, and sub-agents' in `<project>/chats/<parent's id>/`.
     is_subagent = facts.get("kind") == "subagent" and source.folder != "chats"
-    chats = source.path.parent.parent if is_subagent else source.path.parent
+    depth = 2 if is_subagent else 1
     return conversation.transcript(
         source_id=values.text(facts.get("sessionId")),
         parent_source_id=source.folder if is_subagent else None,
-        run=(well_formed(chats.parent.name) or None) if chats.name == "chats" else None,
+        run=source.above(depth + 1) if source.above(depth) == "chats" else None,
         started_at=values.moment(facts.get("startTime")),
         ended_at=values.moment(facts.get("lastUpdated")),
-        metadata={key: facts[key] for key in ("projectHash", "summary") if facts.get(key)},
+        metadata=values.filled(facts, "projectHash", "summary"),
     )
 
 
@@ -103,14 +103,12 @@ def _read_message(conversation: Conversation, message: Json, position: int) -> N
         # Newer releases repeat a call's result in the next user message.
         if not _is_answered(conversation, call_id):
             conversation.answer(call_id, _result([part]), **fields)
-    said = [_block(part) for part in parts if "functionResponse" not in part and part.get("text") != ""]
+    said = [part for part in parts if "functionResponse" not in part and part.get("text") != ""]
     if said:
         is_user = message.get("type") == "user"
         injected = not is_user or str(said[0].get("text")).startswith("<session_context>")
-        index = conversation.add(
-            "user" if is_user else "system", kind="injected" if injected else "message", **fields
-        )
-        read_blocks(conversation, index, said)
+        role: Role = "user" if is_user else "system"
+        conversation.say(role, said, kind="injected" if injected else "message", **fields)
 
 
 def _read_reply(conversation: Conversation, message: Json, parts: list[Json], fields: Json) -> None:
@@ -119,14 +117,14 @@ def _read_reply(conversation: Conversation, message: Json, parts: list[Json], fi
         for thought in values.objects(message.get("thoughts"))
         for key in ("subject", "description")
     ]
-    index = conversation.add(
+    index = conversation.say(
         "agent",
+        [part for part in parts if "functionCall" not in part],
         reasoning=joined(*thoughts),
         model=values.text(message.get("model")),
         usage=_usage(values.mapping(message.get("tokens"))),
         **fields,
     )
-    read_blocks(conversation, index, [_block(part) for part in parts if "functionCall" not in part])
     calls = values.objects(message.get("toolCalls")) or values.objects([p.get("functionCall") for p in parts])
     for slot, call in enumerate(calls):
         call_id = values.text(call.get("id")) or f"call-{fields['position']}-{slot}"
@@ -148,33 +146,22 @@ def _is_answered(conversation: Conversation, call_id: str | None) -> bool:
     return next((call.result is not None for call in calls if call_id in (None, call.call_id)), False)
 
 
-def _block(part: Json) -> Json:
-    """Gemini's parts have no `type`: each is told by its one field."""
-    if part.get("thought"):
-        return {"type": "thinking", "thinking": values.text(part.get("text")) or ""}
-    if "text" in part:
-        return {"type": "text", "text": part["text"]}
-    if str(values.dig(part, "inlineData", "mimeType")).startswith("image/"):
-        return {"type": "image", "source": part["inlineData"]}
-    return part
-
-
 def _result(parts: list[Json]) -> list[Json] | None:
     content = []
     for part in parts:
         if not (wrapper := values.mapping(part.get("functionResponse"))):
-            content.append(_block(part))
+            content.append(block_of(part))
             continue
         response = wrapper.get("response")
         if isinstance(response, dict) and list(response) in (["output"], ["error"]):
             (response,) = response.values()
-        content += [{"type": "text", "text": response}, *map(_block, values.objects(wrapper.get("parts")))]
+        content += [{"type": "text", "text": response}, *map(block_of, values.objects(wrapper.get("parts")))]
     return content or None
 
 
 def _usage(tokens: Json) -> Usage:
     """Cached tokens are inside `input`, but thoughts are not inside `output`."""
-    prompt, tool, output, thoughts, cached = (
-        values.count(tokens.get(name)) for name in ("input", "tool", "output", "thoughts", "cached")
+    prompt, tool, output, thoughts, cached = values.counts(
+        tokens, "input", "tool", "output", "thoughts", "cached"
     )
     return Usage(total((prompt, tool)), total((output, thoughts)), cached)

@@ -13,10 +13,8 @@ from stepmark_core.text import dumps, parsed
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.formats.inspect_events import Events, ModelCall, usage
-from stepmark_ingest.messages.chat import read_message
 from stepmark_ingest.messages.content import blocks, joined
 from stepmark_ingest.messages.conversation import Conversation
-from stepmark_ingest.messages.subagents import linked
 from stepmark_ingest.values import Json
 
 
@@ -31,13 +29,9 @@ def read(records: Records) -> Iterator[Transcript]:
         value = values.mapping(record.value)
         header = values.mapping(value.get("eval", header))
         for sample in values.items(value.get("samples")) if "eval" in value else [value]:
-            place = next(places)
-            try:
-                transcripts = _transcripts(values.mapping(sample), header)
-            except InputError as error:
-                records.skip(f"sample {place}", str(error))
-                continue
-            yield from (replace(transcript, record=next(numbers)) for transcript in transcripts)
+            with records.skipping(f"sample {next(places)}"):
+                for transcript in _transcripts(values.mapping(sample), header):
+                    yield replace(transcript, record=next(numbers))
 
 
 def _transcripts(sample: Json, header: Json) -> list[Transcript]:
@@ -54,9 +48,8 @@ def _transcripts(sample: Json, header: Json) -> list[Transcript]:
     log_id = values.text(values.first(header, "eval_id", "task_id", "run_id"))
     source_id = values.text(sample.get("uuid")) or f"{log_id}/{name}/{epoch}"
     started = {events.call_ids.get(tool, tool): f"{source_id}/{tool}" for tool in delegated}
-    subagents = [
-        _subagent(events, calls, f"{source_id}/{tool}", source_id) for tool, calls in delegated.items()
-    ]
+    conversation.link(started)
+    subagents = [_subagent(events, calls, tool, source_id, started) for tool, calls in delegated.items()]
 
     spent, cost_usd = _spent(sample, events, own, delegated)
     scores = _scores(sample)
@@ -78,7 +71,7 @@ def _transcripts(sample: Json, header: Json) -> list[Transcript]:
         ended=_ended(sample),
         metadata=values.mapping(sample.get("metadata")) | {k: v for k, v in facts.items() if v is not None},
     )
-    return [linked(each, started) for each in (transcript, *subagents)]
+    return [transcript, *subagents]
 
 
 def _divide(events: Events, messages: list[Any]) -> tuple[list[ModelCall], dict[str, list[ModelCall]]]:
@@ -95,9 +88,13 @@ def _divide(events: Events, messages: list[Any]) -> tuple[list[ModelCall], dict[
     return own, delegated
 
 
-def _subagent(events: Events, calls: list[ModelCall], source_id: str, parent: str) -> Transcript:
-    return _conversation(events, _history(events, calls), calls).transcript(
-        source_id=source_id,
+def _subagent(
+    events: Events, calls: list[ModelCall], tool: str, parent: str, started: dict[str | None, str]
+) -> Transcript:
+    conversation = _conversation(events, _history(events, calls), calls)
+    conversation.link(started)
+    return conversation.transcript(
+        source_id=f"{parent}/{tool}",
         parent_source_id=parent,
         model=values.text(calls[-1].event.get("model")),
         tools=_tools(events, calls),
@@ -136,12 +133,10 @@ def _conversation(events: Events, messages: list[Any], calls: list[ModelCall]) -
         if call and call.after_compaction:
             conversation.add("system", "Conversation compacted", kind="compaction")
         content = [part for block in blocks(message.get("content")) for part in _blocks(block)]
-        index = read_message(conversation, message | {"content": content}, position=position)
-        if index is not None and call:
-            at = values.moment(call.event.get("timestamp"))
-            conversation.update(index, usage=usage(call.counts), at=at)
-        if index is not None and values.dig(message, "metadata", "summary") is True:
-            conversation.update(index, kind="compaction")
+        known: Json = {"kind": "compaction"} if values.dig(message, "metadata", "summary") is True else {}
+        if call:
+            known |= {"usage": usage(call.counts), "at": values.moment(call.event.get("timestamp"))}
+        conversation.message(message | {"content": content}, position=position, **known)
     return conversation
 
 
@@ -162,16 +157,14 @@ def _blocks(block: Json) -> list[Json]:
     # A tool that the provider ran: call and result in one.
     arguments, error = block.get("arguments"), block.get("error")
     call_id = block.get("id") or "server-tool"
-    return [
-        block
-        | {"id": call_id, "input": dumps(parsed(arguments)) if isinstance(arguments, str) else arguments},
-        {
-            "type": "tool_result",
-            "tool_use_id": call_id,
-            "content": error or block.get("result"),
-            "is_error": bool(error),
-        },
-    ]
+    written = dumps(parsed(arguments)) if isinstance(arguments, str) else arguments
+    result = {
+        "type": "tool_result",
+        "id": call_id,
+        "content": error or block.get("result"),
+        "is_error": bool(error),
+    }
+    return [{"type": "tool_use", "id": call_id, "name": block.get("name"), "input": written}, result]
 
 
 def _read_result(conversation: Conversation, events: Events, message: Json, position: int) -> None:
@@ -238,5 +231,4 @@ def _ended(sample: Json) -> str | None:
         return "error"
     if limit := values.text(values.dig(sample, "limit", "type")):
         return f"{limit}_limit"
-    choices = values.objects(values.dig(sample, "output", "choices"))
-    return values.text(choices[0].get("stop_reason")) if choices else None
+    return values.text(values.choice(sample.get("output")).get("stop_reason"))

@@ -24,8 +24,7 @@ class ModelCall(Struct, frozen=True):
 
     @property
     def reply(self) -> Json:
-        choices = values.objects(values.dig(self.event, "output", "choices"))
-        return values.mapping(choices[0].get("message")) if choices else {}
+        return values.mapping(values.choice(self.event.get("output")).get("message"))
 
     @property
     def counts(self) -> Json:
@@ -109,7 +108,7 @@ class Events:
 def usage(counts: Any) -> Usage:
     """Whether `input_tokens` holds the cached ones depends on version and provider. The total tells."""
     names = ("input_tokens", "output_tokens", "input_tokens_cache_read", "input_tokens_cache_write")
-    prompt, output, read, written = (values.count(values.dig(counts, name)) for name in names)
+    prompt, output, read, written = values.counts(counts, *names)
     if not prompt and not output:
         return NO_USAGE
     whole = values.count(values.dig(counts, "total_tokens")) or 0

@@ -8,9 +8,20 @@ from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage, total
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.spans import payloads, traces
 from stepmark_ingest.spans.conventions import describe, set_messages
-from stepmark_ingest.spans.payloads import decoded
 from stepmark_ingest.spans.span import Kind, Span
-from stepmark_ingest.values import Json, count, dig, first, mapping, moment, number, objects, text
+from stepmark_ingest.values import (
+    Json,
+    count,
+    decoded,
+    dig,
+    filled,
+    first,
+    mapping,
+    moment,
+    number,
+    objects,
+    text,
+)
 
 _KINDS: dict[str | None, Kind] = {"GENERATION": "model", "TOOL": "tool", "AGENT": "agent"}
 _TYPES = (*_KINDS, "SPAN", "EVENT", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL")
@@ -30,7 +41,7 @@ def recognises(head: Sequence[Any]) -> bool:
 
 def read(records: Records) -> Iterator[Transcript]:
     found = ((record.where, pair) for record in records for pair in _observations(record.value))
-    return traces.read(traces.gather(records, found, lambda pair: _span(*pair)))
+    return traces.read(records, found, _span)
 
 
 def _observations(value: Any) -> Iterator[tuple[Json, Json]]:
@@ -72,7 +83,7 @@ def _span(observation: Json, trace: Json) -> Span:
             for score in objects(trace.get("scores"))
             if (name := text(score.get("name")))
         },
-        metadata={key: value for key, value in facts.items() if value},
+        metadata=filled(facts),
     )
     if observation.get("type") == "EMBEDDING":
         return span
@@ -106,9 +117,7 @@ def _read_messages(span: Span, request: Any, response: Any) -> None:
     if offered:
         span.tools = payloads.tools([one["content"] for one in offered])
         request = [one for one in request if one not in offered]
-    inputs = payloads.messages(request, "user") or span.inputs
-    if not any(message.role == "system" for message in inputs):
-        inputs = [message for message in span.inputs if message.role == "system"] + inputs
+    inputs = payloads.with_system(payloads.messages(request, "user") or span.inputs, span.inputs)
     set_messages(span, inputs, payloads.messages(response, "agent") or span.outputs, request, response)
 
 

@@ -39,8 +39,7 @@ def read(records: Records) -> Iterator[Transcript]:
             runs[run_id] = earlier | given | {"id": run_id, "extra": extra}
             places.setdefault(run_id, record.where)
     ordered = sorted(runs.values(), key=lambda run: text(run.get("dotted_order")) or "")
-    found = ((places[run["id"]], run) for run in ordered)
-    yield from traces.read(traces.gather(records, found, lambda run: _span(run, runs)))
+    yield from traces.read(records, ((places[run["id"]], (run, runs)) for run in ordered), _span)
 
 
 def _runs(value: Any) -> Iterator[Json]:
@@ -95,7 +94,7 @@ def _span(run: Json, runs: dict[str, Json]) -> Span:
             "session": first(metadata, "thread_id", "session_id"),
             "tags": run.get("tags"),
         }
-        span.metadata = {key: value for key, value in facts.items() if value}
+        span.metadata = values.filled(facts)
     return span
 
 
@@ -134,10 +133,5 @@ def _read_call(span: Span, run: Json, metadata: Json) -> None:
 
 def _usage(value: Any) -> Usage:
     """LangChain's input count includes cached tokens, whatever the provider."""
-    paths = (
-        ("input_tokens",),
-        ("output_tokens",),
-        ("input_token_details", "cache_read"),
-        ("input_token_details", "cache_creation"),
-    )
-    return Usage(*(count(dig(value, *path)) for path in paths))
+    cached = ("input_token_details.cache_read", "input_token_details.cache_creation")
+    return Usage(*values.counts(value, "input_tokens", "output_tokens", *cached))

@@ -10,8 +10,7 @@ from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.files.sources import Source
 from stepmark_ingest.formats.swe_agent import run_of, task_of
-from stepmark_ingest.messages.chat import is_message, read_blocks, read_message
-from stepmark_ingest.messages.content import joined
+from stepmark_ingest.messages.content import Images, joined
 from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.spans import payloads
 from stepmark_ingest.values import Json, dig, first, mapping, moment, number, objects, text
@@ -38,19 +37,8 @@ def read(records: Records) -> Iterator[Transcript]:
 
 
 def _is_bare(head: Sequence[Any]) -> bool:
-    return any(
-        is_message(message) and message["role"] == "user" and _text(message).startswith("<returncode>")
-        for message in head
-    )
-
-
-def _text(message: Json) -> str:
-    content = message.get("content")
-    return (
-        content
-        if isinstance(content, str)
-        else joined(*(text(part.get("text")) for part in objects(content)))
-    )
+    said = (Images().flatten(one.get("content")) for one in objects(head) if one.get("role") == "user")
+    return any(text.startswith("<returncode>") for text in said)
 
 
 def _transcript(record: Json, source: Source) -> Transcript:
@@ -76,9 +64,8 @@ def _transcript(record: Json, source: Source) -> Transcript:
             waiting = max(waiting - 1, 0)
         elif content:
             plain = {"role": "system" if role in ("system", "exit") else "user", "content": content}
-            if (index := read_message(conversation, plain, position=position)) is not None:
-                injected = role == "exit" or extra.get("interrupt_type") == "FormatError"
-                conversation.update(index, at=at, kind="injected" if injected else "message")
+            injected = role == "exit" or extra.get("interrupt_type") == "FormatError"
+            conversation.message(plain, position=position, at=at, kind="injected" if injected else "message")
     task = text(record.get("instance_id")) or task_of(source)
     return conversation.transcript(
         source_id=task,
@@ -87,7 +74,7 @@ def _transcript(record: Json, source: Source) -> Transcript:
         model=text(dig(info, "config", "model", "model_name")),
         cost_usd=number(dig(info, "model_stats", "instance_cost")) or None,
         ended=ended,
-        metadata={key: info[key] for key in ("mini_version", "submission") if info.get(key)},
+        metadata=values.filled(info, "mini_version", "submission"),
     )
 
 
@@ -96,17 +83,16 @@ def _read_reply(conversation: Conversation, message: Json, position: int) -> int
     extra = mapping(message.get("extra"))
     response = mapping(extra.get("response")) or message
     # Version 1 keeps the model's reasoning only in its copy of the response.
-    copy = mapping(next(iter(objects(response.get("choices"))), {}).get("message"))
+    copy = mapping(values.choice(response).get("message"))
     reply = {"reasoning_content": first(copy, "reasoning_content", "reasoning")} | message
-    blocks = [block for part in payloads.messages(reply, "agent") for block in part.blocks]
-    index = conversation.add(
+    index = conversation.say(
         "agent",
+        [block for part in payloads.messages(reply, "agent") for block in part.blocks],
         model=text(response.get("model")),
         usage=values.usage(response.get("usage")),
         position=position,
         at=moment(message.get("timestamp") or extra.get("timestamp") or response.get("created")),
     )
-    read_blocks(conversation, index, blocks)
     step = conversation.steps[index]
     said = step.text
     if not step.calls:

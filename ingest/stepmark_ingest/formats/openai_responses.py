@@ -6,8 +6,8 @@ from typing import Any
 from stepmark_core.model.transcript import NO_USAGE, Tool, Transcript
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
-from stepmark_ingest.messages.chat import is_message
 from stepmark_ingest.messages.conversation import Conversation
+from stepmark_ingest.messages.dialects import is_message
 from stepmark_ingest.messages.response_items import Items, is_call, is_output
 from stepmark_ingest.values import Json
 

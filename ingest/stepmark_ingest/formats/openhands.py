@@ -7,9 +7,9 @@ from stepmark_core.model.transcript import NO_USAGE, Role, StepKind, Tool, Trans
 from stepmark_core.text import dumps
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
-from stepmark_ingest.messages.chat import read_blocks
 from stepmark_ingest.messages.content import blocks, joined
 from stepmark_ingest.messages.conversation import Conversation
+from stepmark_ingest.messages.dialects import thought_of
 from stepmark_ingest.spans import payloads
 from stepmark_ingest.values import Json, count, dig, first, items, mapping, moment, number, objects, text
 
@@ -77,13 +77,13 @@ def _transcript(record: Json, run: str | None) -> Transcript:
         usage=_usage(metrics.get("accumulated_token_usage")),
         cost_usd=number(metrics.get("accumulated_cost")) or None,
         ended=text(record.get("error")) or history.ended,
-        metadata={key: value for key, value in facts.items() if value},
+        metadata=values.filled(facts),
     )
 
 
 def _usage(value: Any) -> Usage:
     keys = ("prompt_tokens", "completion_tokens", "cache_read_tokens", "cache_write_tokens")
-    usage = Usage(*(count(dig(value, key)) for key in keys))
+    usage = Usage(*values.counts(value, *keys))
     return usage if usage.input_tokens else NO_USAGE
 
 
@@ -117,24 +117,21 @@ class History:
             self._read_observation(event, mapping(event.get("extras")))
 
     def _add(self, role: Role, content: Any, kind: StepKind = "message") -> None:
-        read_blocks(self.conversation, self.conversation.add(role, kind=kind, **self._where), blocks(content))
+        self.conversation.say(role, content, kind=kind, **self._where)
 
     def _reply(self, reply_id: str | None, content: Any, thinking: Json, response: Json) -> int:
         """A reply with several calls is several events, each of which repeats it."""
         if reply_id in self._replies:
             return self._replies[reply_id]
         usage = values.usage(response.get("usage"))
-        thoughts = joined(
-            *(text(block.get("thinking")) for block in objects(thinking.get("thinking_blocks")))
-        )
-        index = self.conversation.add(
+        index = self.conversation.say(
             "agent",
-            reasoning=text(thinking.get("reasoning_content")) or thoughts,
+            content,
+            reasoning=text(thinking.get("reasoning_content")) or thought_of(thinking.get("thinking_blocks")),
             model=text(response.get("model")),
             usage=self._usages.get(reply_id, usage) if reply_id and usage == NO_USAGE else usage,
             **self._where,
         )
-        read_blocks(self.conversation, index, blocks(content))
         if reply_id:
             self._replies[reply_id] = index
         return index
@@ -153,12 +150,10 @@ class History:
             self.tools = payloads.tools(args.get("tools"))
             self._add("system", args.get("content"))
         elif action == "message":
-            urls = items(first(args, "image_urls", "images_urls"))
-            content = [
-                first(args, "content") or event.get("message") or "",
-                *({"type": "image", "image": url} for url in urls),
-            ]
-            self._add("agent" if by_agent else "user", content)
+            said, urls = args.get("content") or event.get("message"), first(args, "image_urls", "images_urls")
+            self._add(
+                "agent" if by_agent else "user", _content([said, {"image_urls": urls} if urls else None])
+            )
         elif action == "condensation":
             self._add("system", args.get("summary"), "compaction")
         elif action not in _BOOKKEEPING:
@@ -166,7 +161,7 @@ class History:
 
     def _read_call(self, event: Json, args: Json, metadata: Json) -> None:
         response = mapping(metadata.get("model_response"))
-        message = mapping(next(iter(objects(response.get("choices"))), {}).get("message"))
+        message = mapping(values.choice(response).get("message"))
         said = message.get("content") if message else args.get("thought")
         index = self._reply(text(response.get("id")), said, message, response)
         call_id = text(metadata.get("tool_call_id") or event.get("id"))

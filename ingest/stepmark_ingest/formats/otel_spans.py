@@ -16,7 +16,7 @@ def recognises(head: Sequence[Any]) -> bool:
 
 def read(records: Records) -> Iterator[Transcript]:
     found = ((record.where, pair) for record in records for pair in _spans(record.value))
-    return traces.read(traces.gather(records, found, lambda pair: read_span(*pair)))
+    return traces.read(records, found, read_span)
 
 
 def _spans(value: Any) -> Iterator[tuple[Json, Json | None]]:

@@ -24,7 +24,7 @@ def read(records: Records) -> Iterator[Transcript]:
         for scope in objects(first(resource, *_SCOPES))
         for span in objects(scope.get("spans"))
     )
-    return traces.read(traces.gather(records, found, lambda pair: read_span(*pair)))
+    return traces.read(records, found, read_span)
 
 
 def _resources(value: Any) -> list[Json]:

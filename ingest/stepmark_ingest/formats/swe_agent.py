@@ -9,15 +9,26 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import Transcript, Usage
-from stepmark_core.text import parsed, well_formed
+from stepmark_core.text import well_formed
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.files.sources import Source
-from stepmark_ingest.messages.chat import read_message
 from stepmark_ingest.messages.content import joined
 from stepmark_ingest.messages.conversation import Conversation
-from stepmark_ingest.values import Json, count, dig, first, items, mapping, number, objects, text
+from stepmark_ingest.messages.dialects import thought_of
+from stepmark_ingest.values import (
+    Json,
+    count,
+    dig,
+    filled,
+    first,
+    items,
+    mapping,
+    number,
+    objects,
+    text,
+    unpacked,
+)
 
 
 def recognises(head: Sequence[Any]) -> bool:
@@ -39,14 +50,11 @@ def read(records: Records) -> Iterator[Transcript]:
         attempts = _attempts(mapping(record.value))
         for trial, attempt in enumerate(attempts):
             number += 1
-            try:
+            with records.skipping(record.where):
                 transcript = _transcript(attempt, records.source, text(dig(record.value, "instance_id")))
-            except InputError as error:
-                records.skip(record.where, str(error))
-                continue
-            if len(attempts) > 1:
-                transcript = replace(transcript, trial=trial, source_id=f"{transcript.source_id}/{trial}")
-            yield replace(transcript, record=number)
+                if len(attempts) > 1:
+                    transcript = replace(transcript, trial=trial, source_id=f"{transcript.source_id}/{trial}")
+                yield replace(transcript, record=number)
 
 
 def task_of(source: Source) -> str:
@@ -55,7 +63,7 @@ def task_of(source: Source) -> str:
 
 def run_of(source: Source) -> str | None:
     """A batch is written as `<run>/<task>/<task>.traj`, and a run for each task would be no use."""
-    return well_formed(source.path.parent.parent.name) or None if source.folder == task_of(source) else None
+    return source.above(2) if source.folder == task_of(source) else None
 
 
 def _attempts(record: Json) -> list[Json]:
@@ -66,8 +74,7 @@ def _attempts(record: Json) -> list[Json]:
 def _transcript(record: Json, source: Source, task: str | None) -> Transcript:
     conversation = Conversation()
     _read_run(conversation, items(record.get("history")), deque(objects(record.get("trajectory"))))
-    info, config = mapping(record.get("info")), record.get("replay_config")
-    config = parsed(config) if isinstance(config, str) else config
+    info, config = mapping(record.get("info")), unpacked(record.get("replay_config"))
     stats = mapping(info.get("model_stats"))
     task = task or text(dig(config, "problem_statement", "id")) or task_of(source)
     return conversation.transcript(
@@ -79,7 +86,7 @@ def _transcript(record: Json, source: Source, task: str | None) -> Transcript:
         usage=Usage(count(stats.get("tokens_sent")) or None, count(stats.get("tokens_received")) or None),
         cost_usd=number(stats.get("instance_cost")) or None,
         ended=text(info.get("exit_status")),
-        metadata={key: info[key] for key in ("swe_agent_version", "submission") if info.get(key)},
+        metadata=filled(info, "swe_agent_version", "submission"),
     )
 
 
@@ -101,7 +108,7 @@ def _read_run(conversation: Conversation, history: list[Any], turns: deque[Json]
             conversation.answer(call_id, content, position=position)
             waiting = None
         elif message:
-            read_message(conversation, {"role": text(role) or "user", "content": content}, position=position)
+            conversation.message({"role": text(role) or "user", "content": content}, position=position)
     _close(conversation, waiting)
     _read_turns(conversation, list(turns))
 
@@ -138,11 +145,7 @@ def _read_reply(conversation: Conversation, message: Json, position: int | None)
     if action and not calls:
         # The content is the thought followed by the command, which is kept as the call.
         calls, content = [{"name": "bash", "arguments": {"command": action}}], message.get("thought", content)
-    thoughts = joined(*(text(block.get("thinking")) for block in objects(message.get("thinking_blocks"))))
-    reply = {
-        "content": content,
-        "tool_calls": calls,
-        "reasoning": thoughts or message.get("reasoning_content"),
-    }
-    read_message(conversation, reply | {"role": "assistant"}, position=position)
+    thought = thought_of(message.get("thinking_blocks")) or message.get("reasoning_content")
+    reply = {"role": "assistant", "content": content, "tool_calls": calls, "reasoning": thought}
+    conversation.message(reply, position=position)
     return bool(calls)

@@ -8,10 +8,8 @@ from msgspec.structs import replace
 
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import Tool, Transcript
-from stepmark_core.text import dumps
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
-from stepmark_ingest.messages.chat import read_message
 from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
@@ -32,12 +30,10 @@ def read(records: Records) -> Iterator[Transcript]:
         for simulation in map(values.mapping, values.items(results.get("simulations", [results]))):
             number = next(numbers)
             task = tasks.get(values.text(simulation.get("task_id")), {})
-            try:
+            with records.skipping(f"simulation {number}"):
                 yield replace(
                     _transcript(simulation, task, values.mapping(results.get("info"))), record=number
                 )
-            except InputError as error:
-                records.skip(f"simulation {number}", str(error))
 
 
 def _transcript(simulation: Json, task: Json, info: Json) -> Transcript:
@@ -57,7 +53,7 @@ def _transcript(simulation: Json, task: Json, info: Json) -> Transcript:
     domain, task_id = values.text(environment.get("domain_name")), values.text(simulation.get("task_id"))
     rewards = values.mapping(simulation.get("reward_info"))
     reward = values.number(rewards.get("reward"))
-    criteria = {key: value for key, value in values.mapping(task.get("evaluation_criteria")).items() if value}
+    criteria = values.filled(values.mapping(task.get("evaluation_criteria")))
     facts = {
         "domain": domain,
         "task_id": task_id,
@@ -99,7 +95,7 @@ def _read_message(conversation: Conversation, message: Json, position: int) -> N
             at=values.moment(message.get("timestamp")),
         )
     elif role == "user":
-        read_message(conversation, message | {"tool_calls": None, "usage": None}, position=position)
+        conversation.message(message | {"tool_calls": None, "usage": None}, position=position)
         for call in values.objects(message.get("tool_calls")):
             _keep_unseen(conversation, "user_tool_call", call, ("id", "name", "arguments"))
     else:
@@ -109,13 +105,13 @@ def _read_message(conversation: Conversation, message: Json, position: int) -> N
 def _read_reply(conversation: Conversation, message: Json, position: int) -> None:
     """Cached tokens and reasoning are only in the provider's response."""
     response = values.mapping(message.get("raw_data"))
-    choice = next(iter(values.objects(response.get("choices"))), response)
+    choice = values.choice(response) or response
     details = {
         "usage": response.get("usage") or message.get("usage"),
         "reasoning_content": values.dig(choice, "message", "reasoning_content"),
     }
-    given = {key: value for key, value in details.items() if value}
-    index = read_message(conversation, message | given, position=position)
+    given = values.filled(details)
+    index = conversation.message(message | given, position=position)
     is_greeting = position == 0 and message.get("role") == "assistant" and not message.get("tool_calls")
     if index is not None and is_greeting and "usage" not in given:
         conversation.update(index, kind="injected")
@@ -126,7 +122,7 @@ def _keep_unseen(conversation: Conversation, kind: str, source: Json, keys: tupl
     if not conversation.steps or conversation.steps[-1].role != "user":
         conversation.add("user")
     block = {"type": kind, "seen_by_agent": False} | {key: source.get(key) for key in keys}
-    conversation.update(-1, raw=(*conversation.steps[-1].raw, dumps(block)))
+    conversation.keep(-1, block)
 
 
 def _tools(definitions: Any) -> tuple[Tool, ...]:

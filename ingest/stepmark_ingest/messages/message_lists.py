@@ -10,9 +10,9 @@ from stepmark_core.model.transcript import Transcript
 from stepmark_core.text import digest
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
-from stepmark_ingest.messages.chat import is_message, read_message, read_messages, unpacked
-from stepmark_ingest.messages.conversation import Conversation
-from stepmark_ingest.values import Json
+from stepmark_ingest.messages.conversation import Conversation, read_messages
+from stepmark_ingest.messages.dialects import is_message
+from stepmark_ingest.values import Json, unpacked
 
 _READ = {
     *("messages", "history", "system", "response", "tools", "functions"),
@@ -44,7 +44,7 @@ def _sessions(records: Records) -> Iterator[Transcript]:
     for record in records:
         session = values.text(values.first(values.mapping(record.value), *_SESSIONS)) or session
         try:
-            read_message(conversations[session], record.value, position=positions[session])
+            conversations[session].message(record.value, position=positions[session])
         except InputError as error:
             # An event stream in some other format: without these lines, every count would be wrong.
             if "tool" in str(values.dig(record.value, "type")):
@@ -63,12 +63,12 @@ def read_envelope(value: Any) -> Transcript:
         raise InputError("it has no `messages` list")
     conversation = Conversation()
     if record.get("system"):
-        read_message(conversation, {"role": "system", "content": record["system"]}, position=None)
+        conversation.message({"role": "system", "content": record["system"]}, position=None)
     if record.get("messages") is None:
         record, messages = _from_team(conversation, record, messages)
     read_messages(conversation, messages)
     if reply := _reply(values.mapping(record.get("response"))):
-        read_message(conversation, reply, position=len(messages))
+        conversation.message(reply, position=len(messages))
 
     trial = values.count(record.get("trial"))
     metadata = values.mapping(record.get("metadata")) | {k: v for k, v in record.items() if k not in _READ}
@@ -141,8 +141,7 @@ def _call_log_id(conversation: Conversation) -> str:
 
 def _reply(response: Json) -> Json | None:
     """In a call log, the last turn is only in the response."""
-    choices = values.objects(response.get("choices"))
-    message = values.mapping(choices[0].get("message")) if choices else response
+    message = values.mapping(values.choice(response).get("message", response))
     if not is_message(message):
         return None
     return message | {"usage": response.get("usage"), "model": response.get("model")}

@@ -6,9 +6,8 @@ from typing import Any
 from stepmark_core.model.transcript import StepKind
 from stepmark_core.text import dumps
 from stepmark_ingest import values
-from stepmark_ingest.messages.chat import read_blocks, read_message
-from stepmark_ingest.messages.content import blocks, joined
 from stepmark_ingest.messages.conversation import Conversation
+from stepmark_ingest.messages.dialects import thought_of
 from stepmark_ingest.values import Json
 
 _BOOKKEEPING = ("type", "id", "call_id", "status")
@@ -57,8 +56,7 @@ class Items:
             self.compact(None, position=position, at=at)
         elif isinstance(item.get("role"), str) and item["role"] != "assistant":
             self.reply = None
-            if (index := read_message(conversation, item, position=position)) is not None:
-                conversation.update(index, kind=kind, at=at)
+            conversation.message(item, position=position, kind=kind, at=at)
         elif item:
             if self.reply is None:
                 self.reply = conversation.add("agent", model=self.model, position=position, at=at)
@@ -72,8 +70,7 @@ class Items:
     def _read_own(self, index: int, item: Json, position: int | None, at: datetime | None) -> None:
         conversation = self.conversation
         if item.get("type") == "reasoning":
-            parts = (*blocks(item.get("summary")), *blocks(item.get("content")))
-            conversation.write(index, reasoning=joined(*(values.text(part.get("text")) for part in parts)))
+            conversation.write(index, reasoning=thought_of([item.get("summary"), item.get("content")]))
         elif is_call(item):
             # A call with no id would take the next output, which is some other call's.
             call_id = values.text(values.first(item, "call_id", "id")) or f"item-{position}"
@@ -85,13 +82,9 @@ class Items:
                     call_id, item.get("error") or result, failed=failed, position=position, at=at
                 )
         elif item.get("role") == "assistant":
-            read_blocks(conversation, index, [_spoken(block) for block in blocks(item.get("content"))])
+            conversation.extend(index, item.get("content"))
         else:
-            conversation.update(index, raw=(*conversation.steps[index].raw, dumps(item)))
-
-
-def _spoken(block: Json) -> Json:
-    return {"type": "text", "text": block.get("refusal")} if block.get("type") == "refusal" else block
+            conversation.keep(index, item)
 
 
 def _arguments(item: Json) -> Any:

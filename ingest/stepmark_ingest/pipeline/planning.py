@@ -63,6 +63,6 @@ def slices(task: Task, opener: Opener, *, size: int) -> Iterator[Task]:
 
 def _lines_only(found: Iterator[RawRecord]) -> Iterator[RawRecord]:
     for raw in found:
-        if raw.text is None or not raw.where.startswith("line"):
+        if not raw.is_line:
             raise InputError("it is not JSONL")
         yield raw

@@ -15,15 +15,11 @@ from stepmark_core.text import parsed
 from stepmark_ingest import formats
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.files.sources import Opener, Source
-from stepmark_ingest.files.splitting import RawRecord, raw_records
+from stepmark_ingest.files.splitting import NotATranscript, RawRecord, raw_records
 from stepmark_ingest.values import objects
 
 BATCH_STEPS = 10_000
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
-
-
-class NotATranscript(InputError):
-    """A readable file in no known format. In a folder it is passed over."""
 
 
 class Task(Struct, frozen=True, kw_only=True):

@@ -89,7 +89,7 @@ class Tally:
         source, file = self.sources[index], self.result.files[index]
         file.problem = problem
         looks_like_data = file.format or source.path.suffix.lower() in _DATA_SUFFIXES
-        if not source.named and (foreign or problem == "it is empty" or not looks_like_data):
+        if not source.named and (foreign or not looks_like_data):
             file.status = "passed_over"
             self.result.passed_over += 1
         else:

@@ -13,11 +13,10 @@ from msgspec import Struct
 from stepmark_core.model.transcript import NO_USAGE, Role
 from stepmark_core.text import dumps, parsed
 from stepmark_ingest import values
-from stepmark_ingest.messages.chat import read_blocks
 from stepmark_ingest.messages.content import split_reasoning
 from stepmark_ingest.messages.conversation import Conversation
+from stepmark_ingest.messages.dialects import Message
 from stepmark_ingest.spans import payloads
-from stepmark_ingest.spans.payloads import Message
 from stepmark_ingest.spans.span import Span
 from stepmark_ingest.values import Json
 
@@ -61,7 +60,7 @@ class Thread:
         self._last_reply = [_key("agent", block) for message in span.outputs for block in message.blocks]
         self._seen.update(self._last_reply)
         # Blocks of text may come back as one string.
-        if len(texts := [block["text"] or "" for block in blocks if block.get("type") == "text"]) > 1:
+        if len(texts := [block.get("text") or "" for block in blocks if block.get("type") == "text"]) > 1:
             self._last_reply.append(_key("agent", {"type": "text", "text": "".join(texts)}))
             self._seen[self._last_reply[-1]] += 1
         self._write(index, blocks)
@@ -123,7 +122,7 @@ class Thread:
             ran = waiting.span
             if ran and (ran.end or ran.error or ran.result is not None):
                 self._seen["result", waiting.call_id] += 1
-                content = payloads.decoded(ran.result) if str(ran.result).startswith('"') else ran.result
+                content = values.decoded(ran.result) if str(ran.result).startswith('"') else ran.result
                 self._answer(waiting, ran.error if content is None else content, failed=False)
 
     def _after_last_reply(self, messages: list[Message]) -> int:
@@ -166,7 +165,7 @@ class Thread:
                 self._seen[_key("user", block)] += 1
                 self._result(block, ())
                 continue
-            read_blocks(self.conversation, index, [block])
+            self.conversation.extend(index, [block])
             if block.get("type") == "tool_use":
                 self._call_ids.add(block["id"])
                 self._waiting.append(_Call(block["id"], _key("agent", block)))
@@ -213,9 +212,7 @@ class Thread:
         self._result_texts.add(self.conversation.images.flatten(content))
         span = call.span
         if span:
-            failed = (
-                failed or bool(span.error) or values.dig(payloads.decoded(span.result), "isError") is True
-            )
+            failed = failed or bool(span.error) or values.dig(values.decoded(span.result), "isError") is True
         self.conversation.answer(
             call.call_id,
             content,
@@ -243,7 +240,7 @@ def _key(role: Role, block: Json) -> Key:
         case "tool_result":
             return ("result", block["id"]) if block["id"] else ("result", None, dumps(block["content"]))
         case "text":
-            text = block["text"] or ""
+            text = block.get("text") or ""
             return role, "".join((split_reasoning(text)[1] if role == "agent" else text).split())
         case _:
             return role, None, dumps(block)

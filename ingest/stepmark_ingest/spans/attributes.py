@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from stepmark_ingest.spans.payloads import decoded
-from stepmark_ingest.values import Json, dig, first, items, mapping, objects, text
+from stepmark_ingest.values import Json, decoded, dig, first, items, mapping, objects, text
 
 _MAX_KEY_DEPTH = 12
 

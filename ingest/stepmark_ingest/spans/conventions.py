@@ -3,11 +3,11 @@
 from typing import Any
 
 from stepmark_core.model.transcript import Role, Tool, Usage
+from stepmark_ingest.messages.dialects import Message
 from stepmark_ingest.spans import payloads
 from stepmark_ingest.spans.attributes import Attributes, listed
-from stepmark_ingest.spans.payloads import Message, decoded
 from stepmark_ingest.spans.span import Kind, Span
-from stepmark_ingest.values import Json, count, dig, first, items, mapping, number, objects, text
+from stepmark_ingest.values import Json, count, decoded, dig, first, items, mapping, number, objects, text
 
 Event = tuple[str | None, Json]
 
@@ -69,8 +69,7 @@ def describe(span: Span, flat: Json, events: list[Event]) -> Span:
 def set_messages(span: Span, inputs: list[Message], outputs: list[Message], *bodies: Any) -> None:
     """`bodies` are the request and the response, which may hold the system prompt and the tools."""
     for body in map(decoded, bodies):
-        if not any(message.role == "system" for message in inputs):
-            inputs = payloads.instructions(body) + inputs
+        inputs = payloads.with_system(inputs, payloads.instructions(body))
         span.tools = span.tools or payloads.tools(dig(body, "tools") or dig(body, "config", "tools"))
     span.inputs, span.outputs = inputs, outputs
 
@@ -132,8 +131,7 @@ def _describe_messages(span: Span, attributes: Attributes, events: list[Event]) 
         [streamed] if any(streamed.values()) else None,
         response,
     )
-    if not any(message.role == "system" for message in inputs):
-        inputs = payloads.messages(get("gen_ai.system_instructions"), "system") + inputs
+    inputs = payloads.with_system(inputs, payloads.messages(get("gen_ai.system_instructions"), "system"))
     set_messages(span, inputs, outputs, request, response)
     span.output_tools = tuple(
         tool.name for tool in payloads.tools(dig(decoded(get("model_request_parameters")), "output_tools"))

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from stepmark_core.errors import InputError
@@ -14,6 +14,7 @@ from stepmark_ingest.values import Json, dig, first, items, mapping, moment, num
 _TRACE_ID = ("traceId", "trace_id", "traceID", "context.trace_id")
 _SPAN_ID = ("spanId", "span_id", "spanID", "context.span_id")
 _PARENT_ID = ("parentSpanId", "parent_span_id", "parentSpanID", "parent_id", "parentId")
+_START = ("startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime", "timestamp")
 _BASE64_ID = re.compile(r"[A-Za-z0-9+/]{22}==|[A-Za-z0-9+/]{11}=")
 
 
@@ -49,19 +50,8 @@ def read_span(value: Json, resource: Any = None) -> Span:
         span_id=_id(first(record, *_SPAN_ID, "id"), 16),
         parent_id=_id(parent, 16),
         name=text(first(record, "name", "operationName")),
-        start=moment(
-            _time(
-                first(
-                    record,
-                    "startTimeUnixNano",
-                    "start_time_unix_nano",
-                    "start_time",
-                    "startTime",
-                    "timestamp",
-                )
-            )
-        ),
-        end=moment(_time(first(record, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime"))),
+        start=_time(first(record, *_START)),
+        end=_time(first(record, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")),
         error=_error(record, attributes),
     )
     microseconds = number(record.get("duration"))
@@ -92,11 +82,11 @@ def _id(value: Any, digits: int) -> str | None:
     return written if written.strip("0") else None
 
 
-def _time(value: Any) -> Any:
+def _time(value: Any) -> datetime | None:
     """JavaScript writes seconds and nanoseconds as a pair."""
     if len(items(value)) == 2:
-        return (number(value[0]) or 0) + (number(value[1]) or 0) / 1e9
-    return value
+        value = (number(value[0]) or 0) + (number(value[1]) or 0) / 1e9
+    return moment(value)
 
 
 def _error(record: Json, attributes: Json) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from stepmark_core.model.transcript import NO_USAGE, Tool, Usage
-from stepmark_ingest.spans.payloads import Message
+from stepmark_ingest.messages.dialects import Message
 from stepmark_ingest.values import Json
 
 Kind = Literal["model", "tool", "agent", "other"]

@@ -11,28 +11,22 @@ from msgspec.structs import replace
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
 from stepmark_ingest.files.records import Records
+from stepmark_ingest.messages.dialects import Message
 from stepmark_ingest.spans.agent_history import Key, Thread, call_key
-from stepmark_ingest.spans.payloads import Message
+from stepmark_ingest.spans.payloads import with_system
 from stepmark_ingest.spans.span import Span
 from stepmark_ingest.spans.tree import Tree
 
 
-def gather(records: Records, found: Iterable[tuple[str, Any]], read: Callable[[Any], Span]) -> Iterator[Span]:
-    """A span from each value, which is paired with where it stands. One that cannot be read costs itself."""
-    for where, value in found:
-        try:
-            yield read(value)
-        except InputError as error:
-            records.skip(where, str(error))
-        except RecursionError:
-            records.skip(where, "a span is nested too deeply")
-
-
-def read(spans: Iterable[Span]) -> Iterator[Transcript]:
-    """Traces with no model, agent or tool span are plumbing, and are passed over."""
+def read(
+    records: Records, found: Iterable[tuple[str, tuple[Any, ...]]], read_span: Callable[..., Span]
+) -> Iterator[Transcript]:
+    """`found` is where each span stands, and the arguments that read it. Traces of mere plumbing are passed over."""
     traces: dict[str, list[Span]] = defaultdict(list)
-    for span in spans:
-        traces[span.trace_id].append(span)
+    for where, arguments in found:
+        with records.skipping(where):
+            span = read_span(*arguments)
+            traces[span.trace_id].append(span)
     made = {key: trace_id for trace_id, trace in traces.items() for key in _calls_made(trace)}
     numbers = count(1)
     for trace_id, trace in traces.items():
@@ -93,8 +87,8 @@ def _play_calls(thread: Thread, tree: Tree, spans: list[Span], around: list[Span
             thread.tool(span)
         elif span.kind == "model":
             agent = agents[span]
-            if agent and span.inputs and not any(message.role == "system" for message in span.inputs):
-                span.inputs = [message for message in agent.inputs if message.role == "system"] + span.inputs
+            if agent and span.inputs:
+                span.inputs = with_system(span.inputs, agent.inputs)
             thread.model(span, agent.name if agent and is_team else None)
 
 

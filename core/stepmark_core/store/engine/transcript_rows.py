@@ -1,12 +1,13 @@
 """Transcripts to table rows, and back."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 
 from stepmark_core.model.call_facts import call_facts
 from stepmark_core.model.transcript import Image, Step, Tool, ToolCall, ToolResult, Transcript, Usage
@@ -21,6 +22,13 @@ _PLAIN = (
     *("ended_at", "cost_usd", "parent_source_id", "reference", "format", "source", "record"),
 )
 _PLAIN_STEP = ("role", "kind", "speaker", "text", "reasoning", "position", "model")
+_STEP_COLUMNS = ("step", *_PLAIN_STEP, "raw", "written_at", *Usage.__struct_fields__)
+_CALL_COLUMNS = (
+    *("step", "call", "call_id", "tool", "arguments", "subagent", "error_message", "error_fate", "is_repeat"),
+    *("result", "error", "result_position", "answered_at", "result_chars", "latency_seconds"),
+)
+_LONG = ("text", "reasoning", "arguments", "result")
+_plain_step = attrgetter(*_PLAIN_STEP)
 
 
 class Packed(Struct, frozen=True):
@@ -44,8 +52,8 @@ class Packed(Struct, frozen=True):
 def pack(transcripts: Sequence[Transcript]) -> Packed:
     return Packed(
         [transcript_row(transcript) for transcript in transcripts],
-        _steps(transcripts),
-        _calls(transcripts),
+        _table(_STEP_COLUMNS, map(_step_rows, transcripts)),
+        _table(_CALL_COLUMNS, map(_call_rows, transcripts)),
         {image.image_id: asdict(image) for transcript in transcripts for image in transcript.images},
     )
 
@@ -73,82 +81,31 @@ def transcript_row(transcript: Transcript) -> Row:
     }
 
 
-def _steps(transcripts: Sequence[Transcript]) -> "pa.Table":
-    return _table(
-        {
-            **dict.fromkeys(("slot", "step", "position"), "int"),
-            **dict.fromkeys(("role", "kind", "speaker", "text", "reasoning", "model"), "text"),
-            "raw": "texts",
-            "written_at": "time",
-            **dict.fromkeys(Usage.__struct_fields__, "int"),
-        },
-        [
-            (
-                *(slot, s.number, s.position, s.role, s.kind, s.speaker, s.text, s.reasoning, s.model),
-                *(s.raw, s.at, *msgspec.structs.astuple(s.usage)),
-            )
-            for slot, transcript in enumerate(transcripts)
-            for s in transcript.steps
-        ],
-    )
+def _step_rows(transcript: Transcript) -> Iterator[tuple[Any, ...]]:
+    for step in transcript.steps:
+        yield step.number, *_plain_step(step), step.raw, step.at, *astuple(step.usage)
 
 
-def _calls(transcripts: Sequence[Transcript]) -> "pa.Table":
-    return _table(
-        {
-            **dict.fromkeys(("slot", "step", "call"), "int"),
-            **dict.fromkeys(
-                ("call_id", "tool", "arguments", "subagent", "error_message", "error_fate"), "text"
-            ),
-            "is_repeat": "bool",
-            **dict.fromkeys(("result", "error"), "text"),
-            **dict.fromkeys(("result_chars", "result_position"), "int"),
-            "answered_at": "time",
-            "latency_seconds": "float",
-        },
-        [
-            (
-                slot,
-                step.number,
-                number,
-                c.call_id,
-                c.tool,
-                c.arguments,
-                c.subagent,
-                *facts,
-                *_result(step, c.result),
-            )
-            for slot, transcript in enumerate(transcripts)
-            for step, number, c, *facts in call_facts(transcript)
-        ],
-    )
+def _call_rows(transcript: Transcript) -> Iterator[tuple[Any, ...]]:
+    for step, number, call, *facts in call_facts(transcript):
+        answer: tuple[Any, ...] = (None,) * 6
+        if result := call.result:
+            latency = (result.at - step.at).total_seconds() if result.at and step.at else None
+            answer = (*astuple(result), len(result.text), latency)
+        yield step.number, number, call.call_id, call.tool, call.arguments, call.subagent, *facts, *answer
 
 
-def _result(step: Step, result: ToolResult | None) -> tuple[Any, ...]:
-    if result is None:
-        return (None,) * 6
-    latency = (result.at - step.at).total_seconds() if result.at and step.at else None
-    return result.text, result.error, len(result.text), result.position, result.at, latency
-
-
-def _table(kinds: dict[str, str], rows: Sequence[tuple[Any, ...]]) -> "pa.Table":
+def _table(columns: Sequence[str], rows_of: Iterable[Iterable[tuple[Any, ...]]]) -> "pa.Table":
+    """`rows_of` has each transcript's rows, in the order of `columns`."""
     import pyarrow as pa
 
-    types = {
-        "bool": pa.bool_(),
-        "int": pa.int64(),
-        "float": pa.float64(),
-        "text": pa.large_string(),
-        "texts": pa.list_(pa.large_string()),
-        "time": pa.timestamp("us", "UTC"),
-    }
-    columns = zip(*rows, strict=True) if rows else [()] * len(kinds)
-    return pa.table(
-        {
-            name: pa.array(column, types[kind])
-            for (name, kind), column in zip(kinds.items(), columns, strict=True)
-        }
-    )
+    def kind(name: str) -> pa.DataType | None:
+        """Arrow infers the others, but would give text a type that holds 2 GB at most."""
+        return pa.int64() if name == "slot" else pa.large_string() if name in _LONG else None
+
+    names, rows = ("slot", *columns), [(slot, *row) for slot, own in enumerate(rows_of) for row in own]
+    cells = zip(*rows, strict=True) if rows else [()] * len(names)
+    return pa.table({name: pa.array(column, kind(name)) for name, column in zip(names, cells, strict=True)})
 
 
 def from_rows(row: Row, steps: Sequence[Row], calls: Sequence[Row], images: Sequence[Row]) -> Transcript:

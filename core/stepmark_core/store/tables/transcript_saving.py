@@ -1,9 +1,9 @@
 """Storing transcripts as they arrive: as new ones, as longer copies of stored ones, or not at all."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,6 +22,20 @@ SIDE_SCORE = "side_table"
 """The name, among a transcript's scores, of one that the user attached. It outranks the source's own."""
 
 _ANY_SUBAGENT = "SELECT 1 FROM transcripts WHERE parent_source_id IS NOT NULL LIMIT 1"
+
+
+class Attachable(Struct):
+    """What a side table finds a transcript by, and what it may change."""
+
+    transcript_id: str
+    source_id: str | None
+    task: str | None
+    trial: int | None
+    source: str
+    run: str
+    score: float | None
+    scores: dict[str, Any]
+    metadata: dict[str, Any]
 
 
 class _Known(Struct):
@@ -79,31 +93,16 @@ def save(store: Store, packed: Packed) -> list[Outcome]:
         return outcomes
 
 
-def attach(store: Store, changes: Sequence[Row]) -> None:
-    """Set the `score`, `scores` and `metadata` of each `transcript_id`."""
-    columns = ("transcript_id", "score", "scores", "metadata")
-    rows = [{**row, "scores": dumps(row["scores"]), "metadata": dumps(row["metadata"])} for row in changes]
-    store.execute(
-        """
-        UPDATE transcripts t SET score = new.score, scores = new.scores, metadata = new.metadata
-        FROM (
-            SELECT unnest($transcript_id::TEXT[]) AS transcript_id, unnest($score::DOUBLE[]) AS score,
-                unnest($scores::TEXT[]) AS scores, unnest($metadata::TEXT[]) AS metadata
-        ) new WHERE t.transcript_id = new.transcript_id
-        """,
-        **{column: [row[column] for row in rows] for column in columns},
-    )
+def attachable(store: Store, in_runs: Sequence[str]) -> list[Attachable]:
+    columns = ", ".join(Attachable.__struct_fields__)
+    sql = f"SELECT {columns} FROM transcripts WHERE parent_id IS NULL AND list_contains($runs::TEXT[], run)"
+    rows = store.rows(sql, runs=in_runs)
+    return [Attachable(**row | {name: loads(row[name]) for name in ("scores", "metadata")}) for row in rows]
 
 
-def attachable(store: Store, in_runs: Sequence[str]) -> list[Row]:
-    rows = store.rows(
-        """
-        SELECT transcript_id, source_id, task, trial, source, run, score, scores, metadata FROM transcripts
-        WHERE parent_id IS NULL AND run IN (SELECT unnest($runs::TEXT[]))
-        """,
-        runs=in_runs,
-    )
-    return [row | {"scores": loads(row["scores"]), "metadata": loads(row["metadata"])} for row in rows]
+def attach(store: Store, changes: Iterable[Attachable]) -> None:
+    rows = [(one.transcript_id, one.score, dumps(one.scores), dumps(one.metadata)) for one in changes]
+    _update(store, ("score", "scores", "metadata"), rows)
 
 
 def price_unknown(store: Store, prices: Mapping[str, Price]) -> None:
@@ -118,14 +117,19 @@ def price_unknown(store: Store, prices: Mapping[str, Price]) -> None:
         """,
         models=list(prices),
     )
-    store.execute(
-        """
-        UPDATE transcripts t SET cost_usd = new.cost
-        FROM (SELECT unnest($ids::TEXT[]) AS id, unnest($costs::DOUBLE[]) AS cost) new WHERE transcript_id = new.id
-        """,
-        ids=[row["transcript_id"] for row in rows],
-        costs=[cost_usd(row["model"], usage_of(row), prices) for row in rows],
-    )
+    costs = [(row["transcript_id"], cost_usd(row["model"], usage_of(row), prices)) for row in rows]
+    _update(store, ("cost_usd",), costs)
+
+
+def _update(store: Store, columns: Sequence[str], rows: Sequence[tuple[Any, ...]]) -> None:
+    """Each row is a transcript's id, and then its new values."""
+    if rows:
+        lists = {name: [row[place] for row in rows] for place, name in enumerate(("id", *columns))}
+        new = ", ".join(f"unnest(${name}) AS {name}" for name in lists)
+        changes = ", ".join(f"{name} = new.{name}" for name in columns)
+        store.execute(
+            f"UPDATE transcripts SET {changes} FROM (SELECT {new}) new WHERE transcript_id = id", **lists
+        )
 
 
 def _identity(first_name: str, row: Row) -> str:

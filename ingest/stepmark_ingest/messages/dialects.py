@@ -1,0 +1,155 @@
+"""The one place that knows how each API and framework spells a message. Files, tables and traces all use it.
+
+It reads OpenAI chat and Responses, Anthropic, Gemini, Bedrock, LangChain, the Vercel AI SDK and GenAI parts,
+and gives blocks of the types `text`, `thinking`, `tool_use` and `tool_result`. Any other block stays as it is.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from stepmark_core.model.transcript import Role
+from stepmark_core.text import dumps
+from stepmark_ingest.messages.content import TEXT_TYPES, blocks, joined
+from stepmark_ingest.values import Json, dig, first, items, mapping, objects, text, unpacked
+
+ROLES: dict[str, Role] = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human", "tool-response"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model", "agent", "chatbot", "tool-call"), "agent"),
+}
+RESULT_ROLES = ("tool", "function", "ipython", "observation", "tool_response", "tool_result")
+_TYPES = {
+    **dict.fromkeys(TEXT_TYPES, "text"),
+    **dict.fromkeys(("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "tool-call"), "tool_use"),
+    **dict.fromkeys(("function_call", "custom_tool_call"), "tool_use"),
+    **dict.fromkeys(("tool_result", "tool-result", "tool_call_response"), "tool_result"),
+    **dict.fromkeys(("function_call_output", "custom_tool_call_output"), "tool_result"),
+    **dict.fromkeys(("thinking", "redacted_thinking", "redacted-reasoning"), "thinking"),
+    **dict.fromkeys(("reasoning", "reasoning_content"), "thinking"),
+}
+# Gemini and Bedrock name a part's type by its one key.
+_KEYED = {
+    **dict.fromkeys(("function_call", "functionCall", "toolUse"), "tool_use"),
+    **dict.fromkeys(("function_response", "functionResponse", "toolResult"), "tool_result"),
+    **dict.fromkeys(("inline_data", "inlineData"), "blob"),
+    "reasoningContent": "thinking",
+}
+_BESIDE_TEXT = {"text", "thought", "thoughtSignature", "thought_signature", "cache_control", "annotations"}
+_CALL_ID = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
+
+
+class Message(Struct, frozen=True):
+    role: Role
+    """Tool results are blocks of a user's message."""
+    blocks: list[Json]
+
+
+def with_role(value: Any) -> Json | None:
+    """A message's fields with its `role`, or None if it is no message. LangChain tells the role by a type."""
+    if isinstance((record := mapping(value)).get("role"), str):
+        return record
+    kind = record.get("type")
+    if "lc" in record and isinstance(record.get("kwargs"), dict):
+        record, kind = record["kwargs"], (items(record.get("id")) or [""])[-1]
+    elif "content" in mapping(record.get("data")):
+        record = record["data"]
+    name = str(kind).lower().removesuffix("chunk").removesuffix("message")
+    if record.get("role") or (name in (*ROLES, "tool", "function") and "content" in record):
+        return record | {"role": text(record.get("role")) or name}
+    return None
+
+
+def is_message(value: Any) -> bool:
+    return not (with_role(value) or {}).keys().isdisjoint(("content", "parts", "tool_calls", "function_call"))
+
+
+def message_of(record: Json, split: Callable[[Any], list[Json]] = blocks) -> Message:
+    """`record` has a role, and `split` cuts its content into parts."""
+    name = record["role"].strip().lower()
+    content = record.get("parts") or first(record, "content", "contents")
+    parts = [block_of(part) for part in split(content)]
+    if name in RESULT_ROLES:
+        if not any(part.get("type") == "tool_result" for part in parts):
+            # A message's `id` is its own, not the call's.
+            parts = [_result(record | {"id": None, "response": parts if record.get("parts") else content})]
+        return Message("user", parts)
+    fields = mapping(record.get("additional_kwargs")) | record
+    thought = thought_of(first(fields, "reasoning_content", "reasoning", "thinking", "thinking_blocks"))
+    if thought and not any(part.get("thinking") == thought for part in parts):
+        parts.insert(0, {"type": "thinking", "thinking": thought})
+    listed = [*objects(unpacked(record.get("tool_calls"))), *objects(record.get("invalid_tool_calls"))]
+    listed = listed or objects(dig(record, "additional_kwargs", "tool_calls"))
+    if calls := [*map(_call, listed or objects([unpacked(fields.get("function_call"))]))]:
+        # LangChain has a call both as a content block and in `tool_calls`.
+        ids = {None, *(call["id"] for call in calls)}
+        parts = [part for part in parts if part.get("type") != "tool_use" or part["id"] not in ids] + calls
+    # In a team of agents, the role is often the agent's name.
+    return Message(ROLES.get(name, "agent"), parts + blocks(text(record.get("refusal"))))
+
+
+def block_of(part: Json) -> Json:
+    kind = part.get("type")
+    if kind is None:
+        if key := next((key for key in _KEYED if isinstance(part.get(key), dict)), None):
+            part, kind = part[key], _KEYED[key]
+        # Beside other keys, `text` is more likely a field of a structured answer.
+        elif "text" in part and all(key in _BESIDE_TEXT or part[key] is None for key in part):
+            kind = "thinking" if part.get("thought") else "text"
+    known = _TYPES.get(kind := str(kind))
+    if known == "text" and (len(part) == 1 or "text" in part or "content" in part):
+        return {"type": "text", "text": text(first(part, "text", "content"))}
+    if known == "tool_use":
+        return _call(part)
+    if known == "tool_result" or kind.endswith("_tool_result"):
+        return _result(part)
+    if known == "thinking":
+        thought = thought_of(part)
+        is_readable = thought or isinstance(first(part, "thinking", "reasoning", "text"), str)
+        return {"type": "thinking", "thinking": thought} | ({} if is_readable else {"sealed": part})
+    if kind in ("blob", "binary") and "image/" in str(first(part, "mime_type", "mimeType", "media_type")):
+        return {"type": "image", "data": first(part, "content", "data")}
+    return {"type": "text", "text": text(part.get("refusal"))} if kind == "refusal" else part
+
+
+def thought_of(value: Any) -> str:
+    if isinstance(value, list):
+        return joined(*map(thought_of, value))
+    if isinstance(value, dict):
+        keys = ("thinking", "reasoning", "text", "content", "summary", "reasoningText", "reasoning_content")
+        return next((thought for key in keys if (thought := thought_of(value.get(key)))), "")
+    return value if isinstance(value, str) else ""
+
+
+def _call(call: Json) -> Json:
+    custom = mapping(call.get("custom"))
+    function = custom or mapping(call.get("function")) or call
+    arguments = first(function, "arguments", "args", "input")
+    return {
+        "type": "tool_use",
+        "id": text(first(call, *_CALL_ID)),
+        "name": text(first(function, "name", "toolName", "function")),
+        # A custom tool takes free text, which is stored as a JSON string.
+        "input": dumps(arguments) if custom else arguments,
+    }
+
+
+def _result(part: Json) -> Json:
+    content = first(part, "response", "result", "output", "content")
+    marks = (
+        part.get("is_error"),
+        part.get("isError"),
+        dig(content, "isError"),
+        part.get("status") == "error",
+    )
+    if items(content) and all([*mapping(block)] == ["text"] for block in content):
+        content = joined(*(text(block["text"]) for block in content))
+    return {
+        "type": "tool_result",
+        "id": text(first(part, *_CALL_ID)),
+        "name": text(first(part, "name", "toolName", "tool_name")),
+        "content": content,
+        # A server-side tool marks failure in the type of its result.
+        "is_error": True in marks or str(dig(content, "type")).endswith("_tool_result_error"),
+    }
