@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import genai_prices
@@ -309,7 +310,7 @@ def test_another_package_adds_a_format_through_an_entry_point(cli, monkeypatch):
         "[stepmark.formats]\nchat_lines = chat_lines\n"
     )
     Path("plugin/chat_lines.py").write_text(code_blocks("docs/formats.md", "python")[0])
-    monkeypatch.setenv("PYTHONPATH", "plugin")
+    monkeypatch.setenv("PYTHONPATH", "plugin", prepend=os.pathsep)
 
     done = cli("ingest", write_jsonl("a.jsonl", [{"prompt": "2 + 2?", "completion": "4"}]), "--json")
 
