@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import released
 from builders import ROOT, code_blocks, refund, rubric, write_jsonl
 from scripted_server import answer, message, text_of
 from stepmark_core.settings import load_settings
@@ -82,3 +83,33 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             ]
+
+
+def code_in_column(page, heading):
+    """The code spans in each table column whose heading ends with this word."""
+    for table in re.findall(r"(?:^\|.*\n)+", page, re.MULTILINE):
+        header, _, *rows = (re.split(r"(?<!\\)\|", line)[1:-1] for line in table.splitlines())
+        for title, *cells in zip(header, *rows, strict=True):
+            if title.strip().endswith(heading):
+                yield from re.findall(r"`([^`]+)`", " ".join(cells))
+
+
+def test_every_command_flag_and_method_is_documented():
+    """The reference's tables hold exactly what exists: each command with its own flags, and each method."""
+    page, interface = (ROOT / "docs/commands.md").read_text("utf-8"), released.interface()
+    described_once = {"--db", "--json"}
+    commands = {
+        name: {one.strip("*=…") for one in parameters if one.startswith("*--")} - described_once
+        for name, parameters in interface.items()
+        if name.split()[0] == "stepmark" and parameters
+    }
+    methods = {name.removeprefix("Workspace.") for name in interface if re.match(r"Workspace\.[a-z]", name)}
+
+    shown = {}
+    for usage in code_in_column(page, "command"):
+        words = re.match(r"(?:[a-z]+(?: |$))*", usage)[0].split()
+        shown.setdefault(" ".join(["stepmark", *words]), set()).update(re.findall(r"--[a-z-]+", usage))
+
+    assert shown == commands
+    assert {span.partition("(")[0] for span in code_in_column(page, "method")} == methods
+    assert described_once <= set(re.findall(r"`(--[a-z-]+)[^`]*`", page))

@@ -21,18 +21,6 @@ def test_what_was_released_is_still_there_and_anything_new_is_optional(name):
     assert all("=" in parameter for parameter in set(new) - set(old))
 
 
-def test_every_command_flag_and_method_is_documented():
-    manual = "\n".join(page.read_text("utf-8") for page in (ROOT / "docs").glob("*.md"))
-    words = set()
-    for name, parameters in released.interface().items():
-        if name.startswith("stepmark "):
-            words |= {name.split()[-1], *(p.strip("*=…") for p in parameters if p.startswith("*--"))}
-        elif name.startswith("Workspace.") and "__" not in name:
-            words.add(f"`{name.partition('.')[2]}")
-
-    assert sorted(word for word in words if word not in manual) == []
-
-
 @pytest.mark.parametrize("version", range(1, len(MIGRATIONS) + 1))
 def test_a_workspace_of_each_schema_version_opens_whole(workspace, version):
     workspace.path.write_bytes(gzip.decompress((released.HERE / f"v{version}.duckdb.gz").read_bytes()))
