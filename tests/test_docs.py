@@ -1,4 +1,4 @@
-"""The README's commands and the manual's examples are run as they are written."""
+"""The README's commands and the manual's examples are run as they are written, and print what is shown."""
 
 import gzip
 import os
@@ -17,10 +17,14 @@ from scripted_server import answer, message, text_of
 from stepmark_core.settings import load_settings
 from stepmark_graders.rubrics.loading import load_rubric
 
-PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted((ROOT / "docs").glob("*.md")))]
+PAGES = [
+    "README.md",
+    "sample_transcripts/README.md",
+    *(f"docs/{page.name}" for page in sorted((ROOT / "docs").glob("*.md"))),
+]
 # These never end, need a real agent or a cluster, or have tests of their own.
 NOT_RUN = re.compile(
-    r"^(make|pip|dask|sh examples|python -m benchmarks|stepmark (serve|demo|race))\b|--scheduler",
+    r"^(make|pip|dask|sh examples|python -m (benchmarks|sample_transcripts)|stepmark (serve|demo|race))\b|--scheduler",
     re.MULTILINE,
 )
 
@@ -41,21 +45,35 @@ def files_of_the_examples(server, monkeypatch):
 
 
 def examples(page):
-    shell = [["sh", "-ec", block] for block in code_blocks(page, "sh") if not NOT_RUN.search(block)]
-    return shell + [
-        [sys.executable, "-c", block] for block in code_blocks(page, "python") if "Workspace" in block
-    ]
+    """Each command in the page's order, with the output shown for it if it is in a `console` block."""
+    found = []
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.S | re.M):
+        if language == "python" and "Workspace" in block:
+            found.append(([sys.executable, "-c", block], None))
+        elif language == "sh" and not NOT_RUN.search(block):
+            found.append((["sh", "-ec", block], None))
+        elif language == "console":
+            shown = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.M)
+            found += [(["sh", "-c", line], output) for line, output in shown if not NOT_RUN.search(line)]
+    return found
+
+
+def is_shown(printed, shown):
+    """`...` stands for text that the page leaves out. Spacing may differ."""
+    parts = [re.escape(" ".join(part.split())) for part in shown.split("...")]
+    return re.fullmatch(".*".join(parts), " ".join(printed.split()))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
 def test_examples_run(page, files_of_the_examples, workspace):
-    if page not in ("README.md", "docs/getting-started.md"):
+    if page not in ("README.md", "docs/getting-started.md", "sample_transcripts/README.md"):
         workspace.load_samples()
 
-    for command in examples(page):
-        done = subprocess.run(command, capture_output=True, text=True)
+    for command, shown in examples(page):
+        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")
 
-        assert done.returncode == 0, f"{command[-1]}\n{done.stdout}{done.stderr}"
+        is_right = done.returncode == 0 if shown is None else is_shown(done.stdout, shown)
+        assert is_right, f"{command[-1]}\n{done.stdout}"
 
 
 def test_the_manual_s_rubric_check_and_settings_load(workspace):
