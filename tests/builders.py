@@ -9,8 +9,12 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from typer.testing import CliRunner
+
+from stepmark.cli import main
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -95,6 +99,18 @@ def code_blocks(page, language):
 
 def settings(text):
     Path("stepmark.toml").write_text(text)
+
+
+def run_here(words, typed=""):
+    """The command's entry point, in this process. `output` is both streams, as a terminal shows them."""
+    with pytest.MonkeyPatch.context() as patch, CliRunner().isolation(typed) as streams:
+        patch.setattr(sys, "argv", ["stepmark", *words])
+        for stream in (sys.stdout, sys.stderr):
+            stream.reconfigure(write_through=True)
+        with pytest.raises(SystemExit) as exit:
+            main()
+        stdout, stderr, output = (stream.getvalue().decode() for stream in streams)
+    return SimpleNamespace(returncode=exit.value.code, stdout=stdout, stderr=stderr, output=output)
 
 
 def start(*arguments, **options):

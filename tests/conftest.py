@@ -3,12 +3,10 @@ import subprocess
 import sys
 
 import pytest
-from typer.testing import CliRunner
 
-from builders import isolate
+from builders import isolate, run_here
 from scripted_server import ScriptedServer
 from stepmark import Workspace
-from stepmark.cli import main
 
 gc.set_threshold(100_000)  # As the command line does.
 
@@ -52,24 +50,9 @@ def cli():
             command = [sys.executable, "-m", "stepmark", *words]
             done = subprocess.run(command, input=input, capture_output=True, encoding="utf-8", **options)
         else:
-            done = _in_this_process(words, input)
+            done = run_here(words, input)
         assert done.returncode == code, done.stdout + done.stderr
         assert "Traceback (most" not in done.stderr
         return done
 
     return run
-
-
-def _in_this_process(words, typed):
-    with (
-        pytest.MonkeyPatch.context() as patch,
-        CliRunner().isolation(typed) as (out, err, *_),
-    ):
-        patch.setattr(sys, "argv", ["stepmark", *words])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        sys.stdout.flush()
-        sys.stderr.flush()
-        return subprocess.CompletedProcess(
-            words, exit.value.code, out.getvalue().decode(), err.getvalue().decode()
-        )

@@ -3,6 +3,7 @@
 import gzip
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import released
-from builders import ROOT, code_blocks, refund, rubric, write_jsonl
+from builders import ROOT, code_blocks, refund, rubric, run_here, write_jsonl
 from scripted_server import answer, message, text_of
 from stepmark_core.settings import load_settings
 from stepmark_graders.rubrics.loading import load_rubric
@@ -64,16 +65,26 @@ def is_shown(printed, shown):
     return re.fullmatch(".*".join(parts), " ".join(printed.split()))
 
 
+def run(command, *, in_shell):
+    """The exit code and the output. Plain `stepmark` lines need no shell, and are quicker without one."""
+    lines = command[-1].splitlines()
+    if in_shell or not all(re.fullmatch(r"stepmark [^$|&;<>*`\\]*", line) for line in lines):
+        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")
+        return done.returncode, done.stdout
+    results = [run_here(shlex.split(line, comments=True)[1:]) for line in lines]
+    return max(done.returncode for done in results), "".join(done.output for done in results)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
 def test_examples_run(page, files_of_the_examples, workspace):
     if page not in ("README.md", "docs/getting-started.md", "sample_transcripts/README.md"):
         workspace.load_samples()
 
     for command, shown in examples(page):
-        done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")
+        code, printed = run(command, in_shell=page == "README.md")
 
-        is_right = done.returncode == 0 if shown is None else is_shown(done.stdout, shown)
-        assert is_right, f"{command[-1]}\n{done.stdout}"
+        is_right = code == 0 if shown is None else is_shown(printed, shown)
+        assert is_right, f"{command[-1]}\n{printed}"
 
 
 def test_the_manual_s_rubric_check_and_settings_load(workspace):

@@ -136,6 +136,7 @@ def test_each_calibration_tab_counts_steps_scales_and_pairs(workspace, header, l
     shown = tab("Disagreements")
     counted = [(row["Label"], name) for row in shown.rows for name in list(row)[1:] if row[name] != "0"]
     assert (shown.accuracy, counted) == ("0%", [(label.split(",")[-1], f"Grader: {verdict.split(',')[-1]}")])
+    # Every graded item has a label, so the corrected rate is the labels' own.
     assert tab("Pass rate and gaming").cards == rates
     assert columns(tab("Confidence"), "Mean stated confidence", "Agreement with labels") == [
         ["90%", "0%, n = 1"]

@@ -312,7 +312,9 @@ def test_another_package_adds_a_format_through_an_entry_point(cli, monkeypatch):
     Path("plugin/chat_lines.py").write_text(code_blocks("docs/formats.md", "python")[0])
     monkeypatch.setenv("PYTHONPATH", "plugin", prepend=os.pathsep)
 
-    done = cli("ingest", write_jsonl("a.jsonl", [{"prompt": "2 + 2?", "completion": "4"}]), "--json")
+    done = cli(
+        "ingest", write_jsonl("a.jsonl", [{"prompt": "2 + 2?", "completion": "4"}]), "--json", process=True
+    )
 
     assert [(file["format"], file["transcripts"]) for file in json.loads(done.stdout)["files"]] == [
         ("chat_lines", 1)
