@@ -5,7 +5,6 @@ from pathlib import Path
 
 import msgspec
 
-from stepmark_calibration.labels.label_files import import_labels
 from stepmark_core.errors import InputError
 from stepmark_core.store import Store
 from stepmark_core.store.queries import rubrics, transcripts
@@ -14,6 +13,7 @@ from stepmark_graders.run.grading import Options, grade
 from stepmark_graders.run.recorded import Recording, replay
 from stepmark_ingest.files import sources
 from stepmark_ingest.pipeline import ingestion
+from stepmark_services.label_files import import_labels
 
 SAMPLES = Path(str(files("stepmark_samples")))
 RUNS = ("careful", "hasty")

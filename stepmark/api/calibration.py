@@ -12,10 +12,10 @@ from stepmark_services.files import PathLike
 if TYPE_CHECKING:
     import pandas as pd
 
-    from stepmark_calibration.labels.label_files import ImportResult
     from stepmark_calibration.reporting.bundle import Verification
     from stepmark_calibration.reporting.gate import GateResult
     from stepmark_core.model.label import Audit
+    from stepmark_services.label_files import ImportResult
 
 
 class Calibrating(Base):
@@ -29,13 +29,13 @@ class Calibrating(Base):
         self, path: PathLike, *, labels_only: bool = False, audit: bool = False
     ) -> "ImportResult":
         """Read a CSV, JSONL or xlsx file. If the result has `errors`, nothing was imported."""
-        from stepmark_calibration.labels.label_files import import_labels
+        from stepmark_services.label_files import import_labels
 
         return import_labels(self._store, str(path), files.read(path), labels_only=labels_only, audit=audit)
 
     def export_labels(self, path: PathLike) -> int:
         """Write the current labels as .csv or .jsonl, and return how many there are."""
-        from stepmark_calibration.labels.label_files import export_labels
+        from stepmark_services.label_files import export_labels
 
         data, count = export_labels(self._store, files.suffix(path))
         files.write(path, data)
@@ -51,8 +51,8 @@ class Calibrating(Base):
         criteria: Sequence[str] = (),
     ) -> "Audit":
         """Draw a random sample to label; a larger size extends it. `sheet` is a .csv to fill in for `criteria`."""
-        from stepmark_calibration.labels.label_files import audit_sheet
-        from stepmark_calibration.review.audits import draw_audit
+        from stepmark_services.audits import draw_audit
+        from stepmark_services.label_files import audit_sheet
 
         if sheet is not None and (files.suffix(sheet) != ".csv" or not criteria):
             raise UsageError("A sheet is a .csv file, and needs at least one criterion.")

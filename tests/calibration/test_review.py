@@ -2,11 +2,11 @@ import pytest
 from msgspec.structs import replace
 
 from builders import add, refund, used, user
-from stepmark_calibration.review.audits import draw_audit
 from stepmark_calibration.review.review_queue import of_transcripts
-from stepmark_calibration.review.session import Answer, Review
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.store import Store
+from stepmark_services.audits import draw_audit
+from stepmark_services.reviewing import Answer, Review
 
 STEP = Criterion(id="sound", level="step", question="Sound?")
 

@@ -13,9 +13,9 @@ import pytest
 
 from builders import add, refund, rubric, start, wait_until, write_jsonl
 from stepmark_calibration.review.review_queue import of_transcripts
-from stepmark_calibration.review.session import Answer, Review
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.store import Store
+from stepmark_services.reviewing import Answer, Review
 
 HALF_STORED = """
 FROM transcripts

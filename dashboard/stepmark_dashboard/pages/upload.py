@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 import streamlit as st
 
-from stepmark_calibration.labels.label_files import export_labels, import_labels
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import browsing
@@ -17,6 +16,7 @@ from stepmark_dashboard.widgets import display, navigation, url
 from stepmark_ingest import formats
 from stepmark_ingest.files.sources import Source, uploaded
 from stepmark_ingest.pipeline.ingestion import IngestResult, ingest
+from stepmark_services.label_files import export_labels, import_labels
 
 PROBLEMS_SHOWN = 200
 PREVIEWED = 20

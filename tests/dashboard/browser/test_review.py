@@ -6,8 +6,8 @@ from playwright.sync_api import expect
 from browser.actions import finished, on_screen, review, saved, settle, visit
 from builders import add, label_file, refund, rubric, start, write_jsonl
 from scripted_server import answer, message
-from stepmark_calibration.review.audits import draw_audit
 from stepmark_core.store import Store
+from stepmark_services.audits import draw_audit
 
 KEYS = {"p": "pass", "f": "fail", "u": "unknown"}
 ONE = {"criterion": "task_success"}

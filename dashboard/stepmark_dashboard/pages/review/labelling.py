@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 import streamlit as st
 
-from stepmark_calibration.review.session import Answer, Review
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.store.queries import transcripts
 from stepmark_dashboard.server import open_items
 from stepmark_dashboard.widgets import viewer
 from stepmark_dashboard.widgets.viewer import Json
+from stepmark_services.reviewing import Answer, Review
 
 AHEAD = 24
 AHEAD_STEPS = 600

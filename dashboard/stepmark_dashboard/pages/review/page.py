@@ -8,9 +8,7 @@ from msgspec.structs import replace
 from streamlit.delta_generator import DeltaGenerator
 
 from stepmark_calibration.review import mistake_queues, review_queue
-from stepmark_calibration.review.audits import draw_audit
 from stepmark_calibration.review.review_queue import Queue
-from stepmark_calibration.review.session import Review
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.label import Audit
 from stepmark_core.store import Store
@@ -20,6 +18,8 @@ from stepmark_dashboard.pages.review import labelling
 from stepmark_dashboard.pages.transcripts import filters
 from stepmark_dashboard.widgets import display, identity, navigation, url
 from stepmark_graders.rubrics.loading import SHIPPED, load_rubric
+from stepmark_services.audits import draw_audit
+from stepmark_services.reviewing import Review
 
 CONFLICTS = "Reviewers in conflict"
 EVERYTHING = "All transcripts"
