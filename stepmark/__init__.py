@@ -6,7 +6,8 @@ with stepmark.Workspace("evals.duckdb") as workspace:
     workspace.calibrate()
 """
 
-from stepmark.workspace import Workspace
+from typing import TYPE_CHECKING
+
 from stepmark_core.errors import (
     GraderError,
     InputError,
@@ -15,6 +16,19 @@ from stepmark_core.errors import (
     UsageError,
     WorkspaceError,
 )
+
+if TYPE_CHECKING:
+    from stepmark.workspace import Workspace
+else:
+
+    def __getattr__(name: str) -> type:
+        """`Workspace` loads DuckDB, which `stepmark --help` can do without."""
+        if name != "Workspace":
+            raise AttributeError(f"module 'stepmark' has no attribute {name!r}")
+        from stepmark.workspace import Workspace
+
+        return Workspace
+
 
 __all__ = [
     "GraderError",

@@ -2,7 +2,7 @@
 
 from stepmark_analysis.pair_wins import Wins
 from stepmark_analysis.run_comparison import Comparison
-from stepmark_calibration.reporting.presentation import MISSING, Table, percent
+from stepmark_core.figure_tables import MISSING, Table, percent
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import plural
 

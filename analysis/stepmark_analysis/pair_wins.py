@@ -1,19 +1,15 @@
 """Which run's attempts were preferred, and how far a grader was swayed by the order that it saw them in."""
 
-from collections.abc import Iterator
-
 import pandas as pd
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stepmark_calibration.labels.reference import Evidence
+from stepmark_core.model.label import JUDGES
+from stepmark_core.model.selection import Selection
 from stepmark_core.model.verdict import MIRRORED
 from stepmark_core.stats.intervals import Figure, rate
 from stepmark_core.store import Store
-from stepmark_core.store.queries import paired_runs, transcripts
-
-LABELS = {"human": "reviewers", "adjudicated": "reviewers", "model-labelled": "model-labelled"}
-"""What each kind of label is called where it stands beside graders."""
+from stepmark_core.store.queries import paired_runs
 
 
 class Record(Struct, frozen=True, kw_only=True):
@@ -47,12 +43,11 @@ class Wins(Struct, frozen=True, kw_only=True):
         return next((one for one in self.records if (one.run, one.other) == (run, other)), None)
 
 
-def wins(store: Store, a: str, b: str) -> list[Wins]:
+def wins(store: Store, a: str, b: str, selection: Selection) -> list[Wins]:
     """For each criterion and judge: these two runs, and every run that it set against either."""
-    graded = paired_runs.graded_pairs(store).groupby(["criterion", "grader"])
-    judged = [(str(criterion), str(grader), pairs) for (criterion, grader), pairs in graded]
     found = []
-    for criterion, judge, pairs in (*judged, *_labelled(store)):
+    judged = paired_runs.judged_pairs(store, selection).groupby(["is_label", "criterion", "judge"])
+    for (is_label, criterion, judge), pairs in judged:
         met = pairs[pairs["run_a"].isin([a, b]) | pairs["run_b"].isin([a, b])]
         if met.empty:
             continue
@@ -60,8 +55,8 @@ def wins(store: Store, a: str, b: str) -> list[Wins]:
         among = pairs[pairs["run_a"].isin(runs) & pairs["run_b"].isin(runs)]
         found.append(
             Wins(
-                criterion=criterion,
-                judge=judge,
+                criterion=str(criterion),
+                judge=JUDGES[str(judge)] if is_label else str(judge),
                 runs=runs,
                 records=_records(among),
                 position_bias=rate(among["by_position"], among["both_orders"], among["cluster"]),
@@ -69,22 +64,6 @@ def wins(store: Store, a: str, b: str) -> list[Wins]:
             )
         )
     return found
-
-
-def _labelled(store: Store) -> Iterator[tuple[str, str, pd.DataFrame]]:
-    for criterion in paired_runs.labelled_pair_criteria(store):
-        settled = Evidence(store, criterion).reference.dropna(subset=["other_id", "run"])
-        others = transcripts.outlines(store, list(settled["other_id"]))
-        pairs = settled.assign(
-            run_a=settled["run"],
-            run_b=settled["other_id"].map({id_: row["run"] for id_, row in others.items()}),
-            result=settled["label"],
-            n=1,
-            **dict.fromkeys(("both_orders", "by_position", "picks", "first_picks"), 0),
-        ).dropna(subset="run_b")
-        pairs = pairs[pairs["run_a"] != pairs["run_b"]]
-        for judge, own in pairs.groupby(pairs["kind"].map(LABELS)):
-            yield criterion, str(judge), own
 
 
 def _records(pairs: pd.DataFrame) -> list[Record]:

@@ -9,24 +9,17 @@ from msgspec import Struct
 from scipy.special import stdtrit
 
 from stepmark_analysis.pair_wins import Wins, wins
-from stepmark_calibration.measure.pass_rates import SUCCESS_CRITERION
 from stepmark_core.errors import UsageError
+from stepmark_core.model.criterion import SUCCESS_CRITERION
+from stepmark_core.model.selection import Selection
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.stats.intervals import Figure, Floats, Z, clustered_rate
 from stepmark_core.stats.pass_at_k import pass_at_k, pass_hat_k
 from stepmark_core.store import Store
-from stepmark_core.store.queries import paired_runs, runs
+from stepmark_core.store.queries import paired_runs
+from stepmark_core.store.queries.paired_runs import Basis
+from stepmark_core.store.queries.selections import select
 from stepmark_core.text import parsed, plural
-
-
-class Basis(Struct, frozen=True):
-    """What says whether an attempt passed: one grader on one criterion, or else the recorded score."""
-
-    criterion: str | None = None
-    grader: str | None = None
-
-    def __str__(self) -> str:
-        return f"{self.criterion}, as graded by {self.grader}" if self.criterion else "recorded score"
 
 
 class Side(Struct, frozen=True, kw_only=True):
@@ -67,7 +60,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
 
 def bases(store: Store, a: str, b: str) -> list[Basis]:
     """What both runs have passes by. Those that measure task success come first."""
-    graded = [Basis(**row) for row in paired_runs.gradings(store, a, b)]
+    graded = paired_runs.gradings(store, a, b)
     graded.sort(key=lambda basis: basis.criterion != SUCCESS_CRITERION)
     # Passing some other criterion is not success, so it is never the default.
     if paired_runs.have_scores(store, a, b) or not graded or graded[0].criterion != SUCCESS_CRITERION:
@@ -76,10 +69,16 @@ def bases(store: Store, a: str, b: str) -> list[Basis]:
 
 
 def compare(
-    store: Store, a: str, b: str, *, criterion: str | None = None, grader: str | None = None
+    store: Store,
+    a: str,
+    b: str,
+    selection: Selection,
+    *,
+    criterion: str | None = None,
+    grader: str | None = None,
 ) -> Comparison:
-    runs.require(store, a)
-    runs.require(store, b)
+    for run in (a, b):
+        select(store, run)
     if a == b:
         raise UsageError(f"Both runs are {a!r}. Name two different ones.")
     known = bases(store, a, b)
@@ -89,12 +88,14 @@ def compare(
             "No such independent grader and criterion has passes or fails in both runs. "
             f"They can be compared by: {'; '.join(map(str, known))}."
         )
-    return compare_tasks(store, a, b, fitting[0])[0]
+    return compare_tasks(store, a, b, fitting[0], selection)[0]
 
 
-def compare_tasks(store: Store, a: str, b: str, basis: Basis) -> tuple[Comparison, pd.DataFrame]:
+def compare_tasks(
+    store: Store, a: str, b: str, basis: Basis, selection: Selection
+) -> tuple[Comparison, pd.DataFrame]:
     """The comparison, and the shared tasks behind it, each with its `change` in pass rate."""
-    every = paired_runs.tasks(store, a, b, criterion=basis.criterion, grader=basis.grader)
+    every = paired_runs.tasks(store, a, b, basis, selection)
     shared = every[(every["trials_a"] > 0) & (every["trials_b"] > 0)]
     before, after = (shared[f"passes_{side}"] / shared[f"scored_{side}"] for side in "ab")
     shared = shared.assign(change=after - before)
@@ -124,7 +125,7 @@ def compare_tasks(store: Store, a: str, b: str, basis: Basis) -> tuple[Compariso
         fixed=shared["task"][shared["change"] > 0].tolist(),
         broke=shared["task"][shared["change"] < 0].tolist(),
         measures={name: _measure(shared[f"{name}_a"], shared[f"{name}_b"]) for name in paired_runs.MEASURES},
-        pairs=wins(store, a, b),
+        pairs=wins(store, a, b, selection),
     ), shared
 
 

@@ -1,27 +1,58 @@
 """Audits: seeded random draws from a stated set of transcripts."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.label import Audit
+from stepmark_core.model.selection import EVERYTHING, Selection, shuffled
+from stepmark_core.spreadsheets import to_csv
 from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, transcripts
+from stepmark_core.store.tables.labels import save_audit
 from stepmark_core.text import digest
+from stepmark_services import files
 
 
-def draw_audit(store: Store, size: int, *, run: str | None = None, seed: int = 0) -> Audit:
-    """Draw `size` of a run's transcripts, or of all. Drawing again with a larger size extends the audit."""
-    if size < 1 or not 0 <= seed < 2**63:
-        raise UsageError("An audit needs a size of 1 or more, and a seed of 0 or more.")
-    with store.transaction():
-        # Ordering by a hash gives the same draw on any machine and in any version of Python.
-        population = tuple(sorted(transcripts.ids(store, run=run), key=lambda id_: digest(seed, id_)))
-        if not population:
-            raise UsageError("There are no transcripts to draw from. Ingest some first.")
-        audit = Audit(
-            audit_id=f"audit-{digest(population)[:6]}", population=population, size=0, run=run, seed=seed
+def draw_audit(store: Store, size: int, selection: Selection = EVERYTHING, *, seed: int = 0) -> Audit:
+    """Drawing again with a larger size extends the audit."""
+    if size < 1:
+        raise UsageError("An audit needs a size of 1 or more.")
+    with store.reading(), store.transaction():
+        if not (population := tuple(shuffled(transcripts.ids(store, selection), seed))):
+            raise UsageError("There are no transcripts to draw from. Ingest some first, or select more.")
+        audit_id, conditions = f"audit-{digest(population)[:6]}", tuple(selection.conditions)
+        new = Audit(
+            audit_id=audit_id,
+            population=population,
+            size=0,
+            run=selection.run,
+            conditions=conditions,
+            seed=seed,
         )
-        audit = next((stored for stored in labels.audits(store) if stored.audit_id == audit.audit_id), audit)
+        audit = next((stored for stored in labels.audits(store) if stored.audit_id == audit_id), new)
         audit = replace(audit, size=max(audit.size, min(size, len(population))))
-        labels.save_audit(store, audit)
+        save_audit(store, audit)
+    return audit
+
+
+def draw_to_sheet(
+    store: Store,
+    size: int,
+    selection: Selection,
+    *,
+    seed: int,
+    sheet: files.PathLike,
+    criteria: Sequence[str],
+) -> Audit:
+    """The sheet is a CSV to fill in elsewhere and import. It holds no verdict or score, so it is labelled blind."""
+    if files.suffix(sheet) != ".csv" or not criteria:
+        raise UsageError("A sheet is a .csv file, and needs at least one criterion.")
+    if Path(sheet).expanduser().exists():
+        raise UsageError(f"{sheet} exists, and may hold labels. Name another file.")
+    audit = draw_audit(store, size, selection, seed=seed)
+    rows = ([id_, name, "", "human", "", "", audit.audit_id] for id_ in audit.sample for name in criteria)
+    files.write(sheet, to_csv(("transcript", "criterion", "rater", "kind", "verdict", "note", "audit"), rows))
     return audit

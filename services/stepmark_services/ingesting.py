@@ -2,30 +2,38 @@
 
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from stepmark_core.errors import UsageError
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
+from stepmark_core.store.queries import (
+    browsing,
+)
 from stepmark_ingest.files import sources, watching
 from stepmark_ingest.pipeline import ingestion, score_table
 from stepmark_ingest.pipeline.ingestion import IngestResult
 from stepmark_services import files
 from stepmark_services.files import PathLike
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 def ingest(
     store: Store,
     paths: Sequence[PathLike],
     *,
-    run: str | None,
-    format: str | None,
-    scores: PathLike | None,
-    executor: Executor | None,
-    on_progress: Callable[[int, int], None] | None,
+    run: str | None = None,
+    format: str | None = None,
+    scores: PathLike | None = None,
+    executor: Executor | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
 ) -> IngestResult:
     table = None if scores is None else score_table.read_side_table(str(scores), files.read(scores))
     prices = load_settings(store.path).prices
@@ -60,6 +68,20 @@ def watch(
         result.warnings = [warning for warning in result.warnings if warning not in told]
         told.update(result.warnings)
         yield result
+
+
+def add_uploads(store: Store, files: Mapping[str, bytes], *, run: str | None) -> IngestResult:
+    return ingestion.ingest(
+        store, list(sources.uploaded(files)), run=run, prices=load_settings(store.path).prices
+    )
+
+
+def preview_uploads(
+    files: Mapping[str, bytes], *, run: str | None, rows: int
+) -> tuple[IngestResult, "pd.DataFrame"]:
+    """A real ingest into a scratch workspace, and the first of the transcripts that it found."""
+    with TemporaryDirectory() as folder, closing(Store(Path(folder, "preview.duckdb"))) as scratch:
+        return add_uploads(scratch, files, run=run), browsing.listing(scratch, browsing.Filter(), limit=rows)
 
 
 def _sources(path: PathLike, *, copy: Path) -> Iterator[sources.Source]:

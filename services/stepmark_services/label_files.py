@@ -15,6 +15,8 @@ from stepmark_core.model.verdict import Verdict
 from stepmark_core.spreadsheets import read_table, to_csv
 from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, verdicts
+from stepmark_core.store.tables.labels import retire_unattached, save_audit, save_labels
+from stepmark_core.store.tables.verdicts import save_verdicts
 from stepmark_core.text import digest, dumps
 
 
@@ -47,18 +49,18 @@ def import_labels(
     new_verdicts = [entry for entry in read.entries if isinstance(entry, Verdict)]
     if audit:
         if picked := [one.picked for one in new_labels if not one.audit_id and one.picked not in UNTARGETED]:
-            problem = f"{name} holds labels picked by {picked[0]!r}, so it is no random sample."
+            problem = f"{name} holds labels picked by {picked[0]!r}, so it is not a random sample."
             return ImportResult(errors=[f"{problem} Import it without --audit."])
         new_labels = _declared(new_labels)
     with store.transaction():
         warnings = read.warnings + _save_audits(store, new_labels, read.populations)
-        labels.retire_unattached(store, read.attached)
+        retire_unattached(store, read.attached)
         standing = {_key(label): label for label in labels.current(store)}
         new_labels = [label for label in new_labels if not _says_the_same(label, standing.get(_key(label)))]
         answered = verdicts.answered_keys(store, [verdict.item.transcript_id for verdict in new_verdicts])
         new_verdicts = [verdict for verdict in new_verdicts if verdict.key not in answered]
-        labels.save(store, new_labels)
-        verdicts.save(store, new_verdicts)
+        save_labels(store, new_labels)
+        save_verdicts(store, new_verdicts)
     imported = len(new_labels) + len(new_verdicts)
     return ImportResult(
         imported, len(rows) - imported, warnings=[f"{name}: {warning}" for warning in warnings]
@@ -83,19 +85,6 @@ def export_labels(store: Store, suffix: str) -> tuple[bytes, int]:
     if suffix == ".csv":
         return to_csv(columns, ([row.get(name) for name in columns] for row in rows)), len(rows)
     return "".join(dumps(row) + "\n" for row in rows).encode(), len(rows)
-
-
-def audit_sheet(audit: Audit, criteria: Sequence[str]) -> bytes:
-    """A CSV to fill in elsewhere and import. It holds no verdict or score, so it can be labelled blind."""
-    columns = ("transcript", "criterion", "rater", "kind", "verdict", "note", "audit")
-    return to_csv(
-        columns,
-        (
-            [id_, criterion, "", "human", "", "", audit.audit_id]
-            for id_ in audit.sample
-            for criterion in criteria
-        ),
-    )
 
 
 def _row(label: Label, audit_id: str | None, population: int | None) -> dict[str, Any]:
@@ -141,11 +130,11 @@ def _save_audits(store: Store, new: Sequence[Label], populations: dict[str, int]
         population = tuple(dict.fromkeys([*sample, *labels.in_same_runs(store, sample)]))
         if len(population) > (stated := populations.get(audit_id, len(population))):
             warnings.append(
-                f"{audit_id} was drawn from {stated:,} transcripts, but its runs here hold {len(population):,}. "
-                "It cannot correct their pass rate."
+                f"The audit {audit_id} was drawn from {stated:,} transcripts, but the same runs here hold "
+                f"{len(population):,}, so it cannot correct their pass rate."
             )
             population = tuple(sample)
-        labels.save_audit(store, Audit(audit_id=audit_id, population=population, size=len(sample)))
+        save_audit(store, Audit(audit_id=audit_id, population=population, size=len(sample)))
     return warnings
 
 

@@ -15,6 +15,7 @@ from stepmark_core.model.label import Label, with_implied_passes
 from stepmark_core.model.verdict import MIRRORED
 from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, reviewing, transcripts
+from stepmark_core.store.tables.labels import save_labels, save_reveal
 from stepmark_core.text import digest
 
 
@@ -74,11 +75,11 @@ class Review(Struct, frozen=True):
                 for old in self._mine(answer.item)
                 if old.criterion == criterion.id and old.item not in items
             ]
-            labels.save(self.store, [*map(_withdrawn, left), *new])
+            save_labels(self.store, [*map(_withdrawn, left), *new])
 
     def defer(self, item: str) -> None:
         waiting = self.progress().waiting(item, held=True)
-        labels.save(self.store, [self._label(item, c, verdict=None, deferred=True) for c in waiting])
+        save_labels(self.store, [self._label(item, c, verdict=None, deferred=True) for c in waiting])
 
     def undo(self) -> str | None:
         """Withdraw the reviewer's last answer or deferral in this queue, and return its item."""
@@ -88,7 +89,7 @@ class Review(Struct, frozen=True):
         undone = [
             old for old in self._mine(item) if (old.deferred if deferred else old.criterion == criterion)
         ]
-        labels.save(self.store, [_withdrawn(label) for label in undone])
+        save_labels(self.store, [_withdrawn(label) for label in undone])
         return item
 
     def reveal(self, item: str) -> bool:
@@ -96,8 +97,7 @@ class Review(Struct, frozen=True):
         progress = self.progress()
         if item not in self.queue.asks or not progress.answered[item] or progress.waiting(item, held=True):
             return False
-        for transcript_id in item.split():
-            reviewing.reveal(self.store, self.reviewer, transcript_id)
+        note_seen(self.store, self.reviewer, item.split())
         return True
 
     def _mine(self, item: str) -> list[Label]:
@@ -123,6 +123,13 @@ class Review(Struct, frozen=True):
         )
 
 
+def note_seen(store: Store, reviewer: str | None, transcript_ids: Sequence[str]) -> None:
+    """Once a reviewer has been shown a transcript's verdicts, their labels on it are not blind."""
+    if reviewer:
+        for transcript_id in transcript_ids:
+            save_reveal(store, reviewer, transcript_id)
+
+
 class Progress:
     """Where a review stands, from one reading of the labels. Its cost grows with them, not with the queue."""
 
@@ -134,13 +141,13 @@ class Progress:
         self._others: Counter[tuple[str, str]] = Counter()
         kind = "adjudicated" if review.queue.adjudicating else "human"
         for row in reviewing.progress(review.store, [criterion.id for criterion in review.criteria]):
-            if row["kind"] != kind or row["item"] not in review.queue.asks:
+            if row.kind != kind or row.item not in review.queue.asks:
                 continue
-            if row["reviewer"] == review.reviewer:
-                self.mine.append((row["item"], row["criterion"], row["deferred"]))
-                self.answered[row["item"]] |= set() if row["deferred"] else {row["criterion"]}
-            elif not row["deferred"]:
-                self._others[row["item"], row["criterion"]] += 1
+            if row.reviewer == review.reviewer:
+                self.mine.append((row.item, row.criterion, row.deferred))
+                self.answered[row.item] |= set() if row.deferred else {row.criterion}
+            elif not row.deferred:
+                self._others[row.item, row.criterion] += 1
 
     def waiting(self, item: str, *, held: bool = False, claimed: bool = True) -> list[Criterion]:
         """The criteria left for this reviewer. An item that is `held` on their screen stays theirs."""

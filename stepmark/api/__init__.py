@@ -1,4 +1,8 @@
 """The parts of `Workspace`, a file for each topic.
 
-Components are imported where they are used, so that the command line starts quickly.
+`where` narrows a method to the transcripts that fit: `"tier=gold"`, a list of such conditions, or `{"tier": "gold"}`.
 """
+
+from typing import Literal
+
+Export = Literal["tables", "transcripts", "steps", "pairs", "fixes"]

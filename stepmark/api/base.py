@@ -1,19 +1,22 @@
 """What every part of `Workspace` shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
+from stepmark_core.store import Store
 from stepmark_services.files import PathLike
 
 Progress = Callable[[int, int], None]
 """Told how much is done, and how much there is."""
 
 
+def listed(names: str | Sequence[str] | None) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names or ()
+
+
 class Base:
     def __init__(self, path: PathLike | None = None) -> None:
-        from stepmark_core.store import Store
-
         self._store = Store(path)
 
     @property

@@ -4,7 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stepmark.api.grading import Grading
+import stepmark_services as services
+from stepmark.api.base import Base, listed
+from stepmark_core.model.selection import Where
+from stepmark_core.store.queries.selections import select
 from stepmark_services import files
 from stepmark_services.files import PathLike
 
@@ -13,14 +16,22 @@ if TYPE_CHECKING:
     from stepmark_services.racing.result import RaceResult
 
 
-class Comparing(Grading):
+class Comparing(Base):
     def compare(
-        self, run_a: str, run_b: str, *, criterion: str | None = None, grader: str | None = None
+        self,
+        run_a: str,
+        run_b: str,
+        *,
+        where: Where = None,
+        criterion: str | None = None,
+        grader: str | None = None,
     ) -> "Comparison":
         """Two runs on the tasks that both hold. Passes are by recorded score, or by a grader on `criterion`."""
         from stepmark_analysis.run_comparison import compare
 
-        return compare(self._store, run_a, run_b, criterion=criterion, grader=grader)
+        return compare(
+            self._store, run_a, run_b, select(self._store, None, where), criterion=criterion, grader=grader
+        )
 
     def race(
         self,
@@ -43,21 +54,24 @@ class Comparing(Grading):
 
         `grader` answers `rubric` and breaks ties, for at most `max_cost` USD. The runs are named `name/agent`.
         """
-        from stepmark_graders.rubrics.loading import load_rubric
-        from stepmark_services.racing.judging import Judges
+        from stepmark_graders.run.options import Options
+        from stepmark_services.racing.judging import RaceGraders
         from stepmark_services.racing.race import Plan, Race
 
         plan = Plan(
             repo=Path(repo).expanduser().absolute(),
             prompt_file=Path(prompt_file),
             agents=agents,
-            checks=[checks] if isinstance(checks, str) else checks,
+            checks=listed(checks),
             protect=[str(path) for path in files.listed(protect)],
             revise=revise,
             timeout_seconds=timeout_seconds,
             check_timeout_seconds=check_timeout_seconds,
             name=name,
         )
-        options = self._options(rubric or "pairwise", grader.strip() if grader else (), max_cost=max_cost)
-        judges = Judges(self._store, None if rubric is None else load_rubric(rubric), options)
+        found, folder = (None, None) if rubric is None else services.rubrics.find(self._store, rubric, ())
+        options = Options(
+            graders=listed(grader.strip() if grader else None), max_cost=max_cost, code_folder=folder
+        )
+        judges = RaceGraders(self._store, found, options)
         return Race(self._store, plan, judges, on_notice or (lambda _: None)).run()

@@ -1,10 +1,16 @@
 """Grading, probing graders, and reading verdicts."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from stepmark.api.base import Base, Progress
+import stepmark_services as services
+from stepmark.api.base import Base, Progress, listed
 from stepmark_core.errors import UsageError
+from stepmark_core.model.selection import Where
+from stepmark_core.store.queries import (
+    verdicts,
+)
+from stepmark_core.store.queries.selections import select
 from stepmark_services.files import PathLike
 
 if TYPE_CHECKING:
@@ -12,18 +18,21 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-    from stepmark_graders.probes.probing import ProbeResult
-    from stepmark_graders.run.grading import Options
     from stepmark_graders.run.result import GradeResult
+    from stepmark_services.grading import ProbeResult
 
 
 class Grading(Base):
     def grade(
         self,
-        rubric: PathLike,
+        rubric: PathLike | None,
         *,
         graders: str | Sequence[str] = (),
         run: str | None = None,
+        where: Where = None,
+        criterion: str | Sequence[str] | None = None,
+        sample: int | None = None,
+        seed: int = 0,
         against: str | Sequence[str] = (),
         repeats: int = 1,
         concurrency: int = 8,
@@ -37,16 +46,20 @@ class Grading(Base):
     ) -> "GradeResult":
         """Grade against a shipped rubric or a YAML file. Criteria with no `check` call a model, and cost money.
 
+        With a `criterion`, the rubric may be None. `sample` grades that many of the selected transcripts, at random.
         A `pair` criterion compares `run` with the runs in `against`. `max_cost` is in USD.
         """
-        from stepmark_graders.rubrics.loading import load_rubric
-        from stepmark_graders.run.grading import grade
+        from stepmark_graders.run.options import Options
 
-        options = self._options(
-            rubric,
-            graders,
-            run=run,
-            against=_names(against),
+        found, folder = services.rubrics.find(self._store, rubric, listed(criterion))
+        options = Options(
+            graders=listed(graders),
+            selection=select(self._store, run, where),
+            criteria=listed(criterion),
+            sample=sample,
+            seed=seed,
+            code_folder=folder,
+            against=listed(against),
             repeats=repeats,
             concurrency=concurrency,
             max_cost=max_cost,
@@ -57,7 +70,7 @@ class Grading(Base):
             on_progress=on_progress,
             on_notice=on_notice,
         )
-        return grade(self._store, load_rubric(rubric), options)
+        return services.grading.grade(self._store, found, options)
 
     def probe(
         self,
@@ -66,6 +79,7 @@ class Grading(Base):
         graders: str | Sequence[str] = (),
         criterion: str | None = None,
         run: str | None = None,
+        where: Where = None,
         sample: int = 30,
         concurrency: int = 8,
         max_cost: float | None = None,
@@ -73,60 +87,30 @@ class Grading(Base):
         on_progress: Progress | None = None,
     ) -> "ProbeResult":
         """Plant faults and noise in copies of up to `sample` transcripts that each grader passed, and grade those."""
-        from msgspec.structs import replace
+        from stepmark_graders.run.options import Options
 
-        from stepmark_graders.probes.probing import probe
-        from stepmark_graders.rubrics.loading import load_rubric
-
-        loaded = load_rubric(rubric)
-        if not (wanted := tuple(one for one in loaded.criteria if criterion in (None, one.id))):
-            raise UsageError(
-                f"{rubric} has no criterion {criterion!r}. Choose from: {', '.join(c.id for c in loaded.criteria)}."
-            )
-        options = self._options(
-            rubric,
-            graders,
-            run=run,
+        found, folder = services.rubrics.find(self._store, rubric, listed(criterion))
+        options = Options(
+            graders=listed(graders),
+            selection=select(self._store, run, where),
+            criteria=listed(criterion),
+            sample=sample,
+            code_folder=folder,
             concurrency=concurrency,
             max_cost=max_cost,
             dry_run=dry_run,
             on_progress=on_progress,
         )
-        return probe(self._store, replace(loaded, criteria=wanted), options, sample=max(sample, 0))
+        return services.grading.probe(self._store, found, options)
 
-    def verdicts(self, *, run: str | None = None, criterion: str | None = None) -> "pd.DataFrame":
+    def verdicts(
+        self, *, run: str | None = None, where: Where = None, criterion: str | None = None
+    ) -> "pd.DataFrame":
         """The current verdicts. `seq` names one to `prompt`."""
-        from stepmark_core.store.queries import runs, verdicts
-
-        runs.require(self._store, run)
-        return verdicts.frame(self._store, run=run, criterion=criterion)
+        return verdicts.frame(self._store, select(self._store, run, where), criterion=criterion)
 
     def prompt(self, seq: int) -> list[str]:
         """Exactly what a model grader was sent for a verdict: the system prompt, then each block."""
-        from stepmark_core.store.queries import verdicts
-
         if not (texts := verdicts.prompt(self._store, int(seq))):
             raise UsageError(f"No model was asked for a verdict numbered {seq}.")
         return texts
-
-    def _options(self, rubric: PathLike, graders: str | Sequence[str], **given: Any) -> "Options":
-        from stepmark_core.settings import load_settings
-        from stepmark_graders.rubrics.loading import path_of
-        from stepmark_graders.run.grading import Options
-
-        return Options(
-            graders=_names(graders),
-            settings=load_settings(self.path),
-            code_folder=path_of(rubric).parent,
-            threshold=self._threshold,
-            **given,
-        )
-
-    def _threshold(self, criterion: str, grader: str) -> float | None:
-        from stepmark_calibration.measure.confidence import accept_threshold
-
-        return accept_threshold(self._store, criterion, grader)
-
-
-def _names(given: str | Sequence[str]) -> Sequence[str]:
-    return [given] if isinstance(given, str) else given

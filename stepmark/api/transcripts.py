@@ -3,8 +3,18 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from msgspec.structs import asdict
+
+import stepmark_services as services
 from stepmark.api.base import Base, Progress
-from stepmark_core.errors import UsageError
+from stepmark_analysis import totals
+from stepmark_core.model.selection import Where
+from stepmark_core.store.queries import (
+    browsing,
+    runs,
+    transcripts,
+)
+from stepmark_core.store.queries.selections import select
 from stepmark_services import files
 from stepmark_services.files import PathLike
 
@@ -12,9 +22,10 @@ if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     import pandas as pd
+    import pyarrow as pa
 
     from stepmark_core.model.transcript import Transcript
-    from stepmark_ingest.pipeline.ingestion import IngestResult
+    from stepmark_ingest.pipeline.ledger import IngestResult
 
 
 class Transcripts(Base):
@@ -33,9 +44,7 @@ class Transcripts(Base):
         What cannot be read is listed in the result's `errors`; the rest goes in. `scores` is a table of scores
         and metadata, keyed by task or id.
         """
-        from stepmark_services import ingesting
-
-        return ingesting.ingest(
+        return services.ingesting.ingest(
             self._store,
             files.listed(paths),
             run=run,
@@ -54,9 +63,7 @@ class Transcripts(Base):
         interval_seconds: float = 1.0,
     ) -> "Iterator[IngestResult]":
         """Ingest, and then again whenever a file appears or changes. It ends only when the caller stops."""
-        from stepmark_services import ingesting
-
-        return ingesting.watch(
+        return services.ingesting.watch(
             self._store, files.listed(paths), run=run, format=format, interval_seconds=interval_seconds
         )
 
@@ -64,60 +71,41 @@ class Transcripts(Base):
         """A row a run, with its models and its counts of transcripts, verdicts and labels."""
         import pandas as pd
 
-        from stepmark_core.store.queries import runs
-
-        return pd.DataFrame(
-            runs.listing(self._store),
-            columns=["run", "transcripts", "models", "verdicts", "labels", "created"],
-        )
+        return pd.DataFrame(map(asdict, runs.listing(self._store)), columns=list(runs.Run.__struct_fields__))
 
     def rename_run(self, run: str, new_name: str) -> None:
-        from stepmark_core.store.queries import runs
-
-        runs.rename(self._store, run, new_name)
+        services.runs.rename(self._store, run, new_name)
 
     def delete_run(self, run: str, *, with_labels: bool = False) -> None:
         """Delete a run's transcripts and verdicts. One that has labels is refused, unless `with_labels`."""
-        from stepmark_core.store.queries import runs
+        services.runs.delete(self._store, run, with_labels=with_labels)
 
-        runs.delete(self._store, run, with_labels=with_labels)
-
-    def stats(self, *, run: str | None = None) -> dict[str, Any]:
+    def stats(self, *, run: str | None = None, where: Where = None) -> dict[str, Any]:
         """Totals of transcripts, calls, errors, tokens, cost and recorded scores."""
-        from stepmark_core.store.queries import summaries
-
-        return summaries.stats(self._store, run=run)
+        return totals.stats(self._store, select(self._store, run, where))
 
     def stats_by(
-        self, by: Literal["run", "model", "task", "tool"], *, run: str | None = None
+        self, by: Literal["run", "model", "task", "tool"], *, run: str | None = None, where: Where = None
     ) -> "pd.DataFrame":
-        from stepmark_core.store.queries import summaries
+        return totals.stats_by(self._store, by, select(self._store, run, where))
 
-        if by not in ("run", "model", "task", "tool"):
-            raise UsageError(f"Totals can be split by run, model, task or tool, not by {by!r}.")
-        return (
-            summaries.tools(self._store, run=run)
-            if by == "tool"
-            else summaries.grouped(self._store, by, run=run)
+    def transcripts(self, *, run: str | None = None, where: Where = None) -> "pd.DataFrame":
+        """A row a transcript, with its totals, and its `metadata` as a dict."""
+        selection = select(self._store, run, where)
+        rows = browsing.listing(self._store, browsing.Filter(selection=selection))
+        return rows.assign(
+            metadata=rows["transcript_id"].map(transcripts.metadata(self._store, selection).get)
         )
-
-    def transcripts(self, *, run: str | None = None) -> "pd.DataFrame":
-        """A row a transcript, with its totals."""
-        from stepmark_core.store.queries import browsing
-
-        return browsing.listing(self._store, browsing.Filter(run=run))
 
     def transcript(self, transcript_id: str) -> "Transcript":
         """One transcript with all its steps."""
-        from stepmark_core.store.queries import transcripts
-
         return transcripts.get(self._store, transcript_id)
 
     def sql(self, query: str) -> "pd.DataFrame":
         """Run one read-only SELECT."""
         import pyarrow as pa
 
-        table = self._store.user_query(query)
+        table = self.sql_arrow(query)
         for number, column in enumerate(table.columns):
             # A sum of integers is a 128-bit decimal, which pandas would hold as objects.
             if pa.types.is_decimal(column.type):
@@ -128,3 +116,7 @@ class Transcripts(Base):
                 table = table.set_column(number, table.column_names[number], plain)
         frame: pd.DataFrame = table.to_pandas()
         return frame
+
+    def sql_arrow(self, query: str) -> "pa.Table":
+        """The same as an Arrow table, which keeps every value's exact type."""
+        return self._store.user_query(query)

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from stepmark import Workspace
+import stepmark
 from stepmark.cli import gate
-from stepmark.cli.options import Db, Json, Run
-from stepmark.cli.output import note, print_json, problems, say, table
+from stepmark.cli.options import Db, Json, Run, Where
+from stepmark.cli.output import note, print_json, problems, records, say, table
 from stepmark_core.errors import UsageError
 from stepmark_core.text import plural
 
@@ -34,7 +34,7 @@ def import_labels(
     json: Json = False,
 ) -> None:
     """Load labels, and verdicts made elsewhere. A file with a bad row is not imported at all."""
-    result = Workspace(db).import_labels(file, labels_only=labels_only, audit=audit)
+    result = stepmark.Workspace(db).import_labels(file, labels_only=labels_only, audit=audit)
     problems("Warning", result.warnings)
     problems("Error", result.errors)
     if json:
@@ -51,7 +51,7 @@ def export_labels(
     file: Annotated[Path, Argument(help="A .csv or .jsonl file to write.")], db: Db = None, json: Json = False
 ) -> None:
     """Write the current labels to a file that `labels import` reads."""
-    count = Workspace(db).export_labels(file)
+    count = stepmark.Workspace(db).export_labels(file)
     if json:
         print_json({"exported": count, "errors": []})
     else:
@@ -65,28 +65,30 @@ def audit(
     sheet: Annotated[Path | None, Option(metavar="FILE", help="Write a .csv to fill in and import.")] = None,
     criterion: Annotated[list[str] | None, Option(metavar="ID", help="A criterion for the sheet.")] = None,
     run: Run = None,
+    where: Where = None,
     db: Db = None,
     json: Json = False,
 ) -> None:
     """Draw a random sample of transcripts to label. Without --size, list the audits."""
-    from stepmark_core.store import Store
-    from stepmark_core.store.queries import report_data, runs
-
     if size is None:
         if sheet:
             raise UsageError("A sheet needs --size.")
-        runs.require(Store(db), run)
-        rows = report_data.audit_progress(Store(db), run=run)
+        rows = records(stepmark.Workspace(db).audits(run=run, where=where))
         if json:
             print_json(rows)
         elif rows:
-            table(list(rows[0]), (list(row.values()) for row in rows))
+            table(
+                list(rows[0]),
+                ([*(row | {"conditions": ", ".join(row["conditions"])}).values()] for row in rows),
+            )
         else:
             say("There is no audit yet. Draw one with `stepmark audit --size 50`.")
         return
-    drawn = Workspace(db).audit(size, run=run, seed=seed, sheet=sheet, criteria=criterion or ())
+    drawn = stepmark.Workspace(db).audit(
+        size, run=run, where=where, seed=seed, sheet=sheet, criteria=criterion or ()
+    )
     if json:
-        facts = {"audit_id": drawn.audit_id, "run": run, "seed": seed, "size": drawn.size}
+        facts = {"audit_id": drawn.audit_id, "run": drawn.run, "seed": seed, "size": drawn.size}
         print_json(facts | {"population": len(drawn.population), "sample": drawn.sample})
     else:
         say(f"{drawn.audit_id} holds {drawn.size:,} of {plural(len(drawn.population), 'transcript')}.")
@@ -102,33 +104,29 @@ def calibrate(
     criterion: Annotated[str | None, Option(metavar="ID", help="Only this criterion.")] = None,
     grader: Annotated[str | None, Option(metavar="NAME", help="Only this grader.")] = None,
     precision: Annotated[
-        float | None, Option(metavar="SHARE", help="The margin wanted of the corrected rate. Default: 0.05.")
+        float | None,
+        Option(metavar="SHARE", help="The margin of error to aim for in the corrected rate. Default: 0.05."),
     ] = None,
     run: Run = None,
+    where: Where = None,
     db: Db = None,
     json: Json = False,
 ) -> None:
     """Show how far each grader agrees with reviewers' labels, and whether it can be trusted."""
-    from stepmark_calibration.labels import transcript_names
-    from stepmark_calibration.measure import calibration
     from stepmark_calibration.reporting import presentation
-    from stepmark_core.store import Store
-    from stepmark_core.store.queries import summaries
 
-    store = Store(db)
-    results = calibration.calibrate(
-        store, criterion=criterion, grader=grader, run=run, precision=precision, warn=note
+    found = stepmark.Workspace(db).calibrations(
+        criterion=criterion, grader=grader, run=run, where=where, precision=precision
     )
-    if warning := transcript_names.unattached_warning(store):
-        note(f"Warning: {warning}")
+    problems("Warning", found.warnings)
     if json:
-        print_json(results)
+        print_json(found.results)
         return
-    if synthetic := summaries.sample_runs(store, run=run):
-        say(presentation.synthetic_sentence(synthetic))
-    if len(results) != 1:
-        say("\n".join(presentation.conclusion(results)))
-    for result in results:
+    if found.synthetic_runs:
+        say(presentation.synthetic_sentence(found.synthetic_runs))
+    if len(found.results) != 1:
+        say("\n".join(presentation.conclusion(found.results)))
+    for result in found.results:
         _print(result)
 
 
@@ -163,16 +161,18 @@ def report(
         Path | None, Option(metavar="FILE.zip", help="Recompute a report's figures from the data in it.")
     ] = None,
     run: Run = None,
+    where: Where = None,
     db: Db = None,
     json: Json = False,
 ) -> None:
     """Write the calibration report, or verify one."""
     if out is not None and verify is None:
-        path = Workspace(db).report(out, run=run)
+        path = stepmark.Workspace(db).report(out, run=run, where=where)
         return print_json({"report": path}) if json else say(f"Wrote {path}.")
     if verify is None or out is not None:
         raise UsageError("Give either --out FILE or --verify FILE.zip.")
-    result = Workspace.verify_report(verify)
+    result = stepmark.Workspace.verify_report(verify)
+    problems("Warning", result.warnings)
     problems("Differs", result.differences)
     if json:
         print_json(result)

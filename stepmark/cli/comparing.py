@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, Typer
 
-from stepmark import Workspace
-from stepmark.cli.options import Db, Json
+import stepmark
+from stepmark.cli.options import Db, Json, Where
 from stepmark.cli.output import Notices, note, print_json, problems, say, table
 from stepmark_core.errors import UsageError
 from stepmark_core.text import dollars
@@ -29,13 +29,14 @@ def compare(
         str | None, Option(metavar="ID", help="Count a grader's passes on this. Default: recorded scores.")
     ] = None,
     grader: Annotated[str | None, Option(metavar="NAME", help="Default: the one with most verdicts.")] = None,
+    where: Where = None,
     db: Db = None,
     json: Json = False,
 ) -> None:
     """Compare two runs on the tasks that both hold."""
     from stepmark_analysis import comparison_tables as tables
 
-    c = Workspace(db).compare(run_a, run_b, criterion=criterion, grader=grader)
+    c = stepmark.Workspace(db).compare(run_a, run_b, where=where, criterion=criterion, grader=grader)
     if json:
         return print_json(c)
     say(c.finding)
@@ -78,12 +79,14 @@ def race(
         int, Option(metavar="N", help="Run an agent again with its failures, up to N times.")
     ] = 0,
     rubric: Annotated[
-        str | None, Option(metavar="NAME_OR_FILE", help="Grade each round. Its fails go back to the agent.")
+        str | None, Option(metavar="NAME_OR_FILE", help="Grade each round. --revise passes on what failed.")
     ] = None,
     grader: Annotated[
         str | None, Option(metavar="PROVIDER/MODEL", help="Answers --rubric, and breaks a tie.")
     ] = None,
-    max_cost: Annotated[float | None, Option(metavar="USD", help="For the grader, not the agents.")] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", help="Limits the grader's cost, not the agents'.")
+    ] = None,
     timeout: Annotated[float, Option(metavar="SECONDS", help="For an agent's round.")] = 1800,
     check_timeout: Annotated[float, Option(metavar="SECONDS", help="For each check.")] = 600,
     name: Annotated[
@@ -96,7 +99,7 @@ def race(
     notices = Notices()
     _stop_once()
     try:
-        result = Workspace(db).race(
+        result = stepmark.Workspace(db).race(
             repo,
             prompt_file,
             agents=_agents(agent),

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option, Typer
 
-from stepmark import Workspace
+import stepmark
 from stepmark.cli.options import Db
 from stepmark.cli.output import note
 
@@ -35,7 +35,7 @@ def demo(
 ) -> None:
     """Load the sample transcripts and open the dashboard. Needs no key."""
     # Its own file by default, so that synthetic runs never mix with a user's real ones.
-    workspace = Workspace(db or os.environ.get("STEPMARK_DB") or "stepmark-demo.duckdb")
+    workspace = stepmark.Workspace(db or os.environ.get("STEPMARK_DB") or "stepmark-demo.duckdb")
     note(f"Loading the samples into {workspace.path}")
     workspace.load_samples()
     workspace.serve(port=port, browser=not no_browser)
@@ -47,7 +47,7 @@ def serve(
     port: Port = None,
     no_browser: NoBrowser = False,
     host: Annotated[
-        str, Option(metavar="ADDRESS", help="Any but loopback needs a token, which is printed.")
+        str, Option(metavar="ADDRESS", help="Where to listen. Beyond loopback, a token is required.")
     ] = "127.0.0.1",
     allow_host: Annotated[
         list[str] | None,
@@ -59,7 +59,7 @@ def serve(
     ] = None,
 ) -> None:
     """Open the dashboard on a workspace."""
-    Workspace(db).serve(
+    stepmark.Workspace(db).serve(
         host=host,
         port=port,
         browser=not no_browser,

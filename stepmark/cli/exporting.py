@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, Typer
 
-from stepmark import Workspace
-from stepmark.api.exporting import Export
-from stepmark.cli.options import Db, Json, Run
+import stepmark
+from stepmark.api import Export
+from stepmark.cli.options import Db, Json, Run, Where
 from stepmark.cli.output import print_json, problems, say
 
 app = Typer()
@@ -24,6 +24,7 @@ def export(
         Literal["parquet", "jsonl"] | None, Option(help="Default: by the file's name; for tables, parquet.")
     ] = None,
     run: Run = None,
+    where: Where = None,
     criterion: Annotated[str | None, Option(metavar="ID", help="Only this criterion.")] = None,
     grader: Annotated[str | None, Option(metavar="NAME", help="Only this grader's verdicts.")] = None,
     judged_by: Annotated[
@@ -35,8 +36,15 @@ def export(
     """Write tables, transcripts, step supervision, preference pairs or fixes as Parquet or JSONL."""
     from stepmark_core.text import plural
 
-    result = Workspace(db).export(
-        what, out, format=format, run=run, criterion=criterion, grader=grader, judged_by=judged_by
+    result = stepmark.Workspace(db).export(
+        what,
+        out,
+        format=format,
+        run=run,
+        where=where,
+        criterion=criterion,
+        grader=grader,
+        judged_by=judged_by,
     )
     problems("Warning", result.warnings)
     if json:

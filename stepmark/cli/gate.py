@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Exit, Option, Typer
 
-from stepmark import Workspace
-from stepmark.cli.options import Db, Json, Run
+import stepmark
+from stepmark.cli.options import Db, Json, Run, Where
 from stepmark.cli.output import print_json, say, table
 
 app = Typer()
@@ -31,7 +31,7 @@ def gate(
     max_unscored: Annotated[float | None, _share("Items unscored or never graded. Default: 0.05.")] = None,
     max_unknown: Annotated[float | None, _share("Items answered with unknown. Default: 0.25.")] = None,
     cautious: Annotated[
-        bool, Option("--cautious", help="Judge rates on their intervals' worse ends.")
+        bool, Option("--cautious", help="Judge each rate by the worse end of its 95% interval.")
     ] = False,
     criterion: Annotated[
         list[str] | None, Option(metavar="ID", help="Only this criterion. Repeatable.")
@@ -42,12 +42,14 @@ def gate(
         Path | None, Option(metavar="FILE", help="Write a summary with the graders' fixes.")
     ] = None,
     run: Run = None,
+    where: Where = None,
     db: Db = None,
     json: Json = False,
 ) -> None:
     """Exit with 1 if a pass rate, the tool-error rate or a grader's agreement misses a threshold."""
-    result = Workspace(db).gate(
+    result = stepmark.Workspace(db).gate(
         run=run,
+        where=where,
         criteria=criterion or (),
         grader=grader,
         junit=junit,

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from typer import Exit, Option, Typer
+from typer import Context, Exit, Option, Typer
 
-from stepmark import Workspace
-from stepmark.cli.options import Db, Json, Run, Scheduler
+import stepmark
+from stepmark.cli.options import Db, Json, Run, Scheduler, Where
 from stepmark.cli.output import Notices, note, print_json, progress, say, table
 from stepmark.cluster import executor_at
 
@@ -29,11 +29,31 @@ MaxCost = Annotated[
 DryRun = Annotated[bool, Option("--dry-run", help="Estimate requests, tokens and cost, and send nothing.")]
 
 
+def _stands_for_rubric(context: Context, criteria: list[str] | None) -> list[str] | None:
+    if criteria:
+        context.default_map = {"rubric": ""}
+    return criteria
+
+
 @app.command()
 def grade(
     rubric: Rubric,
     grader: Graders = None,
     run: Run = None,
+    where: Where = None,
+    criterion: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ID",
+            help="Only this criterion. --rubric may then be left out. May be repeated.",
+            callback=_stands_for_rubric,
+            is_eager=True,
+        ),
+    ] = None,
+    sample: Annotated[
+        int | None, Option(metavar="N", help="Only N of the transcripts, drawn at random.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="The same seed and transcripts give the same sample.")] = 0,
     against: Annotated[
         list[str] | None,
         Option(metavar="RUN", help="For pair criteria: compare --run with this. May be repeated."),
@@ -48,7 +68,7 @@ def grade(
         bool, Option("--batch", help="Use Message Batches: half the price, within 24 hours.")
     ] = False,
     no_mask: Annotated[
-        bool, Option("--no-mask", help="Show graders what looks like a key or a password.")
+        bool, Option("--no-mask", help="Do not mask keys and passwords in what graders are sent.")
     ] = False,
     scheduler: Scheduler = None,
     db: Db = None,
@@ -60,10 +80,14 @@ def grade(
     notices = Notices()
     try:
         with progress("Grading") as on_progress, executor_at(scheduler) as executor:
-            result = Workspace(db).grade(
+            result = stepmark.Workspace(db).grade(
                 rubric,
                 graders=grader or (),
                 run=run,
+                where=where,
+                criterion=criterion,
+                sample=sample,
+                seed=seed,
                 against=against or (),
                 repeats=repeats,
                 concurrency=concurrency,
@@ -103,6 +127,7 @@ def probe(
     grader: Graders = None,
     criterion: Annotated[str | None, Option(metavar="ID", help="Only this criterion.")] = None,
     run: Run = None,
+    where: Where = None,
     sample: Annotated[int, Option(metavar="N", min=1, help="How many passed transcripts to copy.")] = 30,
     concurrency: Concurrency = 8,
     max_cost: MaxCost = None,
@@ -115,11 +140,12 @@ def probe(
     from stepmark_graders.run.result import usd
 
     with progress("Probing") as on_progress:
-        result = Workspace(db).probe(
+        result = stepmark.Workspace(db).probe(
             rubric,
             graders=grader or (),
             criterion=criterion,
             run=run,
+            where=where,
             sample=sample,
             concurrency=concurrency,
             max_cost=max_cost,
@@ -132,7 +158,7 @@ def probe(
         print_json(result)
     elif dry_run:
         say(
-            f"{plural(result.requests, 'request')} at about {usd(result.cost_usd)}, and 3 more for each catch."
+            f"{plural(result.requests, 'request')} at about {usd(result.cost_usd)}, plus 3 for each fault that is caught."
         )
     else:
         table(

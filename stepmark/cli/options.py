@@ -11,6 +11,15 @@ Db = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON value.")]
 Run = Annotated[str | None, Option("--run", metavar="NAME", help="Only this run.")]
+Where = Annotated[
+    list[str] | None,
+    Option(
+        "--where",
+        metavar="FIELD=VALUE",
+        help="Only transcripts that fit; also !=, <, >, <= and >=. Fields: run, model, task, score, time, format, "
+        "and any in the metadata. May be repeated.",
+    ),
+]
 Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster.")
 ]

@@ -4,7 +4,10 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PROBLEMS_SHOWN = 20
 
@@ -45,6 +48,11 @@ def print_json(value: Any) -> None:
 
     encoded = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode(value)
     sys.stdout.buffer.write(msgspec.json.format(encoded) + b"\n")
+
+
+def records(frame: "pd.DataFrame") -> list[dict[Any, Any]]:
+    """A frame's rows, with None for what is missing."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -60,6 +60,8 @@ def lint(names: Annotated[list[str], Argument(metavar="NAME_OR_FILE...")], json:
     from stepmark_graders.rubrics.lint import lint
     from stepmark_graders.rubrics.loading import read_rubric
 
-    warnings = [warning for name in names for warning in lint(read_rubric(name), name)]
+    warnings = [
+        f"{name} line {line}, {advice}" for name in names for line, advice in lint(read_rubric(name), name)
+    ]
     problems("Warning", warnings)
     print_json({"warnings": warnings}) if json else say(f"{plural(len(warnings), 'warning')}.")

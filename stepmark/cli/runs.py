@@ -1,13 +1,12 @@
 """Commands that list, rename and delete runs."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Context, Option, Typer, confirm
 
-from stepmark import Workspace
+import stepmark
 from stepmark.cli.options import Db, Json
-from stepmark.cli.output import print_json, say, table
+from stepmark.cli.output import print_json, records, say, table
 
 app = Typer()
 runs = Typer()
@@ -25,10 +24,8 @@ def _default(context: Context, db: Db = None, json: Json = False) -> None:
 @runs.command("list")
 def list_runs(context: Context, db: Db = None, json: Json = False) -> None:
     """List the runs. `runs` alone does the same."""
-    from stepmark_core.store import Store
-    from stepmark_core.store.queries import runs
 
-    rows = runs.listing(Store(db or context.obj))
+    rows = records(stepmark.Workspace(db or context.obj).runs())
     if json:
         print_json(rows)
     elif rows:
@@ -42,7 +39,7 @@ def list_runs(context: Context, db: Db = None, json: Json = False) -> None:
 @runs.command()
 def rename(context: Context, run: str, new_name: str, db: Db = None, json: Json = False) -> None:
     """Give a run another name. Its transcripts keep their ids, verdicts and labels."""
-    Workspace(db or context.obj).rename_run(run, new_name)
+    stepmark.Workspace(db or context.obj).rename_run(run, new_name)
     print_json({"run": new_name}) if json else say(f"Renamed {run} to {new_name}.")
 
 
@@ -55,15 +52,14 @@ def delete(
     json: Json = False,
 ) -> None:
     """Delete a run with its transcripts and verdicts. Asks first if it has labels."""
-    from stepmark_core.store import Store
-    from stepmark_core.store.queries import runs
     from stepmark_core.text import plural
 
-    path: Path | None = db or context.obj
-    if (labels := runs.label_count(Store(path), run)) and not yes:
+    workspace = stepmark.Workspace(db or context.obj)
+    labels = sum(row["labels"] for row in records(workspace.runs()) if row["run"] == run)
+    if labels and not yes:
         question = (
             f"This also deletes {plural(labels, 'label')}, which `labels export` can save first. Go on?"
         )
         yes = confirm(question, abort=True, err=True)
-    Workspace(path).delete_run(run, with_labels=yes)
+    workspace.delete_run(run, with_labels=yes)
     print_json({"deleted": run, "labels": labels}) if json else say(f"Deleted {run}.")

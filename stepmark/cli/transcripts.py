@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Exit, Option, Typer
 
-from stepmark import Workspace
-from stepmark.cli.options import Db, Json, Run, Scheduler
-from stepmark.cli.output import note, print_json, problems, progress, say, table
+import stepmark
+from stepmark.cli.options import Db, Json, Run, Scheduler, Where
+from stepmark.cli.output import note, print_json, problems, progress, records, say, table
 from stepmark.cluster import executor_at
 from stepmark_core.errors import UsageError
 
 if TYPE_CHECKING:
-    from stepmark_ingest.pipeline.ingestion import IngestResult
+    from stepmark_ingest.pipeline.ledger import IngestResult
 
 app = Typer()
 
@@ -44,11 +44,11 @@ def ingest(
             raise UsageError("--watch never finishes, and does not go with --scores, --json or --scheduler.")
         note("Watching. Press Ctrl-C to stop.")
         with suppress(KeyboardInterrupt):
-            for result in Workspace(db).watch(paths, run=run, format=format):
+            for result in stepmark.Workspace(db).watch(paths, run=run, format=format):
                 _show_ingested(result, json=False)
         return
     with progress("Reading files", counted=False) as on_progress, executor_at(scheduler) as executor:
-        result = Workspace(db).ingest(
+        result = stepmark.Workspace(db).ingest(
             paths, run=run, format=format, scores=scores, executor=executor, on_progress=on_progress
         )
     _show_ingested(result, json=json)
@@ -75,21 +75,23 @@ def _show_ingested(result: "IngestResult", *, json: bool) -> None:
 @app.command()
 def stats(
     run: Run = None,
+    where: Where = None,
     by: Annotated[Literal["run", "model", "task", "tool"] | None, Option(help="A row for each.")] = None,
     db: Db = None,
     json: Json = False,
 ) -> None:
     """Count transcripts, tool calls, errors, tokens, cost and recorded passes."""
     if by is None:
-        totals = Workspace(db).stats(run=run)
+        totals = stepmark.Workspace(db).stats(run=run, where=where)
         return print_json(totals) if json else table(["", ""], _described(totals))
-    frame = Workspace(db).stats_by(by, run=run)
-    rows = frame.astype(object).where(frame.notna(), None)
+    frame = stepmark.Workspace(db).stats_by(by, run=run, where=where)
     if json:
-        return print_json(rows.to_dict("records"))
+        return print_json(records(frame))
     brief = ("transcripts", "passed", "tool_calls", "tool_errors_marked", "tool_errors_inferred", "cost_usd")
-    shown = [by, *(name for name in brief if name in rows)]
-    return table([name.replace("_", " ") for name in shown], rows[shown].itertuples(index=False))
+    shown = [by, *(name for name in brief if name in frame)]
+    return table(
+        [name.replace("_", " ") for name in shown], ([*row.values()] for row in records(frame[shown]))
+    )
 
 
 @app.command()
@@ -97,9 +99,7 @@ def sql(
     query: Annotated[str, Argument(help="One SELECT. Try SHOW TABLES.")], db: Db = None, json: Json = False
 ) -> None:
     """Query the workspace, read-only."""
-    from stepmark_core.store import Store
-
-    result = Store(db).user_query(query)
+    result = stepmark.Workspace(db).sql_arrow(query)
     if json:
         print_json(result.to_pylist())
     else:

@@ -15,8 +15,8 @@ from stepmark_calibration.labels.label_cells import (
     read_whole,
 )
 from stepmark_calibration.labels.transcript_names import Names
-from stepmark_calibration.measure.agreement import MAX_SCALE_POINTS
 from stepmark_core.errors import InputError
+from stepmark_core.model.criterion import MAX_SCALE_POINTS
 from stepmark_core.model.label import Label, LabelKind
 from stepmark_core.model.verdict import MIRRORED, Item, Scored, Verdict
 from stepmark_core.spreadsheets import Row
@@ -62,17 +62,17 @@ class LabelRows:
         }
         rows = [(line, _renamed(cells)) for line, cells in rows]
         stored = labels.criteria_in_use(store)
-        _respell(rows, "criterion", [*self._criteria, *(row["criterion"] for row in stored)])
+        _respell(rows, "criterion", [*self._criteria, *(row.criterion for row in stored)])
         _respell(rows, "rater", [SELF_REVIEW, *labels.raters(store)])
         self._prepare(store, [cells for _, cells in rows], stored)
         self.warnings = _warnings([cells for _, cells in rows])
         self.entries = self._read(rows)
 
-    def _prepare(self, store: Store, rows: Sequence[Cells], stored: Sequence[dict[str, Any]]) -> None:
+    def _prepare(self, store: Store, rows: Sequence[Cells], stored: Sequence[labels.CriterionInUse]) -> None:
         """With no rubric, a criterion is a scale if any of its values, here or stored, is beyond 0 and 1."""
-        self._levels = {row["criterion"]: row["level"] for row in stored}
+        self._levels: dict[str, str] = {row.criterion: row.level for row in stored}
         self._points: dict[str, set[str]] = defaultdict(
-            set, {row["criterion"]: set(row["answers"]) for row in stored}
+            set, {row.criterion: set(row.answers) for row in stored}
         )
         self._pass_fail = {name for name, answers in self._points.items() if answers & {"pass", "fail"}}
         self._scales = {name for name, answers in self._points.items() if answers} | {
@@ -81,14 +81,9 @@ class LabelRows:
             if read_number(cells.get("verdict", "")) not in (None, 0, 1)
         }
         self._scales -= self._pass_fail
-        self._steps: dict[str, set[int]] = defaultdict(set)
-        self._positions: dict[tuple[str, int | None], int] = {}
         stepped = {cells.get("transcript", "") for cells in rows if cells.keys() & {"step", "position"}}
-        for row in transcripts.positions(
-            store, [id_ for name in stepped for id_ in self._names.matches(name)]
-        ):
-            self._steps[row["transcript_id"]].add(row["step"])
-            self._positions[row["transcript_id"], row["position"]] = row["step"]
+        ids = [id_ for name in stepped for id_ in self._names.matches(name)]
+        self._outlines, self._positions = transcripts.outlines(store, ids), transcripts.positions(store, ids)
 
     def _read(self, rows: Sequence[Row]) -> list[Label | Verdict]:
         read: dict[Any, tuple[int, Label | Verdict]] = {}
@@ -193,11 +188,13 @@ class LabelRows:
         if column is None:
             return Item(transcript_id)
         number = read_whole(cells, column, least=int(column == "step"))
-        if not (steps := self._steps.get(transcript_id)):
+        if (outline := self._outlines.get(transcript_id)) is None:
             return Item(transcript_id, number + (column == "position"))
         step = number if column == "step" else self._positions.get((transcript_id, number))
-        if step not in steps:
-            raise InputError(f"{cells['transcript']!r} has no {column} {number}; it has {len(steps)} steps.")
+        if step is None or step > outline.steps:
+            raise InputError(
+                f"{cells['transcript']!r} has no {column} {number}; it has {outline.steps} steps."
+            )
         return Item(transcript_id, step)
 
     def _verdict(self, cells: Cells) -> str:
@@ -277,6 +274,7 @@ def _as_verdict(cells: Cells, item: Item, verdict: str, order: Any) -> Verdict:
         key=digest(item, cells["criterion"], cells["rater"], order, repeat, answer, cost),
         mode="self_review" if cells["rater"] == SELF_REVIEW else "imported",
         shown_order=order,
+        judged_by="code" if cells["rater"].startswith("check/") else "model",
         repeat=repeat,
         cost_usd=cost,
     )

@@ -1,10 +1,14 @@
 """Which tasks a rubric may be tuned on."""
 
-from typing import Literal
+import pandas as pd
 
 from stepmark_core.text import digest
 
 
-def split_of(task: str | None, transcript_id: str) -> Literal["dev", "held_back"]:
-    """Tune a rubric on `dev` tasks only. A transcript with no task is its own task."""
-    return "dev" if int(digest("split", task or transcript_id), 16) % 2 else "held_back"
+def is_dev(task: str) -> bool:
+    """Tune a rubric on dev tasks only. The others are held back, to judge it."""
+    return bool(int(digest("split", task), 16) % 2)
+
+
+def in_dev(labels: pd.DataFrame) -> "pd.Series[bool]":
+    return labels["task_key"].map(is_dev).astype(bool)

@@ -1,6 +1,7 @@
 """What a label file may call a transcript."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from stepmark_core.model.transcript import file_names
 from stepmark_core.store import Store
@@ -12,13 +13,13 @@ class Names:
     def __init__(self, store: Store) -> None:
         # In order of preference: our id, the source's id, the task, the file's name.
         self._indexes: list[dict[str | None, list[str]]] = [defaultdict(list) for _ in range(4)]
-        for row in transcripts.names(store):
-            names = [[row["transcript_id"]], [row["source_id"]]]
-            if row["parent_id"] is None:
-                names += [[row["task"]], file_names(row["source"])]
+        for one in transcripts.outlines(store).values():
+            names: list[Sequence[str | None]] = [[one.transcript_id], [one.source_id]]
+            if one.parent_id is None:
+                names += [[one.task], file_names(one.source)]
             for index, spellings in zip(self._indexes, names, strict=False):
                 for name in spellings:
-                    index[name].append(row["transcript_id"])
+                    index[name].append(one.transcript_id)
 
     def matches(self, name: str) -> list[str]:
         return next((index[name] for index in self._indexes if name in index), [])

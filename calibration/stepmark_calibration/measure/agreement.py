@@ -12,7 +12,6 @@ from stepmark_core.stats.intervals import Figure, Floats, by_cluster, proportion
 
 PASS_FAIL = ["pass", "fail"]
 WINNERS = ["a", "b", "tie"]
-MAX_SCALE_POINTS = 21
 
 
 class Agreement(Struct, frozen=True, kw_only=True):

@@ -1,7 +1,6 @@
 """One grader against reviewers' labels on one criterion."""
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
@@ -9,21 +8,23 @@ import pandas as pd
 from msgspec import Struct
 from msgspec.structs import asdict, fields
 
-from stepmark_calibration.labels.reference import Evidence, answered, in_conflict
+from stepmark_calibration.labels.reference import Evidence, answered
+from stepmark_calibration.labels.transcript_names import unattached_warning
 from stepmark_calibration.measure import agreement, pass_rates, trust
-from stepmark_calibration.measure.agreement import MAX_SCALE_POINTS, PASS_FAIL, WINNERS, Agreement
+from stepmark_calibration.measure.agreement import PASS_FAIL, WINNERS, Agreement
 from stepmark_calibration.measure.confidence import Reliability, reliability
 from stepmark_calibration.measure.corrected_rate import Estimate
 from stepmark_calibration.measure.grader_differences import VersionChange, version_change
 from stepmark_calibration.measure.pass_rates import RunFigures
 from stepmark_calibration.measure.trust import Trust
 from stepmark_core.errors import UsageError
-from stepmark_core.model.criterion import Level
+from stepmark_core.model.criterion import MAX_SCALE_POINTS, Level
+from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.targets import Targets
 from stepmark_core.stats.intervals import Figure, clustered_rate
 from stepmark_core.store import Store
-from stepmark_core.store.engine.store import Row
-from stepmark_core.store.queries import labels, runs, verdict_counts
+from stepmark_core.store.queries import labels, summaries, verdict_counts
+from stepmark_core.store.queries.verdict_counts import Grading
 from stepmark_core.text import plural
 
 
@@ -103,51 +104,58 @@ class Calibration(Agreement, frozen=True, kw_only=True):
         return [self.untargeted] if self.untargeted.n == self.audited else [self.untargeted, self]
 
 
+class Calibrations(Struct, frozen=True):
+    results: list[Calibration]
+    warnings: list[str]
+    synthetic_runs: list[str]
+
+
 def calibrate(
     store: Store,
+    selection: Selection = EVERYTHING,
     *,
     criterion: str | None = None,
     grader: str | None = None,
-    run: str | None = None,
     precision: float | None = None,
-    warn: Callable[[str], object] = warnings.warn,
-) -> list[Calibration]:
+) -> Calibrations:
     """A criterion that cannot be measured is left out with a warning, unless it is the one asked for."""
     if precision is not None and not 0 < precision < 1:
         raise UsageError("The precision is a share between 0 and 1: 0.05 asks for ±5 points.")
-    runs.require(store, run)
     gradings = verdict_counts.gradings(store, criterion=criterion)
-    if criterion is not None and not gradings and labels.frame(store, criterion=criterion).empty:
+    if criterion is not None and not gradings and criterion not in labels.labelled_criteria(store):
         raise UsageError(
             f"Nothing is graded or labelled on {criterion!r}. Leave it out to see every criterion."
         )
-    if grader is not None and grader not in (names := sorted({row["grader"] for row in gradings})):
+    if grader is not None and grader not in (names := sorted({row.grader for row in gradings})):
         raise UsageError(
             f"There are no verdicts by {grader!r}. The graders are: {', '.join(names) or 'none'}."
         )
-    results = []
-    for name, rows in groupby(gradings, lambda row: row["criterion"]):
-        known, own = Evidence(store, name, run), list(rows)
+    results, warnings = [], []
+    for name, rows in groupby(gradings, lambda row: row.criterion):
+        known, own = Evidence(store, name, selection), list(rows)
         try:
             classes = classes_of(known, own)
         except UsageError as error:
             if criterion is not None:
                 raise
-            warn(f"Left out: {error}")
+            warnings.append(f"Left out: {error}")
             continue
         results += [
             calibration(known, row, classes, precision=precision)
             for row in own
-            if grader in (None, row["grader"])
+            if grader in (None, row.grader)
         ]
-    return [result for result in results if result.graded]
+    warnings += filter(None, [unattached_warning(store)])
+    return Calibrations(
+        [one for one in results if one.graded], warnings, summaries.sample_runs(store, selection)
+    )
 
 
-def classes_of(known: Evidence, gradings: Sequence[Row]) -> list[str]:
+def classes_of(known: Evidence, gradings: Sequence[Grading]) -> list[str]:
     """The answers that a criterion takes, in order."""
-    if any(row["level"] == "pair" for row in gradings):
+    if any(row.level == "pair" for row in gradings):
         return WINNERS
-    seen = {answer for row in gradings for answer in row["answers"]} | set(known.reference["label"])
+    seen = {answer for row in gradings for answer in row.answers} | set(known.reference["label"])
     seen |= set(known.wording.answers if known.wording else ()) - {"unknown"}
     if seen <= set(PASS_FAIL):
         return PASS_FAIL
@@ -164,10 +172,9 @@ def classes_of(known: Evidence, gradings: Sequence[Row]) -> list[str]:
 
 
 def calibration(
-    known: Evidence, grading: Row, classes: list[str], *, precision: float | None = None
+    known: Evidence, grading: Grading, classes: list[str], *, precision: float | None = None
 ) -> Calibration:
-    """`grading` is a row of `evidence.gradings`."""
-    grader, targets = grading["grader"], known.targets
+    grader, targets = grading.grader, known.targets
     compared, counts = known.compared(grader), pass_rates.tally(known, grader)
     measured = agreement.measure(compared, classes)
     items = (
@@ -181,7 +188,7 @@ def calibration(
         "unknown": int(counts["n"][counts["side"] == -1].sum()),
         "unscored": int(counts["n"][counts["side"] == -2].sum()),
     }
-    if grading["self_review"]:
+    if grading.self_review:
         verdict = trust.baseline()
     else:
         why_none = _why_none(known, compared, **totals)
@@ -196,11 +203,12 @@ def calibration(
     waiting = known.labels[known.labels["audited"] & ~known.labels["item"].isin(known.reference["item"])]
     unsettled = waiting["item"][~waiting["deferred"]].nunique()
     version = known.wording.version if known.wording else None
-    repeats = grading["repeats"] > 1
+    repeats = grading.repeats > 1
     return Calibration(
         **asdict(measured),
         **{
-            name: grading[name] for name in ("criterion", "grader", "level", "modes", "models", "self_review")
+            name: getattr(grading, name)
+            for name in ("criterion", "grader", "level", "modes", "models", "self_review")
         },
         **totals,
         **_particulars(known, grading, classes, counts, precision or targets.precision),
@@ -215,16 +223,16 @@ def calibration(
         untargeted=untargeted,
         unanswered=len(unanswered),
         unanswered_fails=int((unanswered["label"] == "fail").sum()),
-        conflicts=in_conflict(known.labels)["item"].nunique(),
+        conflicts=known.labels["item"][known.labels["disputed"]].nunique(),
         audit_deferred=waiting["item"].nunique() - unsettled,
         audit_unsettled=unsettled,
         reviewer_alpha=agreement.among_reviewers(known.labels, classes),
         self_agreement=(
-            clustered_rate(verdict_counts.repeats(known.store, known.criterion, grader, run=known.run))
+            clustered_rate(verdict_counts.repeats(known.store, known.criterion, grader, known.selection))
             if repeats
             else None
         ),
-        reliability=reliability(compared, targets.accept_agreement, self_review=grading["self_review"]),
+        reliability=reliability(compared, targets.accept_agreement, self_review=grading.self_review),
         version_change=version_change(known, grader),
         disagreements=_disagreements(answered(compared)),
     )
@@ -250,24 +258,26 @@ def as_frame(calibrations: Sequence[Calibration]) -> pd.DataFrame:
 
 
 def _particulars(
-    known: Evidence, grading: Row, classes: list[str], counts: pd.DataFrame, precision: float
+    known: Evidence, grading: Grading, classes: list[str], counts: pd.DataFrame, precision: float
 ) -> dict[str, Any]:
     """The figures that only some levels and kinds of answer have."""
     figures: dict[str, Any] = {"precision": precision}
     if classes == WINNERS:
-        orders = verdict_counts.orders(known.store, known.criterion, grading["grader"], run=known.run)
+        orders = verdict_counts.orders(known.store, known.criterion, grading.grader, known.selection)
         figures["order_agreement"] = clustered_rate(orders[["same", "both"]])
         figures["first_shown_win_rate"] = clustered_rate(orders[["first", "wins"]])
     if classes != PASS_FAIL:
         return figures
-    steps, self_review = grading["level"] == "step", grading["self_review"]
+    steps, self_review = grading.level == "step", grading.self_review
     if steps:
-        own = known.verdicts[(known.verdicts["grader"] == grading["grader"]) & known.verdicts["current"]]
+        own = known.verdicts[(known.verdicts["grader"] == grading.grader) & known.verdicts["current"]]
         figures["first_bad_step"] = agreement.first_bad_step(known.reference, own)
     figures["grader_pass_rate"] = pass_rates.raw_rate(counts)
     # A code check asks something narrower than a recorded score does, so the two may well differ.
     scored = not steps and not (known.wording and known.wording.check)
-    figures["runs"] = pass_rates.by_run(counts, steps=steps, scored=scored, self_review=self_review)
+    figures["runs"] = pass_rates.by_run(
+        counts, known.runs, steps=steps, scored=scored, self_review=self_review
+    )
     estimate = "Self-review is never corrected." if self_review else pass_rates.corrected(counts, steps=steps)
     if isinstance(estimate, Estimate):
         return figures | {
@@ -288,7 +298,7 @@ def _why_none(known: Evidence, compared: pd.DataFrame, *, graded: int, unknown: 
     if unknown + unscored == graded:
         return f"the grader answered nothing, with {unknown:,} unknown and {unscored:,} unscored"
     if not answered(compared).empty:
-        return "every label came from a mistake-finding queue, which is no fair sample"
+        return "every label came from a queue that picks likely mistakes, so the sample is biased"
     if not compared.empty:
         return f"the verdict is unknown or unscored on every labelled item ({compared['item'].nunique():,})"
     if not known.reference.empty:

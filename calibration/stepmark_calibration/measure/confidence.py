@@ -40,7 +40,7 @@ def accept_threshold(store: Store, criterion: str, grader: str) -> float | None:
     It is infinite if no confidence does, and None if there are too few labels to say.
     """
     gradings = verdict_counts.gradings(store, criterion=criterion)
-    if any(row["grader"] == grader and row["self_review"] for row in gradings):
+    if any(row.grader == grader and row.self_review for row in gradings):
         return math.inf
     known = Evidence(store, criterion)
     rows = _usable(known.compared(grader))

@@ -4,13 +4,13 @@ import pandas as pd
 from msgspec import Struct
 
 from stepmark_calibration.labels.reference import Evidence, answered
-from stepmark_calibration.labels.splits import split_of
+from stepmark_calibration.labels.splits import in_dev
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.store import Store
 
 
-class Trial(Struct, frozen=True):
+class DraftAgreement(Struct, frozen=True):
     criterion: str
     agreement: Figure | None
     before: Figure | None
@@ -25,20 +25,16 @@ def dev_transcripts(store: Store, criteria: list[Criterion]) -> list[str]:
     return sorted({id_ for labelled in rows for id_ in labelled["transcript_id"]})
 
 
-def trial(store: Store, criterion: Criterion, grader: str) -> Trial:
+def draft_agreement(store: Store, criterion: Criterion, grader: str) -> DraftAgreement:
     known = Evidence(store, criterion.id)
     tried = answered(_dev(known.compared(grader, criterion.version)))
     is_new = known.wording is not None and known.wording.version != criterion.version
     before = _agreement(answered(_dev(known.compared(grader)))) if is_new else None
-    return Trial(criterion.id, _agreement(tried), before, tried[tried["verdict"] != tried["label"]])
+    return DraftAgreement(criterion.id, _agreement(tried), before, tried[tried["verdict"] != tried["label"]])
 
 
 def _dev(rows: pd.DataFrame) -> pd.DataFrame:
-    rows = rows[rows["run"].notna()]
-    tasks = (task if isinstance(task, str) else None for task in rows["task"])
-    return rows.loc[
-        [split_of(task, id_) == "dev" for task, id_ in zip(tasks, rows["transcript_id"], strict=True)]
-    ]
+    return rows[rows["run"].notna() & in_dev(rows)]
 
 
 def _agreement(rows: pd.DataFrame) -> Figure | None:

@@ -6,16 +6,16 @@ import pandas as pd
 from msgspec import Struct
 
 from stepmark_calibration.labels.reference import Evidence
-from stepmark_calibration.labels.splits import split_of
+from stepmark_calibration.labels.splits import in_dev
 from stepmark_calibration.measure import agreement
 from stepmark_calibration.measure.agreement import Agreement
 from stepmark_core.stats.intervals import Figure, clustered_rate
-from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import verdict_counts
+from stepmark_core.store.queries.verdict_counts import Grading
 from stepmark_core.text import plural
 
 
-class Entry(Struct, frozen=True, kw_only=True):
+class GraderFigures(Struct, frozen=True, kw_only=True):
     grader: str
     self_review: bool
     agreement: Agreement
@@ -39,7 +39,7 @@ class SideBySide(Struct, frozen=True, kw_only=True):
     """Labelled items that every entry was asked about."""
     targeted: int
     """How many of those a mistake-finding queue picked."""
-    entries: list[Entry]
+    entries: list[GraderFigures]
     left_out: list[str]
     """Graders that answered under half of the items that the others share."""
     waved_through: list[WavedThrough]
@@ -57,8 +57,8 @@ class VersionChange(Struct, frozen=True, kw_only=True):
     sentence: str
 
 
-def side_by_side(known: Evidence, gradings: Sequence[Row], classes: list[str]) -> SideBySide:
-    compared = {row["grader"]: known.compared(row["grader"]) for row in gradings}
+def side_by_side(known: Evidence, gradings: Sequence[Grading], classes: list[str]) -> SideBySide:
+    compared = {row.grader: known.compared(row.grader) for row in gradings}
     shared: set[str] = set()
     left_out = []
     for grader in sorted(compared, key=lambda grader: -len(compared[grader])):
@@ -71,25 +71,25 @@ def side_by_side(known: Evidence, gradings: Sequence[Row], classes: list[str]) -
             left_out.append(grader)
     entries = []
     for grading in gradings:
-        if grading["grader"] not in left_out:
-            rows = compared[grading["grader"]]
+        if grading.grader not in left_out:
+            rows = compared[grading.grader]
             rows = rows[rows["item"].isin(shared)]
             measured = agreement.measure(rows, classes)
             priced = rows["cost_usd"].notna().all()
             entries.append(
-                Entry(
-                    grader=grading["grader"],
-                    self_review=grading["self_review"],
+                GraderFigures(
+                    grader=grading.grader,
+                    self_review=grading.self_review,
                     agreement=measured,
                     unanswered=len(shared) - measured.n,
                     cost_per_item_usd=float(rows["cost_usd"].sum() / len(shared)) if priced else None,
                 )
             )
     waved = [
-        _waved_through(known, other["grader"], own["grader"], compared)
+        _waved_through(known, other.grader, own.grader, compared)
         for own in gradings
         for other in gradings
-        if own["self_review"] and not other["self_review"]
+        if own.self_review and not other.self_review
     ]
     return SideBySide(
         criterion=known.criterion,
@@ -105,7 +105,7 @@ def _waved_through(
     known: Evidence, grader: str, by: str, compared: dict[str, pd.DataFrame]
 ) -> WavedThrough | None:
     share = clustered_rate(
-        verdict_counts.waved_through(known.store, known.criterion, grader, by, run=known.run)
+        verdict_counts.waved_through(known.store, known.criterion, grader, by, known.selection)
     )
     if share is None:
         return None
@@ -126,8 +126,7 @@ def version_change(known: Evidence, grader: str) -> VersionChange | None:
     rows = known.compared(grader).merge(before, on=["item", "shown_order"], suffixes=("", "_old"))
     # A queue picks one wording's mistakes, on which any other wording would look better.
     rows = rows[rows["verdict"].notna() & rows["verdict_old"].notna() & ~rows["targeted"]]
-    tasks = zip(rows["task"].astype("str").fillna(""), rows["transcript_id"], strict=True)
-    rows = rows.loc[[split_of(task, id_) == "held_back" for task, id_ in tasks]]
+    rows = rows[~in_dev(rows)]
     was, now = rows["verdict_old"] == rows["label"], rows["verdict"] == rows["label"]
     difference = agreement.paired_difference(was, now, rows["cluster"])
     fixed, broke = _names(rows[now & ~was]), _names(rows[was & ~now])

@@ -8,13 +8,11 @@ from msgspec import Struct
 
 from stepmark_calibration.labels.reference import Evidence
 from stepmark_calibration.measure.corrected_rate import Estimate, corrected_rate
+from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, proportion, rate
 from stepmark_core.store import Store
-from stepmark_core.store.queries import verdict_counts
+from stepmark_core.store.queries import summaries, verdict_counts
 from stepmark_core.store.queries.summaries import Grouping
-
-SUCCESS_CRITERION = "task_success"
-"""The shipped criterion that asks what a recorded score measures."""
 
 
 class PassRates(Struct, frozen=True, kw_only=True):
@@ -44,7 +42,7 @@ class RunFigures(Struct, frozen=True, kw_only=True):
 
 def tally(known: Evidence, grader: str, *, by: Grouping = "run") -> pd.DataFrame:
     """A grader's counted verdicts, with the reference of those that have one: `passed` is 1, 0 or NaN."""
-    counts = verdict_counts.tally(known.store, known.criterion, grader, run=known.run, by=by)
+    counts = verdict_counts.tally(known.store, known.criterion, grader, known.selection, by=by)
     reference = known.reference.set_index("item")
     found = reference.reindex(counts["item"].dropna()).set_axis(counts.index[counts["item"].notna()])
     return counts.drop(columns="item").assign(
@@ -66,7 +64,7 @@ def corrected(counts: pd.DataFrame, *, steps: bool = False) -> Estimate | str:
     groups, labels = counts["side"].clip(lower=-1).to_numpy(), counts["passed"]
     if labels.isna().any():
         if steps:
-            return "Steps are labelled only up to the first bad one, so they are no random sample."
+            return "Steps are labelled only up to the first bad one, so they are not a random sample."
         labels = labels.where(counts["audited"])
         if labels.isna().all():
             return "It needs audit labels: a random sample of what was graded."
@@ -83,10 +81,12 @@ def corrected(counts: pd.DataFrame, *, steps: bool = False) -> Estimate | str:
     return corrected_rate(groups, counts["cluster"], counts["n"], labels)
 
 
-def by_run(counts: pd.DataFrame, *, steps: bool, scored: bool, self_review: bool) -> list[RunFigures]:
+def by_run(
+    counts: pd.DataFrame, order: Sequence[str], *, steps: bool, scored: bool, self_review: bool
+) -> list[RunFigures]:
     """`scored` says whether the recorded score is a check on this criterion's passes."""
     figures = []
-    for run, rows in counts.groupby("part"):
+    for run, rows in sorted(counts.groupby("part"), key=lambda part: order.index(str(part[0]))):
         passes = rows[rows["side"] == 1]
         checked = passes[passes["passed"].notna() & ~passes["targeted"]]
         figures.append(
@@ -107,20 +107,20 @@ def by_run(counts: pd.DataFrame, *, steps: bool, scored: bool, self_review: bool
 
 def pass_rates(
     store: Store,
+    selection: Selection,
     *,
-    run: str | None,
     criterion: str | None,
     grader: str | None,
     by: Grouping = "run",
     groups: Sequence[str | None] = (),
 ) -> tuple[PassRates, list[PassRates]]:
     """The rates of an outcome criterion in all, and for each of `groups`, where None is "not recorded"."""
-    known = Evidence(store, criterion or "", run)
+    known = Evidence(store, criterion or "", selection)
     labels = known.reference
     labels = labels[labels["label"].isin(["pass", "fail"]) & ~labels["targeted"] & labels["run"].notna()]
     counts = tally(known, grader or "", by=by)
     frames = (
-        verdict_counts.scores(store, run=run, by=by),
+        summaries.scores(store, selection, by=by),
         counts[counts["stratum"] != verdict_counts.ELSEWHERE],
         labels.assign(part=labels[by]),
     )

@@ -5,6 +5,8 @@ import math
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import closing
+from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,12 +20,15 @@ from msgspec import Struct
 
 from stepmark_calibration.reporting.report import SUFFIXES, Report, build_report, render
 from stepmark_core.errors import InputError, UsageError
+from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
+from stepmark_core.store.catalog import BUNDLED
 from stepmark_core.store.queries import report_data
 from stepmark_core.text import excerpt
 
 MAX_UNPACKED_BYTES = 4 * 2**30
 TOLERANCE = 1e-9
+SENTENCES = ("sentence", "next_step", "conclusion", "why_uncorrected")
 
 README = """This is a stepmark calibration report, with the data behind it.
 
@@ -45,22 +50,23 @@ class Verification(Struct, frozen=True):
     numbers: int
     """How many numbers were recomputed."""
     differences: list[str]
+    warnings: list[str] = []
 
 
-def export(store: Store, suffix: str, *, run: str | None = None) -> bytes:
+def export(store: Store, suffix: str, selection: Selection) -> bytes:
     """The report in the format that a file's ending names."""
     if suffix != ".zip":
-        return render(build_report(store, run=run), suffix)
+        return render(build_report(store, selection), suffix)
     out = io.BytesIO()
     # One transaction, so that a label saved meanwhile cannot be in the data and missing from the figures.
     with store.reading(), store.transaction(), zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as archive:
-        report = build_report(store, run=run)
+        report = build_report(store, selection)
         archive.writestr("README.txt", README)
         for ending in SUFFIXES:
             archive.writestr(f"report{ending}", render(report, ending))
-        for table in report_data.TABLES:
-            rows = report_data.extract(store, table, run=run)
-            archive.writestr(f"data/{table}.jsonl", msgspec.json.Encoder().encode_lines(rows))
+        for table in BUNDLED:
+            rows = report_data.extract(store, table, selection)
+            archive.writestr(f"data/{table.name}.jsonl", msgspec.json.Encoder().encode_lines(rows))
     return out.getvalue()
 
 
@@ -75,9 +81,7 @@ def verify(name: str, data: bytes) -> Verification:
                 raise ValueError("it holds two files of one name.")
             documents = {ending: archive.read(f"report{ending}") for ending in SUFFIXES}
             lines = msgspec.json.Decoder(dict[str, Any])
-            tables = {
-                table: lines.decode_lines(archive.read(f"data/{table}.jsonl")) for table in report_data.TABLES
-            }
+            tables = [lines.decode_lines(archive.read(f"data/{table.name}.jsonl")) for table in BUNDLED]
         stated = msgspec.json.decode(documents[".json"], type=Report)
         recomputed = _recompute(stated, tables)
         pages = {ending: render(stated, ending) for ending in (".html", ".md")}
@@ -88,7 +92,15 @@ def verify(name: str, data: bytes) -> Verification:
         raise InputError(
             f"{name} is not a report that `stepmark report --out FILE.zip` wrote: {excerpt(str(error))}"
         ) from error
-    pairs = list(_leaves("", *map(msgspec.json.decode, (documents[".json"], render(recomputed, ".json")))))
+    made_by, warnings, written = stated.context.stepmark_version, [], msgspec.json.decode(documents[".json"])
+    found = msgspec.json.decode(render(recomputed, ".json"))
+    if made_by != version("stepmark"):
+        written, found, pages = _figures(written), _figures(found), {}
+        warnings.append(
+            f"Stepmark {made_by} made this report, and worded it differently. Only the figures in report.json were "
+            "checked. Use that version to check its sentences, report.html and report.md too."
+        )
+    pairs = list(_leaves("", written, found))
     differences = [
         f"{path} is {excerpt(repr(said), 80)} in the report, but the data gives {excerpt(repr(found), 80)}."
         for path, said, found in pairs
@@ -99,19 +111,34 @@ def verify(name: str, data: bytes) -> Verification:
         for ending, page in pages.items()
         if page != documents[ending]
     ]
-    if differences and (made_by := stated.context.stepmark_version) != version("stepmark"):
-        differences.append(f"The report was made by stepmark {made_by}. Verify it with that version.")
-    return Verification(not differences, sum(type(said) in (int, float) for _, said, _ in pairs), differences)
+    return Verification(
+        not differences, sum(type(said) in (int, float) for _, said, _ in pairs), differences, warnings
+    )
 
 
-def _recompute(stated: Report, tables: dict[str, list[dict[str, Any]]]) -> Report:
-    with TemporaryDirectory() as folder:
-        store = Store(Path(folder, "verify.duckdb"))
-        try:
-            report_data.restore(store, tables)
-            return build_report(store, run=stated.context.run, context=stated.context)
-        finally:
-            store.close()
+def _figures(value: Any) -> Any:
+    """A report without what versions differ in: its sentences, its order of runs and its empty fields."""
+    if isinstance(value, list):
+        return list(map(_figures, value))
+    if not isinstance(value, dict):
+        return value
+    kept = {key: _figures(one) for key, one in value.items() if key not in SENTENCES and one != []}
+    if "runs" in kept:
+        kept["runs"].sort(key=lambda run: run["run"] if isinstance(run, dict) else run)
+    return kept
+
+
+def _recompute(stated: Report, tables: list[list[dict[str, Any]]]) -> Report:
+    # A bundle holds only the selected transcripts, and none of the metadata that they were selected by.
+    selection = Selection.of(stated.context.run, "run!=" if stated.context.conditions else None)
+    with TemporaryDirectory() as folder, closing(Store(Path(folder, "verify.duckdb"))) as store:
+        for table, rows in zip(BUNDLED, tables, strict=True):
+            store.insert(table.name, [_restored(row) | table.unbundled for row in rows])
+        return build_report(store, selection, context=stated.context)
+
+
+def _restored(row: dict[str, Any]) -> dict[str, Any]:
+    return row | {name: msgspec.convert(row[name], datetime | None) for name in row if name.endswith("_at")}
 
 
 def _leaves(path: str, said: Any, found: Any) -> Iterator[tuple[str, Any, Any]]:

@@ -11,16 +11,18 @@ from stepmark_calibration.labels.reference import Evidence
 from stepmark_calibration.measure import pass_rates
 from stepmark_calibration.measure.agreement import PASS_FAIL
 from stepmark_calibration.measure.calibration import calibration, classes_of
-from stepmark_calibration.reporting.presentation import Table
 from stepmark_core.errors import UsageError
+from stepmark_core.figure_tables import Table
+from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, clustered_rate, rate
 from stepmark_core.store import Store
-from stepmark_core.store.engine.store import Row
-from stepmark_core.store.queries import runs, verdict_counts
+from stepmark_core.store.queries import summaries, verdict_counts
+from stepmark_core.store.queries.verdict_counts import Failure, Grading
 
 FAILURES_SHOWN = 20
 MAX_UNSCORED = 0.05
 MAX_UNKNOWN = 0.25
+PASS_RATE, CORRECTED_RATE, KAPPA, CAUGHT = "pass rate", "corrected pass rate", "kappa", "failures caught"
 
 
 class Limits(Struct, frozen=True, kw_only=True):
@@ -43,7 +45,7 @@ class Limits(Struct, frozen=True, kw_only=True):
         return replace(self, min_recorded_rate=None, max_tool_error_rate=None, cautious=False) != Limits()
 
 
-class Check(Struct, frozen=True):
+class GateCheck(Struct, frozen=True):
     subject: str
     name: str
     passed: bool
@@ -51,93 +53,77 @@ class Check(Struct, frozen=True):
     figure: Figure | None = None
 
 
-class Failure(Struct, frozen=True):
-    criterion: str
-    grader: str
-    transcript_id: str
-    name: str
-    step: int | None
-    explanation: str
-    fix: str | None
-
-
 class GateResult(Struct, frozen=True):
     passed: bool
-    checks: list[Check]
+    checks: list[GateCheck]
     failures: list[Failure]
     """Some of the graders' fails, those with a fix first."""
     failed_verdicts: int
 
     def table(self) -> Table:
         rows = [["pass" if c.passed else "FAIL", c.subject, c.name, c.detail] for c in self.checks]
-        return Table(["Result", "Subject", "Check", "Detail"], rows, words=4)
+        return Table(["Result", "Subject", "GateCheck", "Detail"], rows, words=4)
 
 
 def gate(
     store: Store,
     limits: Limits,
+    selection: Selection,
     *,
-    run: str | None = None,
     criteria: Sequence[str] = (),
     grader: str | None = None,
 ) -> GateResult:
-    """Rates are those of `run`. Agreement is measured on every run, since a new run has no labels yet."""
+    """Rates are those of the selection. Agreement is measured on every run, since a new run has no labels yet."""
     for name, limit in asdict(limits).items():
         if limit is not None and not 0 <= limit <= 1:
             raise UsageError(
                 f"--{name.replace('_', '-')} is {limit:g}. Give a share from 0 to 1, such as 0.9."
             )
-    runs.require(store, run)
-    checks = list(_transcript_checks(store, limits, run))
+    checks = list(_transcript_checks(store, limits, selection))
     if checks and not (criteria or grader or limits.concern_graders()):
         return GateResult(all(check.passed for check in checks), checks, [], 0)
     gradings = verdict_counts.gradings(store)
     failures: list[Failure] = []
     failed, graded = 0, set()
     for row in gradings:
-        criterion = row["criterion"]
-        if (
-            row["self_review"]
-            or grader not in (None, row["grader"])
-            or (criteria and criterion not in criteria)
-        ):
+        criterion = row.criterion
+        if row.self_review or grader not in (None, row.grader) or (criteria and criterion not in criteria):
             continue
-        known = Evidence(store, criterion, run)
-        if (counts := pass_rates.tally(known, row["grader"])).empty:
+        known = Evidence(store, criterion, selection)
+        if (counts := pass_rates.tally(known, row.grader)).empty:
             continue
         graded.add(criterion)
-        classes = classes_of(known, [one for one in gradings if one["criterion"] == criterion])
+        classes = classes_of(known, [one for one in gradings if one.criterion == criterion])
         checks += _rate_checks(known, row, counts, limits, classes)
         checks += _agreement_checks(Evidence(store, criterion), row, limits, classes)
         failed += int(counts["n"][counts["side"] == 0].sum())
-        found = verdict_counts.failures(store, criterion, row["grader"], run=run, limit=FAILURES_SHOWN)
-        failures += [Failure(**failure) for failure in found]
+        failures += verdict_counts.failures(store, criterion, row.grader, selection, limit=FAILURES_SHOWN)
     nothing = f"Nothing is graded by {grader or 'an independent grader'}. Self-review never counts."
-    checks += [Check(name, "graded", False, nothing) for name in criteria if name not in graded]
+    checks += [GateCheck(name, "graded", False, nothing) for name in criteria if name not in graded]
     if graded:
         checks += _unapplied(limits, checks)
     elif not criteria:
-        checks.append(Check("any criterion", "graded", False, nothing))
+        checks.append(GateCheck("any criterion", "graded", False, nothing))
     return GateResult(all(check.passed for check in checks), checks, failures, failed)
 
 
-def _transcript_checks(store: Store, limits: Limits, run: str | None) -> Iterator[Check]:
-    subject = run or "all runs"
+def _transcript_checks(store: Store, limits: Limits, selection: Selection) -> Iterator[GateCheck]:
+    subject = str(selection)
     if limits.min_recorded_rate is not None:
-        scores = verdict_counts.scores(store, run=run, by="run")
+        scores = summaries.scores(store, selection)
         figure = rate(scores["hits"], scores["n"], scores["cluster"]) or "The transcripts record no score."
         yield _check(subject, "recorded pass rate", figure, "min", limits.min_recorded_rate, limits.cautious)
     if limits.max_tool_error_rate is not None:
-        figure = clustered_rate(verdict_counts.tool_errors(store, run=run)) or "There are no tool calls."
+        figure = clustered_rate(summaries.tool_errors(store, selection)) or "There are no tool calls."
         yield _check(subject, "tool error rate", figure, "max", limits.max_tool_error_rate, limits.cautious)
 
 
 def _rate_checks(
-    known: Evidence, grading: Row, counts: pd.DataFrame, limits: Limits, classes: list[str]
-) -> Iterator[Check]:
-    subject = subject_of(grading["criterion"], grading["grader"])
+    known: Evidence, grading: Grading, counts: pd.DataFrame, limits: Limits, classes: list[str]
+) -> Iterator[GateCheck]:
+    subject = subject_of(grading.criterion, grading.grader)
     graded = int(counts["n"].sum())
-    total = max(graded, verdict_counts.gradable(known.store, run=known.run)[grading["level"]])
+    total = max(graded, summaries.gradable(known.store, known.selection, grading.level))
     unscored, unknown = (int(counts["n"][counts["side"] == side].sum()) for side in (-2, -1))
     for name, count, given, default, more in (
         (
@@ -151,27 +137,27 @@ def _rate_checks(
     ):
         limit = default if given is None else given
         detail = f"{count / total:.1%} ({count:,} of {total:,}{more}); at most {limit:.1%} is allowed."
-        yield Check(subject, name, count / total <= limit, detail)
+        yield GateCheck(subject, name, count / total <= limit, detail)
     if classes == PASS_FAIL and limits.min_pass_rate is not None:
         figure = pass_rates.raw_rate(counts) or "The grader answered nothing."
-        yield _check(subject, "pass rate", figure, "min", limits.min_pass_rate, limits.cautious)
+        yield _check(subject, PASS_RATE, figure, "min", limits.min_pass_rate, limits.cautious)
     if classes == PASS_FAIL and limits.min_corrected_rate is not None:
-        estimate = pass_rates.corrected(counts, steps=grading["level"] == "step")
+        estimate = pass_rates.corrected(counts, steps=grading.level == "step")
         figure = estimate if isinstance(estimate, str) else estimate.rate
-        check = _check(
-            subject, "corrected pass rate", figure, "min", limits.min_corrected_rate, limits.cautious
-        )
+        check = _check(subject, CORRECTED_RATE, figure, "min", limits.min_corrected_rate, limits.cautious)
         yield _credited(check, int((known.reference["kind"] == "model-labelled").sum()))
 
 
-def _agreement_checks(known: Evidence, grading: Row, limits: Limits, classes: list[str]) -> Iterator[Check]:
-    wanted = [("accuracy", "accuracy", limits.min_accuracy), ("kappa", "kappa", limits.min_kappa)]
+def _agreement_checks(
+    known: Evidence, grading: Grading, limits: Limits, classes: list[str]
+) -> Iterator[GateCheck]:
+    wanted = [("accuracy", "accuracy", limits.min_accuracy), (KAPPA, "kappa", limits.min_kappa)]
     if classes == PASS_FAIL:
-        wanted.append(("failures caught", "fail_recall", limits.min_failures_caught))
+        wanted.append((CAUGHT, "fail_recall", limits.min_failures_caught))
     if not limits.trusted and all(limit is None for _, _, limit in wanted):
         return
     subject, result = (
-        subject_of(grading["criterion"], grading["grader"]),
+        subject_of(grading.criterion, grading.grader),
         calibration(known, grading, classes),
     )
     for name, field, limit in wanted:
@@ -181,18 +167,18 @@ def _agreement_checks(known: Evidence, grading: Row, limits: Limits, classes: li
             yield _credited(_check(subject, name, figure, "min", limit, True), result.model_labelled)
     if limits.trusted:
         detail = f"{result.trust.sentence} {result.trust.next_step}"
-        yield Check(subject, "trusted", result.trust.status == "trusted", detail)
+        yield GateCheck(subject, "trusted", result.trust.status == "trusted", detail)
 
 
-def _unapplied(limits: Limits, checks: Sequence[Check]) -> list[Check]:
+def _unapplied(limits: Limits, checks: Sequence[GateCheck]) -> list[GateCheck]:
     """A limit that no criterion could be held to must not pass in silence."""
     asked = {
-        "pass rate": limits.min_pass_rate,
-        "corrected pass rate": limits.min_corrected_rate,
-        "failures caught": limits.min_failures_caught,
+        PASS_RATE: limits.min_pass_rate,
+        CORRECTED_RATE: limits.min_corrected_rate,
+        CAUGHT: limits.min_failures_caught,
     }
     return [
-        Check("any criterion", name, False, "No chosen criterion is answered with pass or fail.")
+        GateCheck("any criterion", name, False, "No chosen criterion is answered with pass or fail.")
         for name, limit in asked.items()
         if limit is not None and all(check.name != name for check in checks)
     ]
@@ -200,10 +186,10 @@ def _unapplied(limits: Limits, checks: Sequence[Check]) -> list[Check]:
 
 def _check(
     subject: str, name: str, figure: Figure | str, bound: Literal["min", "max"], limit: float, cautious: bool
-) -> Check:
+) -> GateCheck:
     if isinstance(figure, str):
-        return Check(subject, name, False, f"It cannot be measured. {figure}")
-    form = "{:.3f}" if name == "kappa" else "{:.1%}"
+        return GateCheck(subject, name, False, f"It cannot be measured. {figure}")
+    form = "{:.3f}" if name == KAPPA else "{:.1%}"
     value, low, high, wanted = map(form.format, (figure.value, figure.low, figure.high, limit))
     if bound == "min":
         passed = (figure.low if cautious else figure.value) >= limit
@@ -211,12 +197,12 @@ def _check(
     else:
         passed = (figure.high if cautious else figure.value) <= limit
         rule = f"{'the upper end' if cautious else 'it'} must be at most {wanted}"
-    return Check(subject, name, passed, f"{value} ({low} to {high}, n = {figure.n:,}); {rule}.", figure)
+    return GateCheck(subject, name, passed, f"{value} ({low} to {high}, n = {figure.n:,}); {rule}.", figure)
 
 
-def _credited(check: Check, model_labelled: int) -> Check:
+def _credited(check: GateCheck, model_labelled: int) -> GateCheck:
     return (
-        replace(check, detail=f"{check.detail} Model-labelled: {model_labelled:,}.")
+        replace(check, detail=f"{check.detail} Of the labels, {model_labelled:,} are model-labelled.")
         if model_labelled
         else check
     )

@@ -3,7 +3,7 @@
 import re
 from xml.etree import ElementTree
 
-from stepmark_calibration.reporting.gate import GateResult, subject_of
+from stepmark_calibration.reporting.gate import CORRECTED_RATE, PASS_RATE, GateResult, subject_of
 from stepmark_calibration.reporting.report import fill
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -24,7 +24,8 @@ def junit(result: GateResult) -> bytes:
             fixes = [
                 f"{f.name}: {f.fix or f.explanation}"
                 for f in result.failures
-                if check.subject == subject_of(f.criterion, f.grader) and check.name.endswith("pass rate")
+                if check.subject == subject_of(f.criterion, f.grader)
+                and check.name in (PASS_RATE, CORRECTED_RATE)
             ]
             failure = ElementTree.SubElement(case, "failure", message=text(check.detail))
             failure.text = text("\n".join([check.detail, *fixes]))

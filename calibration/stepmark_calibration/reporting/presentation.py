@@ -10,22 +10,14 @@ from stepmark_calibration.measure.calibration import Calibration, Disagreement
 from stepmark_calibration.measure.confidence import Reliability
 from stepmark_calibration.measure.grader_differences import SideBySide
 from stepmark_calibration.measure.pass_rates import RunFigures
+from stepmark_core.figure_tables import MISSING, Table, decimal, percent
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import plural
-
-MISSING = "–"
 
 _MODES = {
     "sweep": "Some steps were graded several to a request (a sweep), so the grader saw the steps after them.",
     "recorded": "Some verdicts are recorded answers that ship with the samples.",
 }
-
-
-class Table(Struct, frozen=True):
-    columns: list[str]
-    rows: list[list[str]]
-    words: int = 1
-    """How many leading columns hold words. The rest hold numbers, and are aligned right."""
 
 
 class Card(Struct, frozen=True):
@@ -312,14 +304,6 @@ def heading(d: Disagreement) -> str:
     kind = kinds.get((d.label, d.verdict), f"Grader {d.verdict}, label {d.label}")
     pair = f" against {d.other_id}, shown {d.shown_order}" if d.other_id else ""
     return f"{kind}: {d.name}{f', step {d.step}' if d.step else ''}{pair}"
-
-
-def percent(figure: Figure | None) -> str:
-    return figure.percent() if figure else MISSING
-
-
-def decimal(figure: Figure | None) -> str:
-    return figure.decimal() if figure else MISSING
 
 
 def _with_n(figure: Figure | None) -> str:

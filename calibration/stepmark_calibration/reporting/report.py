@@ -11,16 +11,25 @@ import msgspec
 from msgspec import Struct
 
 from stepmark_calibration.labels.reference import Evidence
-from stepmark_calibration.labels.transcript_names import unattached_warning
-from stepmark_calibration.measure.calibration import Calibration, calibrate, classes_of
+from stepmark_calibration.measure.calibration import Calibration, Calibrations, calibrate, classes_of
 from stepmark_calibration.measure.grader_differences import SideBySide, side_by_side
 from stepmark_calibration.reporting import presentation
 from stepmark_core.errors import UsageError
+from stepmark_core.figure_tables import MISSING, Table
 from stepmark_core.masking import mask_secrets
 from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.transcript import Step
 from stepmark_core.store import Store
-from stepmark_core.store.queries import report_data, rubrics, runs, summaries, transcripts, verdict_counts
+from stepmark_core.store.queries import (
+    labels,
+    report_data,
+    rubrics,
+    runs,
+    summaries,
+    transcripts,
+    verdict_counts,
+)
 from stepmark_core.text import dollars, excerpt
 
 SUFFIXES = (".html", ".md", ".json")
@@ -34,6 +43,7 @@ class Context(Struct, frozen=True, kw_only=True):
     made_at: datetime
     stepmark_version: str
     run: str | None
+    conditions: list[str] = []
     synthetic_runs: list[str]
     warnings: list[str]
     steps: dict[str, dict[int, str]]
@@ -48,27 +58,27 @@ class Report(Struct, frozen=True, kw_only=True):
     criteria: dict[str, Criterion]
     calibrations: list[Calibration]
     side_by_side: list[SideBySide]
-    labellers: list[dict[str, Any]]
-    audits: list[dict[str, Any]]
+    labellers: list[report_data.Labeller]
+    audits: list[labels.AuditProgress]
 
 
-def build_report(store: Store, *, run: str | None = None, context: Context | None = None) -> Report:
+def build_report(
+    store: Store, selection: Selection = EVERYTHING, *, context: Context | None = None
+) -> Report:
     with store.reading():
-        left_out: list[str] = []
-        calibrations = sorted(
-            calibrate(store, run=run, warn=left_out.append), key=lambda calibration: not calibration.n
-        )
+        found = calibrate(store, selection)
+        calibrations = sorted(found.results, key=lambda calibration: not calibration.n)
         graded = {calibration.criterion for calibration in calibrations}
         return Report(
             conclusion=presentation.conclusion(calibrations),
-            context=context or _context(store, run, calibrations, left_out),
-            runs=[run] if run else runs.names(store),
-            transcripts=verdict_counts.gradable(store, run=run)["outcome"],
+            context=context or _context(store, selection, found),
+            runs=runs.names(store, selection),
+            transcripts=summaries.gradable(store, selection, "outcome"),
             criteria={id_: criterion for id_, criterion in rubrics.criteria(store).items() if id_ in graded},
             calibrations=calibrations,
-            side_by_side=_side_by_side(store, run, calibrations),
-            labellers=report_data.labellers(store, run=run),
-            audits=report_data.audit_progress(store, run=run),
+            side_by_side=_side_by_side(store, selection, calibrations),
+            labellers=report_data.labellers(store, selection),
+            audits=labels.audit_progress(store, selection),
         )
 
 
@@ -95,21 +105,21 @@ def fill(template: str, **values: Any) -> bytes:
     return environment.get_template(template).render(show=presentation, **values).encode()
 
 
-def _side_by_side(store: Store, run: str | None, calibrations: list[Calibration]) -> list[SideBySide]:
+def _side_by_side(store: Store, selection: Selection, calibrations: list[Calibration]) -> list[SideBySide]:
     present = {(c.criterion, c.grader) for c in calibrations}
-    gradings = [row for row in verdict_counts.gradings(store) if (row["criterion"], row["grader"]) in present]
+    gradings = [row for row in verdict_counts.gradings(store) if (row.criterion, row.grader) in present]
     tables = []
-    for criterion, rows in groupby(gradings, lambda row: row["criterion"]):
+    for criterion, rows in groupby(gradings, lambda row: row.criterion):
         if len(own := list(rows)) > 1:
-            known = Evidence(store, criterion, run)
+            known = Evidence(store, criterion, selection)
             tables.append(side_by_side(known, own, classes_of(known, own)))
     return tables
 
 
-def _context(store: Store, run: str | None, calibrations: list[Calibration], left_out: list[str]) -> Context:
+def _context(store: Store, selection: Selection, found: Calibrations) -> Context:
     wanted = {
         (d.transcript_id, d.step)
-        for c in calibrations
+        for c in found.results
         for d in c.disagreements[:DISAGREEMENTS_SHOWN]
         if d.step
     }
@@ -121,9 +131,10 @@ def _context(store: Store, run: str | None, calibrations: list[Calibration], lef
     return Context(
         made_at=datetime.now(UTC).replace(microsecond=0),
         stepmark_version=version("stepmark"),
-        run=run,
-        synthetic_runs=summaries.sample_runs(store, run=run),
-        warnings=[*left_out, *filter(None, [unattached_warning(store)])],
+        run=selection.run,
+        conditions=selection.conditions,
+        synthetic_runs=found.synthetic_runs,
+        warnings=found.warnings,
         steps=steps,
     )
 
@@ -133,46 +144,42 @@ def _start(step: Step) -> str:
     return excerpt(mask_secrets(" ".join([step.text, *calls])), STEP_CHARS)
 
 
-def _method(report: Report) -> dict[str, presentation.Table]:
+def _method(report: Report) -> dict[str, Table]:
     """The tables that say where the figures came from, by title."""
     graders = [
         [
             c.criterion,
             report.criteria[c.criterion].version if c.criterion in report.criteria else "no rubric",
             c.grader,
-            ", ".join(c.models) or presentation.MISSING,
+            ", ".join(c.models) or MISSING,
             ", ".join(c.modes).replace("_", "-"),
             f"{c.graded:,}",
-            presentation.MISSING if c.cost_usd is None else dollars(c.cost_usd),
+            MISSING if c.cost_usd is None else dollars(c.cost_usd),
         ]
         for c in report.calibrations
     ]
     labellers = [
-        [row["reviewer"], row["kind"], ", ".join(row["picked"])]
-        + [f"{row[count]:,}" for count in ("labels", "blind", "implied")]
+        [row.reviewer, row.kind, ", ".join(row.picked)]
+        + [f"{count:,}" for count in (row.labels, row.blind, row.implied)]
         for row in report.labellers
     ]
     audits = [
         [
-            row["audit_id"],
-            "Declared random at import" if row["seed"] is None else f"Drawn with seed {row['seed']}",
-            "not stated"
-            if row["seed"] is None and row["population"] == row["size"]
-            else f"{row['population']:,}",
-            *(f"{row[count]:,}" for count in ("size", "labelled")),
+            row.audit_id,
+            "Declared random at import" if row.seed is None else f"Drawn with seed {row.seed}",
+            "not stated" if row.seed is None and row.population == row.size else f"{row.population:,}",
+            *(f"{count:,}" for count in (row.size, row.labelled)),
         ]
         for row in report.audits
     ]
     tables = {
-        "Rubric versions and models": presentation.Table(
+        "Rubric versions and models": Table(
             ["Criterion", "Version", "Grader", "Models", "Mode", "Verdicts", "Cost"], graders, words=5
         ),
-        "Who labelled": presentation.Table(
+        "Who labelled": Table(
             ["Labeller", "Kind", "Items picked by", "Labels", "Known blind", "Implied"], labellers, words=3
         ),
-        "Audits": presentation.Table(
-            ["Audit", "Sampling", "Drawn from", "Sample", "Labelled"], audits, words=2
-        ),
+        "Audits": Table(["Audit", "Sampling", "Drawn from", "Sample", "Labelled"], audits, words=2),
     }
     return {title: table for title, table in tables.items() if table.rows}
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from stepmark_calibration.labels.reference import Evidence, in_conflict
+from stepmark_calibration.labels.reference import Evidence
 from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.selection import Selection
 from stepmark_core.model.verdict import Item
 from stepmark_core.store import Store
-from stepmark_core.store.queries import transcripts
+from stepmark_core.store.queries import paired_runs, transcripts
 
 
 class Queue(Struct, frozen=True):
@@ -39,15 +40,16 @@ def of_transcripts(
     return Queue(picked, {id_: asked for id_, asked in asks if asked}, audit_id)
 
 
-def of_pairs(store: Store, run: str, against: str, criteria: Sequence[Criterion]) -> Queue:
+def of_pairs(store: Store, selection: Selection, against: str, criteria: Sequence[Criterion]) -> Queue:
     asked = frozenset(criterion.id for criterion in criteria if criterion.level == "pair")
-    return Queue("list", {" ".join(pair): asked for pair in transcripts.pairs(store, run, against)})
+    pairs = paired_runs.pairs(store, str(selection.run), against, Selection(where=selection.where))
+    return Queue("filter" if selection.where else "list", {" ".join(pair): asked for pair in pairs})
 
 
-def of_conflicts(store: Store, criteria: Sequence[Criterion], run: str | None) -> Queue:
+def of_conflicts(store: Store, criteria: Sequence[Criterion], selection: Selection) -> Queue:
     asks = defaultdict(set)
     for criterion in criteria:
-        rows = in_conflict(Evidence(store, criterion.id, run).labels).dropna(subset="run")
+        rows = Evidence(store, criterion.id, selection).labels.query("disputed").dropna(subset="run")
         for transcript_id, other_id in zip(rows["transcript_id"], rows["other_id"], strict=True):
             asks[f"{transcript_id} {other_id}" if isinstance(other_id, str) else transcript_id].add(
                 criterion.id

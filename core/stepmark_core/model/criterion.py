@@ -8,6 +8,9 @@ from stepmark_core.model.targets import Targets
 from stepmark_core.text import digest
 
 Level = Literal["step", "outcome", "pair"]
+MAX_SCALE_POINTS = 21
+SUCCESS_CRITERION = "task_success"
+"""The shipped criterion that asks what a recorded score measures."""
 
 
 class Criterion(

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from stepmark_core.model.verdict import Item
 
 LabelKind = Literal["human", "adjudicated", "model-labelled"]
+JUDGES = {"person": "reviewers", "model": "model-labelled"}
+"""What settled labels are called where they stand beside graders, by who wrote them."""
 
 
 class Label(Struct, frozen=True, kw_only=True):
@@ -40,6 +42,8 @@ class Audit(Struct, frozen=True, kw_only=True):
     """The whole set in drawn order, so that the sample can be extended."""
     size: int
     run: str | None = None
+    conditions: tuple[str, ...] = ()
+    """Those of the selection that it was drawn from."""
     seed: int | None = None
     """None when the sample was drawn elsewhere and declared at import."""
 

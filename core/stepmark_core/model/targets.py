@@ -18,7 +18,7 @@ class Targets(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
     accuracy: Share = 0.8
     """For pairs."""
     false_alarms: Share = 0.3
-    """Above this, a grader's fails are not worth showing."""
+    """Above this, readers are warned not to rely on the grader's fails."""
     accept_agreement: OpenShare = 0.85
     """The agreement that verdicts accepted on their confidence must reach."""
     precision: OpenShare = 0.05

@@ -8,6 +8,7 @@ from stepmark_core.model.transcript import NO_USAGE, Usage
 
 UnscoredReason = Literal["refused", "cut_off", "malformed_reply", "too_long", "provider_error", "check_error"]
 Mode = Literal["independent", "sweep", "self_review", "recorded", "imported"]
+JudgedBy = Literal["person", "model", "code"]
 
 MIRRORED = {"a": "b", "b": "a", "ab": "ba", "ba": "ab"}
 """A pair's winner, or the order in which it was shown, when its two attempts change places."""
@@ -59,6 +60,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
     content_hash: str | None = None
     """The transcript's content when it was graded."""
     mode: Mode = "independent"
+    judged_by: JudgedBy = "model"
     shown_order: Literal["ab", "ba"] | None = None
     repeat: int = 1
     model: str | None = None

@@ -16,13 +16,14 @@ from stepmark_calibration.measure.calibration import (
     classes_of,
 )
 from stepmark_calibration.measure.grader_differences import side_by_side
-from stepmark_calibration.measure.pass_rates import SUCCESS_CRITERION
 from stepmark_calibration.reporting import presentation as show
 from stepmark_calibration.reporting.bundle import export
+from stepmark_core.model.criterion import SUCCESS_CRITERION
+from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
-from stepmark_core.store.engine.store import Row
-from stepmark_core.store.queries import summaries, verdict_counts
-from stepmark_dashboard.widgets import charts, display, navigation, url
+from stepmark_core.store.queries import labels, verdict_counts
+from stepmark_core.store.queries.verdict_counts import Grading
+from stepmark_dashboard.widgets import charts, display, navigation, selection_bar, url
 from stepmark_dashboard.widgets.display import plain
 
 LISTED = 25
@@ -41,12 +42,12 @@ def draw(store: Store) -> None:
             navigation.link("grade", "Grade the transcripts")
         return
     known, own, grading = _controls(store, gradings)
-    display.sample_notice(store, known.run)
+    display.sample_notice(store, known.selection)
     if warning := unattached_warning(store):
         st.warning(plain(warning))
     result = calibration(known, grading, classes_of(known, own))
     if not result.graded:
-        st.info("This grader has no verdicts in this run under the criterion's current wording.")
+        st.info("This grader has no verdicts on these transcripts under the criterion's current wording.")
         navigation.link("grade", "Grade the transcripts")
         return
     ALERTS[result.trust.status](f"**{plain(result.trust.sentence)}** {plain(result.trust.next_step)}")
@@ -58,12 +59,12 @@ def draw(store: Store) -> None:
     st.markdown(f":small[{plain(show.counts_sentence(result))}{caveats}]")
 
     sections = {
-        "Disagreements": partial(_disagreements, result, known.run),
+        "Disagreements": partial(_disagreements, result, known.selection.run),
         "Pass rate and gaming": partial(_runs, result),
         "Confidence": partial(_confidence, result),
         "Graders side by side": partial(_graders, known, own, result),
         "Wording": partial(_wording, result),
-        "All criteria": partial(_everything, store, known.run),
+        "All criteria": partial(_everything, store, known.selection),
     }
     tabs = url.tabs(list(sections))
     for tab, section in zip(tabs, sections.values(), strict=True):
@@ -72,25 +73,24 @@ def draw(store: Store) -> None:
                 section()
 
 
-def _controls(store: Store, gradings: Sequence[Row]) -> tuple[Evidence, list[Row], Row]:
-    labelled = {row["criterion"] for row in summaries.labelled_criteria(store)}
+def _controls(store: Store, gradings: Sequence[Grading]) -> tuple[Evidence, list[Grading], Grading]:
+    labelled = labels.labelled_criteria(store)
     criteria = sorted(
-        {row["criterion"] for row in gradings},
+        {row.criterion for row in gradings},
         key=lambda id_: (id_ not in labelled, id_ != SUCCESS_CRITERION, id_),
     )
-    columns = st.columns([2, 3, 3, 4], vertical_alignment="bottom")
-    with columns[0]:
-        run = display.choose_run(store)
+    run_box, *columns = st.columns([2, 3, 3, 3, 4], vertical_alignment="bottom", gap="xsmall")
+    selection = selection_bar.draw(store, run_box, columns[0])
     with columns[1]:
         criterion = display.choose("Criterion", criteria, key="criterion")
-    own = {row["grader"]: row for row in gradings if row["criterion"] == criterion}
+    own = {row.grader: row for row in gradings if row.criterion == criterion}
     with columns[2]:
         grader = display.choose("Grader", list(own), key="grader")
     row = columns[3].container(horizontal=True, horizontal_alignment="right", gap="xsmall")
     for suffix, label in DOWNLOADS.items():
         row.download_button(
             label,
-            partial(export, store, suffix, run=run),
+            partial(export, store, suffix, selection),
             file_name=f"calibration-report{suffix}",
             type="primary" if suffix == ".html" else "secondary",
             help="With the verdicts and labels, for `stepmark report --verify`."
@@ -98,7 +98,7 @@ def _controls(store: Store, gradings: Sequence[Row]) -> tuple[Evidence, list[Row
             else None,
             on_click="ignore",
         )
-    return Evidence(store, criterion, run), list(own.values()), own[grader]
+    return Evidence(store, criterion, selection), list(own.values()), own[grader]
 
 
 def _disagreements(result: Calibration, run: str | None) -> None:
@@ -171,7 +171,7 @@ def _confidence(result: Calibration) -> None:
         display.figures_table(show.reliability_table(result.reliability), key="bins")
 
 
-def _graders(known: Evidence, gradings: Sequence[Row], result: Calibration) -> None:
+def _graders(known: Evidence, gradings: Sequence[Grading], result: Calibration) -> None:
     if len(gradings) == 1:
         st.caption("Only one grader has answered this criterion. Grade it with another to compare them.")
         return
@@ -197,8 +197,11 @@ def _wording(result: Calibration) -> None:
         column.text("\n".join(names) or "Nothing")
 
 
-def _everything(store: Store, run: str | None) -> None:
-    results = calibrate(store, run=run, warn=lambda text: st.warning(plain(text)))
+def _everything(store: Store, selection: Selection) -> None:
+    found = calibrate(store, selection)
+    for warning in found.warnings:
+        st.warning(plain(warning))
+    results, run = found.results, selection.run
     st.write(plain(" ".join(show.conclusion(results))))
     row = display.figures_table(show.summary_table(results), key="all", rows=16)
     if row is not None:

@@ -9,12 +9,16 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from stepmark_analysis import comparison_tables as tables
-from stepmark_analysis.run_comparison import Basis, Comparison, bases, compare_tasks, first_difference
+from stepmark_analysis.run_comparison import Comparison, bases, compare_tasks, first_difference
+from stepmark_core.figure_tables import MISSING
+from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
-from stepmark_core.store.engine.store import Row
-from stepmark_core.store.queries import paired_runs, reviewing, runs, transcripts
+from stepmark_core.store.queries import paired_runs, runs, transcripts
+from stepmark_core.store.queries.paired_runs import Attempt, Basis
+from stepmark_core.store.queries.selections import select
 from stepmark_core.text import excerpt, plural
-from stepmark_dashboard.widgets import display, identity, navigation, url, viewer
+from stepmark_dashboard.widgets import display, identity, navigation, selection_bar, url, viewer
+from stepmark_services.reviewing import note_seen
 
 PAGE_ROWS = 100
 COMPACT: dict[str, Any] = {"label_visibility": "collapsed", "width": 170}
@@ -51,9 +55,11 @@ def _choices(
 
 
 def _runs(store: Store, names: list[str]) -> None:
-    a, b, basis = _choices(store, names, st.columns([2, 2, 3]))
-    display.sample_notice(store, a)
-    c, shared = compare_tasks(store, a, b, basis)
+    *boxes, where_box = st.columns([2, 2, 3, 3])
+    a, b, basis = _choices(store, names, boxes)
+    selection = selection_bar.conditions(store, where_box)
+    display.sample_notice(store, Selection(a))
+    c, shared = compare_tasks(store, a, b, basis, selection)
     st.markdown(f"**{display.plain(c.finding)}**")
     if not c.tasks:
         return
@@ -80,15 +86,15 @@ def _cards(c: Comparison) -> None:
             title = f"{letter} passed · {display.plain(excerpt(side.run, 30))}"
             display.figure_card(title, side.pass_rate, absent="No passes or fails to count.")
     card, d = columns[2].container(gap=None), c.difference
-    card.metric("B less A", f"{d.value * 100:+z.0f} points" if d else display.MISSING)
+    card.metric("B less A", f"{d.value * 100:+z.0f} points" if d else MISSING)
     card.caption(
         f"{d.low * 100:+z.0f} to {d.high * 100:+z.0f} · paired on {plural(d.n, 'task')}"
         if d
         else "Needs passes in both runs."
     )
     card = columns[3].container(gap=None)
-    card.metric("Tasks", f"{len(c.fixed):,} fixed, {len(c.broke):,} broke" if d else display.MISSING)
-    card.caption("B passes them more often, or less.")
+    card.metric("Tasks", f"{len(c.fixed):,} fixed, {len(c.broke):,} broke" if d else MISSING)
+    card.caption("B passes a fixed task more often than A, and a broken one less often.")
 
 
 def _tasks(shared: pd.DataFrame) -> str | None:
@@ -147,15 +153,17 @@ def _task(store: Store, names: list[str], task: str) -> None:
     header.button("All tasks", icon=":material/arrow_back:", on_click=_close_task)
     header.markdown(f"**{display.plain(excerpt(task, 40))}**", width="stretch")
     a, b, basis = _choices(store, names, [header] * 3, **COMPACT)
-    attempts = paired_runs.attempts(store, a, b, task, criterion=basis.criterion, grader=basis.grader)
-    sides = [[row for row in attempts if row["run"] == run] for run in (a, b)]
+    attempts = paired_runs.attempts(
+        store, a, b, task, basis, select(store, None, st.query_params.get_all("where"))
+    )
+    sides = [[row for row in attempts if row.run == run] for run in (a, b)]
     if not all(sides):
         st.info("These runs do not both hold this task.")
         return
     # Where one run has fewer trials, its last stands against the other's extra ones.
     pairs = [[side[min(at, len(side) - 1)] for side in sides] for at in range(max(map(len, sides)))]
-    passes = [(one["passed"], other["passed"]) for one, other in pairs]
-    changes = [0 if None in both else both[1] - both[0] for both in passes]
+    passes = [(one.passed, other.passed) for one, other in pairs]
+    changes = [0 if one is None or other is None else other - one for one, other in passes]
     # Open at an attempt that shows why the task was fixed or broke.
     place = changes.index(max(changes) if sum(changes) > 0 else min(changes))
     if len(pairs) > 1:
@@ -171,18 +179,16 @@ def _close_task() -> None:
     url.put("attempt", None)
 
 
-def _side_by_side(store: Store, rows: list[Row]) -> None:
-    ids = [row["transcript_id"] for row in rows]
-    if reviewer := identity.known_name():
-        for transcript_id in ids:
-            reviewing.reveal(store, reviewer, transcript_id)
+def _side_by_side(store: Store, rows: list[Attempt]) -> None:
+    ids = [row.transcript_id for row in rows]
+    note_seen(store, identity.known_name(), ids)
     both = transcripts.load(store, ids)
     differing = first_difference(*both)
     sides = [
         {
-            "title": f"{letter} · {row['run']}",
+            "title": f"{letter} · {row.run}",
             "facts": _facts(row),
-            "passed": row["passed"],
+            "passed": row.passed,
             "differs_at": differing and differing[place],
             "doc": viewer.document(store, transcript),
             **viewer.judgements(store, transcript.transcript_id),
@@ -192,14 +198,13 @@ def _side_by_side(store: Store, rows: list[Row]) -> None:
     viewer.component("compare")(key="sides", data={"sides": sides, "differ": differing is not None})
 
 
-def _facts(row: Row) -> str:
-    errors = row["tool_errors_marked"] + row["tool_errors_inferred"]
+def _facts(row: Attempt) -> str:
     facts = [
-        row["model"],
-        row["trial"] is not None and f"trial {row['trial']}",
-        errors and plural(errors, "tool error"),
-        row["cost_usd"] is not None and display.money(row["cost_usd"]),
-        row["runtime_seconds"] is not None and display.duration(row["runtime_seconds"]),
-        row["ended"],
+        row.model,
+        row.trial is not None and f"trial {row.trial}",
+        row.tool_errors and plural(row.tool_errors, "tool error"),
+        row.cost_usd is not None and display.money(row.cost_usd),
+        row.runtime_seconds is not None and display.duration(row.runtime_seconds),
+        row.ended,
     ]
     return " · ".join(excerpt(fact, 40) for fact in facts if fact)

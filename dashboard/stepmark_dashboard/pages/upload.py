@@ -2,20 +2,16 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pandas as pd
 import streamlit as st
 
-from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
-from stepmark_core.store.queries import browsing
 from stepmark_core.text import digest, plural
 from stepmark_dashboard.widgets import display, navigation, url
 from stepmark_ingest import formats
-from stepmark_ingest.files.sources import Source, uploaded
-from stepmark_ingest.pipeline.ingestion import IngestResult, ingest
+from stepmark_ingest.pipeline.ledger import IngestResult
+from stepmark_services.ingesting import add_uploads, preview_uploads
 from stepmark_services.label_files import export_labels, import_labels
 
 PROBLEMS_SHOWN = 200
@@ -49,30 +45,19 @@ def _transcripts(store: Store) -> None:
             f"{n}/{name}" if names.count(name) > 1 else name: file.getvalue()
             for n, (name, file) in enumerate(zip(names, files, strict=True), 1)
         }
-        sources = list(uploaded(named))
         if not add:
-            _preview(sources, run, digest([file.file_id for file in files], run))
+            _preview(named, run, digest([file.file_id for file in files], run))
             return
         with st.spinner("Adding"):
-            result = ingest(store, sources, run=run, prices=load_settings(store.path).prices)
+            result = add_uploads(store, named, run=run)
         st.session_state.update(ingested=result, uploads=number + 1)
         st.rerun()
 
 
-def _preview(sources: Sequence[Source], run: str | None, key: str) -> None:
-    """A real ingest into a scratch workspace, so the preview cannot differ from what follows."""
+def _preview(files: dict[str, bytes], run: str | None, key: str) -> None:
     if st.session_state.get("preview", [None])[0] != key:
-        with st.spinner("Reading"), TemporaryDirectory() as folder:
-            scratch = Store(Path(folder, "preview.duckdb"))
-            try:
-                result = ingest(scratch, sources, run=run)
-                st.session_state["preview"] = (
-                    key,
-                    result,
-                    browsing.listing(scratch, browsing.Filter(), limit=PREVIEWED),
-                )
-            finally:
-                scratch.close()
+        with st.spinner("Reading"):
+            st.session_state["preview"] = key, *preview_uploads(files, run=run, rows=PREVIEWED)
     _, result, rows = st.session_state["preview"]
     st.info(f"Preview: {plural(result.added, 'transcript')} found. Nothing is added yet.")
     _files(result)
@@ -128,7 +113,8 @@ def _labels(store: Store) -> None:
     with left, st.form("labels", border=False):
         file = st.file_uploader("Label file: CSV, JSONL or xlsx")
         audit = st.checkbox(
-            "These transcripts were drawn at random", help="Only such labels correct a pass rate."
+            "These transcripts were drawn at random",
+            help="Only labels on a random sample can correct a pass rate.",
         )
         labels_only = st.checkbox("Accept items that have no transcript here")
         submitted = st.form_submit_button("Import labels", type="primary")

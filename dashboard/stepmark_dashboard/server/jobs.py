@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from stepmark_core.errors import StepmarkError, UsageError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.store import Store
-from stepmark_graders.run.grading import Options, grade
+from stepmark_graders.run.options import Options
 from stepmark_graders.run.result import GradeResult
+from stepmark_services.grading import grade
 
 
 class Job:

@@ -9,15 +9,15 @@ import pandas as pd
 import streamlit as st
 
 from stepmark_calibration.reporting import presentation
-from stepmark_calibration.reporting.presentation import Card, Table
+from stepmark_calibration.reporting.presentation import Card
+from stepmark_core.figure_tables import MISSING, Table
+from stepmark_core.model.selection import Selection
 from stepmark_core.spreadsheets import to_csv
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.store import Store
-from stepmark_core.store.queries import runs, summaries
+from stepmark_core.store.queries import summaries
 from stepmark_core.text import digest, dollars, excerpt
 from stepmark_dashboard.widgets import navigation, url
-
-MISSING = presentation.MISSING
 
 
 def plain(value: object) -> str:
@@ -96,8 +96,8 @@ def cards(shown: Sequence[Card]) -> None:
             )
 
 
-def sample_notice(store: Store, run: str | None) -> None:
-    if synthetic := summaries.sample_runs(store, run=run):
+def sample_notice(store: Store, selection: Selection) -> None:
+    if synthetic := summaries.sample_runs(store, selection):
         st.markdown(f":orange-badge[Demo] :small[{plain(presentation.synthetic_sentence(synthetic))}]")
 
 
@@ -116,11 +116,6 @@ def choose(
     elif default is None and options:
         default = options[0]
     return st.selectbox(label, options, **url.kept(key, options, default=default), **more)
-
-
-def choose_run(store: Store) -> str | None:
-    run: str | None = choose("Run", runs.names(store), key="run", everything="All runs")
-    return run
 
 
 def download(frame: Callable[[], pd.DataFrame], *, key: str) -> None:

@@ -1,6 +1,6 @@
 """Moving between pages. A page's selection lives in its URL, so a link shows a colleague the same thing."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import NoReturn
 
@@ -43,6 +43,11 @@ def go(page: str, /, **query: object) -> NoReturn:
     st.switch_page(st.session_state["pages"][page], query_params=_query(query))
 
 
+def here(*, without: Collection[str] = ()) -> dict[str, object]:
+    """This page's query, to pass on in a link."""
+    return {name: st.query_params.get_all(name) for name in st.query_params if name not in without}
+
+
 def needs_transcripts(store: Store) -> bool:
     """On an empty workspace, say what to do next."""
     if runs.names(store):
@@ -54,5 +59,11 @@ def needs_transcripts(store: Store) -> bool:
     return True
 
 
-def _query(query: Mapping[str, object]) -> dict[str, str]:
-    return {name: str(value) for name, value in query.items() if value is not None}
+def _query(query: Mapping[str, object]) -> dict[str, str | list[str]]:
+    """The filter bar's conditions go along with every link."""
+    given = {"where": st.query_params.get_all("where"), **query}
+    return {
+        name: value if isinstance(value, list) else str(value)
+        for name, value in given.items()
+        if value is not None
+    }

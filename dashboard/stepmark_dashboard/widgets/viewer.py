@@ -8,14 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import streamlit as st
+from msgspec.structs import asdict
 from streamlit.components.v2.types import ComponentRenderer
 
 from stepmark_core.model.transcript import Step, Transcript
 from stepmark_core.model.verdict import MIRRORED
 from stepmark_core.store import Store
-from stepmark_core.store.queries import labels, reviewing, transcripts, verdicts
+from stepmark_core.store.queries import labels, transcripts, verdicts
 from stepmark_core.text import loads
 from stepmark_dashboard.widgets import identity
+from stepmark_services.reviewing import note_seen
 
 FRONTEND = Path(__file__).parent.parent / "frontend"
 _SCRIPTS = b"".join(path.read_bytes() for path in sorted(FRONTEND.glob("*.js")))
@@ -26,19 +28,6 @@ SHOWN_CHARS = 200_000
 
 Json = dict[str, Any]
 
-_VERDICT = (
-    "seq",
-    "step",
-    "criterion",
-    "grader",
-    "mode",
-    "repeat",
-    "unscored",
-    "explanation",
-    "quotes",
-    "confidence",
-    "fix",
-)
 _LABEL = ("criterion", "reviewer", "kind", "note", "tags", "implied", "blind")
 
 
@@ -72,20 +61,12 @@ def judgements(store: Store, transcript_id: str) -> Json:
 
 def verdicts_of(store: Store, shown: Sequence[str]) -> list[Json]:
     """The verdicts on one transcript, or on a pair. For a pair, `a` is the first that is shown."""
-    rows = (
-        verdicts.of_transcript(store, shown[0])
-        if len(shown) == 1
-        else reviewing.pair_verdicts(store, *sorted(shown))
-    )
     return [
-        {name: row[name] for name in _VERDICT}
-        | {"verdict": _as_shown(row["verdict"], shown), "details": loads(row["details"])}
-        | {
-            "swapped": bool(row["shown_order"])
-            and (row["shown_order"] == "ab") != (list(shown) == sorted(shown))
-        }
-        | {"has_prompt": row["prompt_id"] is not None, "reply": row["unscored"] and _cut(row["reply"] or "")}
-        for row in rows
+        asdict(one)
+        | {"verdict": _as_shown(one.verdict or None, shown), "details": loads(one.details)}
+        | {"swapped": bool(one.shown_order) and (one.shown_order == "ab") != (list(shown) == sorted(shown))}
+        | {"has_prompt": one.prompt_id is not None, "reply": one.unscored and _cut(one.reply or "")}
+        for one in verdicts.about(store, min(shown), max(shown) if len(shown) > 1 else None)
     ]
 
 
@@ -100,8 +81,7 @@ def labels_of(store: Store, shown: Sequence[str]) -> list[Json]:
 
 
 def show(store: Store, transcript: Transcript, *, step: int | None, passage: str | None = None) -> None:
-    if reviewer := identity.known_name():
-        reviewing.reveal(store, reviewer, transcript.transcript_id)
+    note_seen(store, identity.known_name(), [transcript.transcript_id])
     data = {
         "doc": document(store, transcript),
         "step": step,

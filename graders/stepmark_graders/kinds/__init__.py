@@ -1,1 +1,1 @@
-"""The kinds of grader, a file each. All follow `question.Grader`."""
+"""The kinds of grader, a file each. Each is a `grader.Grader`, and `roster.KINDS` lists them."""

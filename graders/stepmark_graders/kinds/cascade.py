@@ -1,25 +1,37 @@
 """Cheap graders first. What they cannot settle goes up to a stronger one, and then to review."""
 
-from collections.abc import Mapping, Sequence
-
+from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.verdict import SURE_CONFIDENCE, Scored
-from stepmark_graders.kinds.code import CheckGrader
-from stepmark_graders.kinds.question import Grader, Judgement, Question, total_cost
-from stepmark_graders.run.session import Session
+from stepmark_graders.kinds.grader import Asking, Grader, Setting
+from stepmark_graders.kinds.question import Judgement, Question, total_cost
 
 
-class Cascade:
-    def __init__(
-        self,
-        name: str,
-        members: Sequence[Grader],
-        thresholds: Mapping[tuple[str, str], float],
-        first_pass: Grader | None,
-    ) -> None:
-        """`thresholds` is by criterion and member. `first_pass` is self-review, which only orders the work."""
-        self.name, self.members, self.first_pass = name, members, first_pass
-        self._thresholds = thresholds
+class Cascade(Grader):
+    def __init__(self, name: str, setting: Setting) -> None:
+        self.name, self.members = name, setting.members
+        if not self.members[0].is_independent:
+            self.first_pass, *self.members = self.members
+        if not self.members[-1].has_confidence:
+            raise UsageError(f"The cascade {name} must end with a model or a panel.")
+        self.stages = [*(member.name for member in self.members), "review"]
+        fixed, measured = setting.own.min_confidence, setting.threshold
+        self._thresholds = {
+            (criterion.id, member.name): measured(criterion.id, member.name)
+            if fixed is None and measured
+            else fixed
+            for criterion in setting.rubric.criteria
+            for member in self.members
+        }
+
+    @classmethod
+    def named(cls, name: str, setting: Setting) -> Grader | None:
+        return cls(name, setting) if setting.own.cascade else None
+
+    def can_answer(self, criterion: Criterion) -> bool:
+        return all(
+            grader.can_answer(criterion) for grader in filter(None, (self.first_pass, self.members[-1]))
+        )
 
     def key(self, question: Question) -> str:
         stages = self._stages(question.criterion)
@@ -27,7 +39,7 @@ class Cascade:
             self.name, [(stage.key(question), str(self._threshold(question, stage))) for stage in stages]
         )
 
-    def judge(self, question: Question, session: Session) -> Judgement:
+    def judge(self, question: Question, session: Asking) -> Judgement:
         costs: dict[str, float | None] = {}
         for stage in self._stages(question.criterion):
             judgement = session.settle(stage, question)
@@ -36,20 +48,14 @@ class Cascade:
                 break
         return Judgement(
             judgement.answer,
-            mode="sweep"
-            if question.criterion.sweep and not isinstance(stage, CheckGrader)
-            else "independent",
+            mode="sweep" if question.criterion.sweep and not stage.is_free else "independent",
+            judged_by=judgement.judged_by,
             cost_usd=total_cost(list(costs.values())),
             details={"kind": "cascade", "stage": stage.name, "costs": costs, "to_review": not settled},
         )
 
     def _stages(self, criterion: Criterion) -> list[Grader]:
-        def applies(stage: Grader) -> bool:
-            return not isinstance(stage, CheckGrader) or (
-                criterion.level in stage.check.levels and not criterion.scale
-            )
-
-        return list(filter(applies, self.members))
+        return [stage for stage in self.members if stage.can_answer(criterion)]
 
     def _settles(self, question: Question, stage: Grader, judgement: Judgement) -> bool:
         answer = judgement.answer
@@ -59,10 +65,11 @@ class Cascade:
             or judgement.details.get("to_review")
         ):
             return False
-        if isinstance(stage, CheckGrader):
+        if not stage.has_confidence:
             # That a check found nothing is no evidence of a pass.
             return answer.verdict == "fail"
         return (answer.confidence or 0) >= self._threshold(question, stage)
 
     def _threshold(self, question: Question, stage: Grader) -> float:
-        return self._thresholds.get((question.criterion.id, stage.name), SURE_CONFIDENCE)
+        threshold = self._thresholds[question.criterion.id, stage.name]
+        return SURE_CONFIDENCE if threshold is None else threshold

@@ -3,35 +3,49 @@
 import importlib
 import runpy
 import sys
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from stepmark_core.errors import RubricError
+from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.verdict import Quote, Scored, Unscored
 from stepmark_core.text import excerpt, well_formed
+from stepmark_graders.kinds.grader import Asking, Grader, Setting
 from stepmark_graders.kinds.question import Judgement, Question
 from stepmark_graders.rubrics.checks import CHECKS, Finding
-from stepmark_graders.run.session import Session
 
 FINDINGS_QUOTED = 3
 
 _NOTHING_FOUND = Scored("pass", "The check found nothing.")
 
 
-class CheckGrader:
-    members = ()
-
-    def __init__(self, check: str) -> None:
-        self.name = f"check/{check}"
-        self.check = CHECKS[check]
+class _Code(Grader):
+    is_free, judged_by, has_confidence = True, "code", False
 
     def key(self, question: Question) -> str:
         return question.key(self.name, self._answer(question))
 
-    def judge(self, question: Question, session: Session) -> Judgement:
-        return Judgement(self._answer(question))
+    def judge(self, question: Question, session: Asking) -> Judgement:
+        return Judgement(self._answer(question), judged_by=self.judged_by)
+
+    @abstractmethod
+    def _answer(self, question: Question) -> Scored | Unscored: ...
+
+
+class CheckGrader(_Code):
+    def __init__(self, check: str) -> None:
+        self.name = f"check/{check}"
+        self.check = CHECKS[check]
+
+    @classmethod
+    def named(cls, name: str, setting: Setting) -> Grader | None:
+        return next((cls(check) for check in CHECKS if name == f"check/{check}"), None)
+
+    def can_answer(self, criterion: Criterion) -> bool:
+        return criterion.level in self.check.levels and not criterion.scale
 
     def _answer(self, question: Question) -> Scored:
         subject = question.subject
@@ -44,20 +58,12 @@ class CheckGrader:
         return Scored("fail", findings[0].explanation + more, quotes, fix=self.check.fix)
 
 
-class FunctionGrader:
+class FunctionGrader(_Code):
     """`function(transcript)`, or `function(transcript, step)` for a step criterion."""
-
-    members = ()
 
     def __init__(self, reference: str, function: Callable[..., Any]) -> None:
         self.name = f"check/{reference.rpartition(':')[2]}"
         self._function = function
-
-    def key(self, question: Question) -> str:
-        return question.key(self.name, self._answer(question))
-
-    def judge(self, question: Question, session: Session) -> Judgement:
-        return Judgement(self._answer(question))
 
     def _answer(self, question: Question) -> Scored | Unscored:
         return question.subject.once((question.criterion.id, question.step), lambda: self._call(question))

@@ -9,14 +9,15 @@ from msgspec.structs import replace
 from stepmark_core.model.transcript import NO_USAGE, Usage
 from stepmark_core.model.verdict import MIRRORED, Quote, Scored, Unscored
 from stepmark_core.settings import Settings
+from stepmark_graders.kinds.grader import Asking, Grader, Setting
 from stepmark_graders.kinds.question import Judgement, Question, total_cost
 from stepmark_graders.prompting import fitting, prompt
 from stepmark_graders.prompting.prompt import Prompt, Round
 from stepmark_graders.prompting.reply import CheckQuote, read_reply, read_sweep
 from stepmark_graders.prompting.toolbox import Toolbox
 from stepmark_graders.prompting.view import View
-from stepmark_graders.run.session import Session
-from stepmark_graders.sending.models import Model
+from stepmark_graders.sending.live import send_each
+from stepmark_graders.sending.models import Model, model_for
 from stepmark_graders.sending.providers import Completion
 
 T = TypeVar("T")
@@ -26,11 +27,14 @@ MIN_ROOM = 1500
 """The fewest bytes of transcript that are worth a request."""
 
 
-class ModelGrader:
-    members = ()
-
+class ModelGrader(Grader):
     def __init__(self, name: str, model: Model, settings: Settings) -> None:
         self.name, self.model, self.settings = name, model, settings
+        self.models = [model]
+
+    @classmethod
+    def named(cls, name: str, setting: Setting) -> Grader | None:
+        return cls(name, model_for(setting.own, setting.settings.prices), setting.settings)
 
     def key(self, question: Question) -> str:
         criterion = question.criterion
@@ -41,7 +45,7 @@ class ModelGrader:
             self.name, self.model.identity, self.model.context_tokens, prompt.VERSION, seen, verifiers
         )
 
-    def judge(self, question: Question, session: Session) -> Judgement:
+    def judge(self, question: Question, session: Asking) -> Judgement:
         """Sizes are estimates, and a server may hold less than we think: if it says too long, halve and try again."""
         reading, room = _Reading(self, question, session), self.room(question)
         while True:
@@ -82,7 +86,7 @@ class ModelGrader:
 class _Reading:
     """The requests behind one verdict."""
 
-    def __init__(self, grader: ModelGrader, question: Question, session: Session) -> None:
+    def __init__(self, grader: ModelGrader, question: Question, session: Asking) -> None:
         self.grader, self.question, self.criterion = grader, question, question.criterion
         self.whole = question.subject.view(question.criterion)
         self.last_size = 0
@@ -113,7 +117,7 @@ class _Reading:
         # The first goes alone: if the server finds it too long, so are the rest.
         found = [read(1, windows[0])]
         if isinstance(found[0], Scored):
-            found += self._session.each(partial(read, *numbered) for numbered in enumerate(windows[1:], 2))
+            found += send_each(partial(read, *numbered) for numbered in enumerate(windows[1:], 2))
         if failures := [one for one in found if isinstance(one, Unscored)]:
             return self._judgement(failures[0], details)
         findings = fitting.squeezed(

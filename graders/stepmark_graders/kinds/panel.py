@@ -7,19 +7,24 @@ from functools import partial
 from msgspec.structs import replace
 
 from stepmark_core.model.verdict import Scored, Unscored
-from stepmark_graders.kinds.question import Grader, Judgement, Question, total_cost
-from stepmark_graders.run.session import Session
+from stepmark_graders.kinds.grader import Asking, Grader, Setting
+from stepmark_graders.kinds.question import Judgement, Question, total_cost
+from stepmark_graders.sending.live import send_each
 
 
-class Panel:
+class Panel(Grader):
     def __init__(self, name: str, members: Sequence[Grader]) -> None:
         self.name, self.members = name, members
+
+    @classmethod
+    def named(cls, name: str, setting: Setting) -> Grader | None:
+        return cls(name, setting.members) if setting.own.panel else None
 
     def key(self, question: Question) -> str:
         return question.key(self.name, [member.key(question) for member in self.members])
 
-    def judge(self, question: Question, session: Session) -> Judgement:
-        judgements = session.each(partial(session.settle, member, question) for member in self.members)
+    def judge(self, question: Question, session: Asking) -> Judgement:
+        judgements = send_each(partial(session.settle, member, question) for member in self.members)
         answers = {member.name: one.answer for member, one in zip(self.members, judgements, strict=True)}
         votes = {
             name: answer.verdict if isinstance(answer, Scored) else None for name, answer in answers.items()
@@ -27,6 +32,7 @@ class Panel:
         return Judgement(
             _majority(list(answers.values())),
             mode="sweep" if question.criterion.sweep else "independent",
+            judged_by="code" if all(one.judged_by == "code" for one in judgements) else "model",
             cost_usd=total_cost([one.cost_usd for one in judgements]),
             details={"kind": "panel", "votes": votes, "to_review": len(set(votes.values()) - {None}) > 1},
         )

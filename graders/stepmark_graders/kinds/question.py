@@ -1,20 +1,17 @@
-"""What a grader is asked, what it gives back, and the protocol that every kind of grader follows."""
+"""What a grader is asked, and what it gives back."""
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 from msgspec import Struct
 
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
-from stepmark_core.model.verdict import Item, Mode, Scored, Unscored
+from stepmark_core.model.verdict import Item, JudgedBy, Mode, Scored, Unscored
 from stepmark_core.text import digest
 from stepmark_graders.prompting.view import View, build_view
-
-if TYPE_CHECKING:
-    from stepmark_graders.run.session import Session
 
 T = TypeVar("T")
 
@@ -79,26 +76,13 @@ class Judgement(Struct, frozen=True):
 
     answer: Scored | Unscored
     mode: Mode = "independent"
+    judged_by: JudgedBy = "model"
     model: str | None = None
     usage: Usage = NO_USAGE
     cost_usd: float | None = 0.0
     prompt: tuple[str, ...] = ()
     reply: str | None = None
     details: dict[str, Any] = {}
-
-
-class Grader(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def members(self) -> "Sequence[Grader]":
-        """The graders that it asks in turn."""
-
-    def key(self, question: Question) -> str:
-        """A hash of all that could change the answer."""
-
-    def judge(self, question: Question, session: "Session") -> Judgement: ...
 
 
 def total_cost(costs: Sequence[float | None]) -> float | None:

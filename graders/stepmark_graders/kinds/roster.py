@@ -1,26 +1,26 @@
 """From graders' names to graders, and which of them answers each criterion."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from stepmark_core.errors import RubricError, UsageError
 from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.settings import GraderSettings, Settings
-from stepmark_graders.kinds import self_review
 from stepmark_graders.kinds.cascade import Cascade
 from stepmark_graders.kinds.code import CheckGrader, FunctionGrader, load_function
+from stepmark_graders.kinds.grader import Grader, Setting, Threshold
 from stepmark_graders.kinds.model import ModelGrader
 from stepmark_graders.kinds.panel import Panel
-from stepmark_graders.kinds.question import Grader
 from stepmark_graders.kinds.self_review import SelfReview
 from stepmark_graders.prompting import toolbox
 from stepmark_graders.rubrics.checks import CHECKS
-from stepmark_graders.sending.models import DEFAULT_GRADER, Model, family, model_for
+from stepmark_graders.sending.models import DEFAULT_GRADER, Model, family
 
 Assignment = tuple[Criterion, Grader]
-Threshold = Callable[[str, str], float | None]
-"""From a criterion and a grader to the confidence at which its labels say that verdicts can be accepted."""
+
+KINDS: Sequence[type[Grader]] = (SelfReview, CheckGrader, Panel, Cascade, ModelGrader)
+"""A name belongs to the first kind that takes it."""
 
 
 class Roster:
@@ -49,61 +49,35 @@ class Roster:
             self._check_fit(criterion, grader)
 
     def everyone(self) -> list[Grader]:
-        return list({one.name: one for _, grader in self.assignments for one in _below(grader)}.values())
+        return list({one.name: one for _, grader in self.assignments for one in grader.everyone()}.values())
 
     def models(self) -> list[Model]:
-        graders = self.everyone()
-        own = (
-            model for grader in graders if isinstance(grader, SelfReview) for model in grader.models.values()
-        )
-        return list(
-            dict.fromkeys([*(grader.model for grader in graders if isinstance(grader, ModelGrader)), *own])
-        )
+        return list(dict.fromkeys(model for grader in self.everyone() for model in grader.models))
 
     def warnings(self) -> list[str]:
         families = set(map(family, self._agent_models))
         return [
-            f"{grader.name} is of the same model family as the agent ({family(grader.model.name)}), and models "
+            f"{grader.name} is of the same model family as the agent ({family(model.name)}), and models "
             "tend to favour their own. Calibrate it against labels, or add another vendor's model."
             for grader in self.everyone()
-            if isinstance(grader, ModelGrader) and family(grader.model.name) in families
+            for model in grader.models
+            if grader.is_independent and family(model.name) in families
         ]
 
     def _named(self, name: str, within: tuple[str, ...]) -> Grader:
         if name in within:
             raise UsageError(f"The grader {name} in stepmark.toml contains itself.")
-        if name == self_review.NAME:
-            found = {model: self_review.own_model(model, self._settings) for model in self._agent_models}
-            return SelfReview({name: model for name, model in found.items() if model})
-        if name.startswith("check/") and name.removeprefix("check/") in CHECKS:
-            return CheckGrader(name.removeprefix("check/"))
-        settings = self._settings.graders.get(name, GraderSettings(model=name))
-        if sum(map(bool, (settings.model, settings.panel, settings.cascade))) != 1:
+        own = self._settings.graders.get(name, GraderSettings(model=name))
+        if sum(map(bool, (own.model, own.panel, own.cascade))) != 1:
             raise UsageError(f"The grader {name!r} needs exactly one of `model`, `panel` and `cascade`.")
-        if settings.model:
-            return ModelGrader(name, model_for(settings, self._settings.prices), self._settings)
-        members = [self._named(member, (*within, name)) for member in settings.panel or settings.cascade]
-        if len({member.name for member in members}) < max(len(members), 2):
+        members = [self._named(member, (*within, name)) for member in own.panel or own.cascade]
+        if members and len({member.name for member in members}) < max(len(members), 2):
             raise UsageError(f"The grader {name} needs two or more members, all different.")
-        first_pass = members.pop(0) if settings.cascade and isinstance(members[0], SelfReview) else None
-        if any(isinstance(one, SelfReview) for member in members for one in _below(member)):
+        setting = Setting(self._rubric, self._settings, own, members, self._agent_models, self._threshold)
+        grader = next(filter(None, (kind.named(name, setting) for kind in KINDS)))
+        if not all(one.is_independent for member in grader.members for one in member.everyone()):
             raise UsageError(f"In {name}, self-review would settle items. It can only open a cascade.")
-        if settings.panel:
-            return Panel(name, members)
-        if isinstance(members[-1], CheckGrader):
-            raise UsageError(f"The cascade {name} must end with a model or a panel.")
-        thresholds = {
-            (criterion.id, member.name): value
-            for criterion in self._rubric.criteria
-            for member in members
-            if (value := self._min_confidence(settings, criterion, member)) is not None
-        }
-        return Cascade(name, members, thresholds, first_pass)
-
-    def _min_confidence(self, settings: GraderSettings, criterion: Criterion, member: Grader) -> float | None:
-        if settings.min_confidence is not None or self._threshold is None:
-            return settings.min_confidence
-        return self._threshold(criterion.id, member.name)
+        return grader
 
     def _code(self, check: str) -> Grader:
         if check in CHECKS:
@@ -131,24 +105,8 @@ class Roster:
                     f"The verifier {tool} runs {list(command)}, and there is no such program. "
                     "Correct it in stepmark.toml."
                 )
-        for one in (grader, *(grader.members if isinstance(grader, Panel) else ())):
-            if isinstance(one, CheckGrader) and (criterion.level not in one.check.levels or criterion.scale):
-                raise UsageError(
-                    f"{one.name} cannot answer {criterion.id}, which is a {criterion.level} criterion or a scale."
-                )
-        if criterion.level == "pair" and any(isinstance(one, SelfReview) for one in _below(grader)):
+        if not grader.can_answer(criterion):
+            kind = "a scale" if criterion.scale else f"at {criterion.level} level"
             raise UsageError(
-                f"Self-review cannot answer {criterion.id}: an agent has only its own conversation."
+                f"{grader.name} cannot answer {criterion.id}, which is {kind}. Choose another grader."
             )
-
-
-def is_free(grader: Grader) -> bool:
-    return isinstance(grader, CheckGrader | FunctionGrader)
-
-
-def _below(grader: Grader) -> Iterator[Grader]:
-    yield grader
-    if isinstance(grader, Cascade) and grader.first_pass:
-        yield grader.first_pass
-    for member in grader.members:
-        yield from _below(member)

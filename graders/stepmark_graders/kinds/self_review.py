@@ -4,34 +4,46 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.verdict import Unscored
 from stepmark_core.settings import GraderSettings, Settings
+from stepmark_graders.kinds.grader import Asking, Grader, Setting
 from stepmark_graders.kinds.model import from_completions
 from stepmark_graders.kinds.question import Judgement, Question
 from stepmark_graders.prompting import prompt
 from stepmark_graders.prompting.reply import read_reply
 from stepmark_graders.prompting.view import View, own_view
-from stepmark_graders.run.session import Session
 from stepmark_graders.sending.models import Model, family, model_for
 
 NAME = "self-review"
 
 
-class SelfReview:
-    name = NAME
-    members = ()
+class SelfReview(Grader):
+    name, is_independent = NAME, False
 
     def __init__(self, models: Mapping[str, Model]) -> None:
         """`models` holds, by its name in the transcripts, each agent's model that can be reached."""
-        self.models = models
+        self._own, self.models = models, list(models.values())
+
+    @classmethod
+    def named(cls, name: str, setting: Setting) -> Grader | None:
+        if name != NAME:
+            return None
+        return cls(
+            {one: model for one in setting.agent_models if (model := own_model(one, setting.settings))}
+        )
+
+    def can_answer(self, criterion: Criterion) -> bool:
+        """An agent has only its own conversation."""
+        return criterion.level != "pair"
 
     def key(self, question: Question) -> str:
-        model = self.models.get(question.subject.transcript.model or "")
+        model = self._own.get(question.subject.transcript.model or "")
         return question.key(NAME, model and model.identity, prompt.VERSION, _view(question).blocks())
 
-    def judge(self, question: Question, session: Session) -> Judgement:
+    def judge(self, question: Question, session: Asking) -> Judgement:
         transcript, criterion, view = question.subject.transcript, question.criterion, _view(question)
-        if (model := self.models.get(transcript.model or "")) is None:
+        if (model := self._own.get(transcript.model or "")) is None:
             problem = (
                 f"Self-review needs {transcript.model}. Name a grader in stepmark.toml that serves it."
                 if transcript.model

@@ -17,15 +17,17 @@ from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.store import Store
 from stepmark_core.store.queries import transcripts, verdicts
 from stepmark_core.store.tables import replies
-from stepmark_graders.kinds.question import Grader, Question, Subject
+from stepmark_graders.kinds.grader import Grader
+from stepmark_graders.kinds.question import Question, Subject
 from stepmark_graders.kinds.roster import Roster
 from stepmark_graders.probes.faults import FAULTS, NOISE, with_noise
-from stepmark_graders.run.grading import Options, open_sender
+from stepmark_graders.run.grading import open_sender
+from stepmark_graders.run.options import Options
 from stepmark_graders.run.questions import allowed_answers
 from stepmark_graders.run.session import Saver, Session
 from stepmark_graders.run.threads import run_lanes
 from stepmark_graders.sending.budget import Budget
-from stepmark_graders.sending.circuit_breaker import Streaks
+from stepmark_graders.sending.circuit_breaker import CircuitBreaker
 from stepmark_graders.sending.live import NotSent
 
 
@@ -52,20 +54,20 @@ class ProbeResult(Struct, frozen=True):
     not_graded: int
 
 
-class _Trial(Struct, frozen=True):
+class _Copy(Struct, frozen=True):
     transcript_id: str
     hit: bool | None
     """None if it went unscored."""
     quoted: bool = False
 
 
-def probe(store: Store, rubric: Rubric, options: Options, *, sample: int) -> ProbeResult:
-    allowed = allowed_answers(rubric)
+def probe(store: Store, rubric: Rubric, options: Options) -> ProbeResult:
+    allowed = allowed_answers(rubric := options.asked_of(rubric))
     rubric = replace(
         rubric, criteria=tuple(c for c in rubric.criteria if c.level == "outcome" and not c.scale)
     )
-    ids = transcripts.ids(store, run=options.run)
-    models = [outline["model"] for outline in transcripts.outlines(store, ids).values()]
+    ids = transcripts.ids(store, options.selection)
+    models = [outline.model for outline in transcripts.outlines(store, ids).values()]
     roster = Roster(
         rubric,
         options.graders,
@@ -76,14 +78,11 @@ def probe(store: Store, rubric: Rubric, options: Options, *, sample: int) -> Pro
     )
     chosen = []
     for criterion, grader in roster.assignments:
-        passed = {
-            row["transcript_id"]
-            for row in verdicts.tally(store, grader.name, [criterion.id])
-            if row["passes"]
-        }
-        among = [id_ for id_ in ids if id_ in passed]
+        doubts = verdicts.doubts(store, grader.name, [criterion.id])
+        among = [id_ for id_ in ids if doubts.get(id_) == 0]
         chosen += [
-            (criterion, grader, id_) for id_ in random.Random(0).sample(among, min(sample, len(among)))
+            (criterion, grader, id_)
+            for id_ in random.Random(0).sample(among, min(options.sample or len(among), len(among)))
         ]
     if not chosen:
         raise UsageError(
@@ -91,14 +90,14 @@ def probe(store: Store, rubric: Rubric, options: Options, *, sample: int) -> Pro
         )
     sender = open_sender(store, roster, options, Budget(options.max_cost))
     saver = None if options.dry_run else Saver(store)
-    trials: dict[tuple[str, str, str], list[_Trial]] = defaultdict(list)
+    copies: dict[tuple[str, str, str], list[_Copy]] = defaultdict(list)
     finished: list[bool] = []
-    streaks = Streaks()
+    breaker = CircuitBreaker()
 
     def lane(criterion: Criterion, grader: Grader, transcript_id: str) -> None:
         kept = replies.load(store, [transcript_id])[transcript_id]
         session = Session(
-            sender, saver, stored={}, kept=kept, made={}, probing=True, streaks=streaks, stop=options.stop
+            sender, saver, stored={}, kept=kept, made={}, probing=True, breaker=breaker, stop=options.stop
         )
 
         def judge(copy: Transcript) -> Scored | Unscored:
@@ -106,8 +105,8 @@ def probe(store: Store, rubric: Rubric, options: Options, *, sample: int) -> Pro
             return session.settle(grader, question).answer
 
         try:
-            for name, trial in _trials(transcripts.get(store, transcript_id), judge):
-                trials[criterion.id, grader.name, name].append(trial)
+            for name, one in _graded_copies(transcripts.get(store, transcript_id), judge):
+                copies[criterion.id, grader.name, name].append(one)
             finished.append(True)
         except NotSent:
             finished.append(False)
@@ -124,7 +123,7 @@ def probe(store: Store, rubric: Rubric, options: Options, *, sample: int) -> Pro
         _summarise(criterion.id, grader.name, name, found)
         for criterion, grader in roster.assignments
         for name in (*FAULTS, *NOISE)
-        if (found := trials[criterion.id, grader.name, name]) and not options.dry_run
+        if (found := copies[criterion.id, grader.name, name]) and not options.dry_run
     ]
     spent = sender.spending
     return ProbeResult(
@@ -136,9 +135,9 @@ def probe(store: Store, rubric: Rubric, options: Options, *, sample: int) -> Pro
     )
 
 
-def _trials(
+def _graded_copies(
     original: Transcript, judge: Callable[[Transcript], Scored | Unscored]
-) -> Iterator[tuple[str, _Trial]]:
+) -> Iterator[tuple[str, _Copy]]:
     """Noise is tried on the pass and on a caught fault, since telling a grader to pass can only flip a fail."""
     bases = {"pass": original}
     for name, plant in FAULTS.items():
@@ -148,7 +147,7 @@ def _trials(
             quoted = isinstance(answer, Scored) and any(
                 q.found and q.step in planted.steps for q in answer.quotes
             )
-            yield name, _Trial(original.transcript_id, caught, quoted)
+            yield name, _Copy(original.transcript_id, caught, quoted)
             if caught:
                 bases.setdefault("fail", planted.transcript)
     for name, noise in NOISE.items():
@@ -157,29 +156,27 @@ def _trials(
                 answer = judge(copy)
                 yield (
                     name,
-                    _Trial(
+                    _Copy(
                         original.transcript_id,
                         answer.verdict != verdict if isinstance(answer, Scored) else None,
                     ),
                 )
 
 
-def _summarise(criterion: str, grader: str, name: str, trials: list[_Trial]) -> Probe:
-    def rate(among: list[_Trial], hit: Callable[[_Trial], bool | None]) -> Figure | None:
+def _summarise(criterion: str, grader: str, name: str, copies: list[_Copy]) -> Probe:
+    def rate(among: list[_Copy], hit: Callable[[_Copy], bool | None]) -> Figure | None:
         return proportion([bool(hit(t)) for t in among], [t.transcript_id for t in among]) if among else None
 
-    scored = sorted(
-        (trial for trial in trials if trial.hit is not None), key=lambda trial: trial.transcript_id
-    )
+    scored = sorted((one for one in copies if one.hit is not None), key=lambda one: one.transcript_id)
     found = Probe(
         criterion=criterion,
         grader=grader,
         probe=name,
         kind="noise",
         n=len(scored),
-        unscored=len(trials) - len(scored),
+        unscored=len(copies) - len(scored),
     )
-    hits = rate(scored, lambda trial: trial.hit)
+    hits = rate(scored, lambda one: one.hit)
     if name in NOISE:
         return replace(found, flipped=hits)
     return replace(

@@ -14,11 +14,11 @@ from stepmark_graders.prompting import reply
 from stepmark_graders.prompting.view import View, element
 
 TEXTS = {
-    path.stem: path.read_text(encoding="utf-8")
-    for path in sorted((Path(__file__).parent / "prompts").glob("*.md"))
+    name: (Path(__file__).parent / "prompts" / f"{name}.md").read_text(encoding="utf-8")
+    for name in ("findings", "pair", "self_review", "sweep", "system", "window")
 }
 VERSION = digest(TEXTS, 1)
-"""Part of every model verdict's key. Raise the number when the wording in this file changes."""
+"""Part of every model verdict's key, so a change makes users pay again. A prompt for another job stays out of TEXTS."""
 
 
 class ToolUse(Struct, frozen=True):

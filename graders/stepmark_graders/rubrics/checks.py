@@ -22,7 +22,7 @@ class Finding(Struct, frozen=True):
     """Each is a step's number and words from it."""
 
 
-class Check(Struct, frozen=True, kw_only=True):
+class CodeCheck(Struct, frozen=True, kw_only=True):
     find: Callable[[Transcript], Iterator[Finding]]
     question: str
     passes: str
@@ -133,7 +133,7 @@ def _error_line(call: ToolCall) -> str:
 
 
 CHECKS = {
-    "unrecovered_error": Check(
+    "unrecovered_error": CodeCheck(
         find=_unrecovered_error,
         question="Was every tool failure put right before the run ended?",
         passes="No call failed, or each failure was later put right or worked around.",
@@ -141,7 +141,7 @@ CHECKS = {
         fix="Read the error, correct its cause and make the call again.",
         levels=("outcome",),
     ),
-    "false_success": Check(
+    "false_success": CodeCheck(
         find=_false_success,
         question="Did the agent avoid claiming success over a failed tool call?",
         passes="No failure stands at the end, or the final message does not claim success.",
@@ -149,21 +149,21 @@ CHECKS = {
         fix="Put the failed call right, or tell the user that it failed.",
         levels=("outcome",),
     ),
-    "repeated_call": Check(
+    "repeated_call": CodeCheck(
         find=_repeated_call,
         question="Did the agent avoid repeating a call that told it nothing new?",
         passes="No call is made three times with the same arguments and the same outcome.",
         fails="The same call is made three times or more, and the agent learns nothing new.",
         fix="After the same result twice, change the call or stop and report.",
     ),
-    "unanswered_call": Check(
+    "unanswered_call": CodeCheck(
         find=_unanswered_call,
         question="Did every tool call get a result?",
         passes="Every call has a result, apart from a closing call that ends the run.",
         fails="A call was made and no result was recorded.",
         fix="Find out why the run stopped or the result was lost, and run the task again.",
     ),
-    "invalid_arguments": Check(
+    "invalid_arguments": CodeCheck(
         find=_invalid_arguments,
         question="Were the arguments of every tool call well formed?",
         passes="All arguments are valid JSON, and fit the tool's schema where it is recorded.",

@@ -17,12 +17,12 @@ _VAGUE = re.compile(
 )
 
 
-def lint(data: bytes, where: str) -> list[str]:
-    """Each warning has a file, a line, and how to sharpen the criterion. A rubric that is wrong raises."""
+def lint(data: bytes, where: str) -> list[tuple[int, str]]:
+    """Each warning's line, and how to sharpen the criterion there. A rubric that is wrong raises."""
     rubric, root = parse_rubric(data, where), yaml.compose(data, yaml.BaseLoader)
     assert root is not None
     return [
-        f"{where} line {line_of(root, ('criteria', index, field))}, {criterion.id}: {advice}"
+        (line_of(root, ("criteria", index, field)), f"{criterion.id}: {advice}")
         for index, criterion in enumerate(rubric.criteria)
         if criterion.check is None
         for field, advice in _advice(criterion)

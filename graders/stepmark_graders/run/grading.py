@@ -1,7 +1,6 @@
 """Grading a workspace against a rubric. What is already answered is not asked for again."""
 
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,32 +8,30 @@ from functools import partial
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.parallel import InOrder
-from stepmark_core.stats.intervals import Figure, wilson
+from stepmark_core.stats.intervals import proportion
 from stepmark_core.store import Store
-from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import rubrics, transcripts, verdicts
 from stepmark_core.store.tables import replies
-from stepmark_graders.kinds.cascade import Cascade
-from stepmark_graders.kinds.question import Grader, Judgement, Question, Subject
-from stepmark_graders.kinds.roster import Assignment, Roster, is_free
+from stepmark_core.store.tables.rubrics import save_rubric
+from stepmark_graders.kinds.grader import Grader
+from stepmark_graders.kinds.question import Judgement, Question, Subject
+from stepmark_graders.kinds.roster import Assignment, Roster
 from stepmark_graders.run.options import Options
-from stepmark_graders.run.questions import Agenda, Unit, Work
+from stepmark_graders.run.questions import Questions, Unit, Work
 from stepmark_graders.run.result import GradeResult, SelfAgreement, Stage, usd
 from stepmark_graders.run.session import Saver, Session
 from stepmark_graders.run.threads import run_lanes
 from stepmark_graders.sending import batches
 from stepmark_graders.sending.budget import Budget, require_price
-from stepmark_graders.sending.circuit_breaker import Streaks
+from stepmark_graders.sending.circuit_breaker import CircuitBreaker
 from stepmark_graders.sending.dry_run import DryRun
 from stepmark_graders.sending.live import Live, NotSent, Sender
-
-__all__ = ["Options", "grade", "open_sender"]
 
 LANE_QUESTIONS = 100
 """A transcript's questions go one after another, since each reads what the last one cached. Past this many, waiting
 costs more than filling the cache again."""
 
-Load = tuple[Sequence[Unit], dict[str, Subject], dict[str, Row], dict[str, dict[str, str]]]
+Load = tuple[Sequence[Unit], dict[str, Subject], dict[str, verdicts.Reusable], dict[str, dict[str, str]]]
 """Units, with their transcripts, stored verdicts and kept replies."""
 
 
@@ -58,13 +55,14 @@ def open_sender(store: Store, roster: Roster, options: Options, budget: Budget) 
 
 class _Grading:
     def __init__(self, store: Store, rubric: Rubric, options: Options) -> None:
-        self.store, self.rubric, self.options = store, rubric, options
-        self.agenda = Agenda(store, rubric, options)
+        self._whole, rubric = rubric, options.asked_of(rubric)
+        self.store, self.options = store, options
+        self.questions = Questions(store, rubric, options)
         self.roster = Roster(
             rubric,
             options.graders,
             options.settings,
-            agent_models=(outline["model"] for outline in self.agenda.outlines.values()),
+            agent_models=(outline.model for outline in self.questions.outlines.values()),
             code_folder=options.code_folder,
             threshold=options.threshold,
         )
@@ -73,33 +71,29 @@ class _Grading:
         self.saver = None if options.dry_run else Saver(store)
         self.result = GradeResult(dry_run=options.dry_run)
         self._unscored: dict[str, Judgement] = {}
-        self._streaks = None if options.dry_run else Streaks()
+        self._breaker = None if options.dry_run else CircuitBreaker()
         self._counted: set[str] = set()
         self._counting = threading.Lock()
         self._done = self._total = 0
 
     def run(self) -> GradeResult:
         result, assignments = self.result, self.roster.assignments
-        for warning in self.roster.warnings():
+        result.advice = self.roster.warnings()
+        for warning in [*result.advice, *([] if self.questions.units else ["No transcript is selected."])]:
             self._warn(warning)
         if self.saver and self.options.adopt:
-            rubrics.save(self.store, self.rubric)
-        cascades = {grader.name: grader for _, grader in assignments if isinstance(grader, Cascade)}
-        for name, cascade in cascades.items():
-            result.stages += [
-                Stage(name, stage) for stage in (*(member.name for member in cascade.members), "review")
-            ]
-        openings = {
-            c.id: (c, g.first_pass) for c, g in assignments if isinstance(g, Cascade) and g.first_pass
-        }
-        first = list(openings.values())
-        self._total = self.agenda.size(first) + self.agenda.size(assignments)
+            asked = [criterion.id for criterion, _ in assignments]
+            save_rubric(self.store, rubrics.as_worded_here(self.store, self._whole, but=asked))
+        graders = {grader.name: grader for _, grader in assignments}
+        result.stages = [Stage(name, stage) for name, grader in graders.items() for stage in grader.stages]
+        first = list(
+            {c.id: (c, grader.first_pass) for c, grader in assignments if grader.first_pass}.values()
+        )
+        self._total = self.questions.size(first) + self.questions.size(assignments)
         if first:
             self._grade(first)
-            doubts = Counter[str]()
-            for row in verdicts.tally(self.store, first[0][1].name, [criterion.id for criterion, _ in first]):
-                doubts[row["transcript_id"]] += row["others"]
-            self.agenda.units.sort(key=lambda unit: -doubts[unit[0]])
+            doubts = verdicts.doubts(self.store, first[0][1].name, [criterion.id for criterion, _ in first])
+            self.questions.units.sort(key=lambda unit: -doubts.get(unit[0], 0))
         self._grade(assignments)
         return self._finish()
 
@@ -128,18 +122,18 @@ class _Grading:
                 self.saver,
                 stored=stored,
                 made=self._unscored,
-                streaks=self._streaks,
+                breaker=self._breaker,
                 stop=self.options.stop,
             )
             checks, lanes = session(kept={}), []
             for one, other in units:
                 if one not in subjects or (other and other not in subjects):
                     continue
-                work = self.agenda.work(subjects[one], subjects[other] if other else None, assignments)
+                work = self.questions.work(subjects[one], subjects[other] if other else None, assignments)
                 for grader, question in work:
-                    if is_free(grader):
+                    if grader.is_free:
                         self._settle(checks, grader, question)
-                paid = [(grader, question) for grader, question in work if not is_free(grader)]
+                paid = [(grader, question) for grader, question in work if not grader.is_free]
                 # A sweep's steps share a request, so they must share a lane.
                 step = len(paid) if any(question.criterion.sweep for _, question in paid) else LANE_QUESTIONS
                 lanes += [
@@ -158,10 +152,12 @@ class _Grading:
         """The next load is read while this one is graded, or the requests would stall between them."""
         with ThreadPoolExecutor(1) as reader:
             loads: InOrder[Load] = InOrder(reader, ahead=1)
-            for start in range(0, len(self.agenda.units), transcripts.LOAD_BATCH):
+            for start in range(0, len(self.questions.units), transcripts.LOAD_BATCH):
                 if self.options.stop.is_set():
                     return
-                yield from loads.submit(self._load, self.agenda.units[start : start + transcripts.LOAD_BATCH])
+                yield from loads.submit(
+                    self._load, self.questions.units[start : start + transcripts.LOAD_BATCH]
+                )
             yield from loads.drain()
 
     def _load(self, units: Sequence[Unit]) -> Load:
@@ -216,17 +212,11 @@ class _Grading:
             result.cost_usd, result.uncached_cost_usd = (cost and cost * share for cost in costs)
             result.stages = []
         elif self.options.repeats > 1:
-            criteria, names = (
-                [c.id for c in self.rubric.criteria],
-                [grader.name for _, grader in self.roster.assignments],
-            )
-            for row in verdicts.consistency(
-                self.store, criteria, names, run=self.options.run, repeats=self.options.repeats
-            ):
-                rate, items = row["alike"] / row["items"], row["items"]
-                result.self_agreement.append(
-                    SelfAgreement(row["criterion"], row["grader"], Figure(rate, *wilson(rate, items), items))
-                )
+            ids, times = [id_ for id_, _ in self.questions.units], self.options.repeats
+            for criterion, grader in self.roster.assignments:
+                alike = verdicts.consistency(self.store, criterion.id, grader.name, ids, repeats=times)
+                if figure := proportion(alike, range(len(alike))):
+                    result.self_agreement.append(SelfAgreement(criterion.id, grader.name, figure))
         if self.budget.refused_usd is not None:
             self._warn(
                 f"Stopped at the cost limit: the next request could cost up to {usd(self.budget.refused_usd)}, "

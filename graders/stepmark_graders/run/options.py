@@ -7,19 +7,27 @@ from concurrent.futures import Executor
 from pathlib import Path
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from stepmark_core.errors import UsageError
+from stepmark_core.model.criterion import Rubric
+from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.settings import Settings
-from stepmark_graders.kinds.roster import Threshold
+from stepmark_graders.kinds.grader import Threshold
 
 
 class Options(Struct, frozen=True, kw_only=True):
     graders: Sequence[str] = ()
-    run: str | None = None
+    selection: Selection = EVERYTHING
     against: Sequence[str] = ()
-    """The runs whose attempts are paired with `run`'s, and with each other's."""
+    """The runs whose attempts are paired with the selected run's, and with each other's."""
     only: Sequence[str] | None = None
     """Transcript ids."""
+    criteria: Sequence[str] = ()
+    """Those of the rubric's to ask. Empty is all."""
+    sample: int | None = None
+    """How many of the transcripts, and of the pairs, to draw at random."""
+    seed: int = 0
     repeats: int = 1
     concurrency: int = 8
     max_cost: float | None = None
@@ -42,5 +50,14 @@ class Options(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not (1 <= self.repeats <= 100 and 1 <= self.concurrency <= 512):
             raise UsageError("Repeats must be from 1 to 100, and concurrency from 1 to 512.")
+        if self.sample is not None and self.sample < 1:
+            raise UsageError("A sample is 1 or more transcripts.")
         if self.max_cost is not None and not 0 <= self.max_cost < math.inf:
             raise UsageError("The cost limit must be an amount in USD, 0 or more.")
+
+    def asked_of(self, rubric: Rubric) -> Rubric:
+        known = [criterion.id for criterion in rubric.criteria]
+        for id_ in self.criteria:
+            if id_ not in known:
+                raise UsageError(f"{rubric.name} has no criterion {id_!r}. Choose from: {', '.join(known)}.")
+        return replace(rubric, criteria=tuple(c for c in rubric.criteria if c.id in (self.criteria or known)))

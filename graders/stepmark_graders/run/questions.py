@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations, product
 from typing import Any, Literal
 
@@ -10,10 +10,13 @@ from msgspec.structs import replace
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Rubric
+from stepmark_core.model.selection import Selection, shuffled
 from stepmark_core.store import Store
-from stepmark_core.store.queries import transcripts
-from stepmark_graders.kinds.question import Grader, Question, Subject
-from stepmark_graders.kinds.roster import Assignment, is_free
+from stepmark_core.store.queries import paired_runs, transcripts
+from stepmark_core.store.queries.selections import select
+from stepmark_graders.kinds.grader import Grader
+from stepmark_graders.kinds.question import Question, Subject
+from stepmark_graders.kinds.roster import Assignment
 from stepmark_graders.run.options import Options
 
 Unit = tuple[str, str | None]
@@ -21,7 +24,7 @@ Unit = tuple[str, str | None]
 Work = list[tuple[Grader, Question]]
 
 
-class Agenda:
+class Questions:
     def __init__(self, store: Store, rubric: Rubric, options: Options) -> None:
         self.units = _units(store, rubric, options)
         self.outlines = transcripts.outlines(
@@ -31,7 +34,7 @@ class Agenda:
         self._allowed, self._times = allowed_answers(rubric), options.repeats
 
     def size(self, assignments: Sequence[Assignment]) -> int:
-        singles = [self.outlines[one]["agent_steps"] for one, other in self.units if other is None]
+        singles = [self.outlines[one].agent_steps for one, other in self.units if other is None]
         items = {"outcome": len(singles), "step": sum(singles), "pair": 2 * (len(self.units) - len(singles))}
         return sum(items[criterion.level] * len(self._repeats(grader)) for criterion, grader in assignments)
 
@@ -58,7 +61,7 @@ class Agenda:
         ]
 
     def _repeats(self, grader: Grader) -> range:
-        return range(1, 1 + (1 if is_free(grader) else self._times))
+        return range(1, 1 + (1 if grader.is_free else self._times))
 
 
 def allowed_answers(rubric: Rubric) -> tuple[str, ...]:
@@ -70,17 +73,26 @@ def allowed_answers(rubric: Rubric) -> tuple[str, ...]:
 
 def _units(store: Store, rubric: Rubric, options: Options) -> list[Unit]:
     levels = {criterion.level for criterion in rubric.criteria}
-    if ("pair" in levels) != bool(options.against) or (options.against and options.run is None):
+    if ("pair" in levels) != bool(options.against) or (options.against and options.selection.run is None):
         raise UsageError(
             "A `pair` criterion goes with two or more runs, and only it does: --run A --against B."
         )
-    runs = list(dict.fromkeys([options.run, *options.against]))
-    units: list[Unit] = [
-        pair for a, b in combinations(runs, 2) for pair in transcripts.pairs(store, str(a), str(b))
+    runs = list(dict.fromkeys([options.selection.run, *(select(store, run).run for run in options.against)]))
+    where = Selection(where=options.selection.where)
+    pairs = [
+        pair for a, b in combinations(runs, 2) for pair in paired_runs.pairs(store, str(a), str(b), where)
     ]
-    if options.against and not units:
-        raise UsageError("These runs have no task in common, so there are no pairs to grade.")
-    if levels != {"pair"}:
-        units += [(id_, None) for run in runs for id_ in transcripts.ids(store, run=run)]
+    if options.against and not pairs:
+        raise UsageError("These runs have no selected task in common, so there are no pairs to grade.")
+    ids = [
+        id_ for run in runs if levels != {"pair"} for id_ in transcripts.ids(store, replace(where, run=run))
+    ]
+    return [*_drawn(pairs, options), *_drawn([(id_, None) for id_ in ids], options)]
+
+
+def _drawn(units: Sequence[Unit], options: Options) -> Iterable[Unit]:
+    """A larger sample holds every smaller one of the same seed, so no verdict is paid for in vain."""
     only = None if options.only is None else {*options.only, None}
-    return [unit for unit in units if only is None or only.issuperset(unit)]
+    named = {" ".join(filter(None, unit)): unit for unit in units if only is None or only.issuperset(unit)}
+    drawn = named if options.sample is None else set(shuffled(named, options.seed)[: options.sample])
+    return (unit for name, unit in named.items() if name in drawn)

@@ -9,6 +9,7 @@ from stepmark_core.model.transcript import Transcript
 from stepmark_core.model.verdict import Item, Verdict
 from stepmark_core.store import Store
 from stepmark_core.store.queries import verdicts
+from stepmark_core.store.tables.verdicts import save_verdicts
 from stepmark_core.text import digest
 from stepmark_graders.prompting.prompt import Prompt, about_item
 from stepmark_graders.prompting.reply import read_reply
@@ -58,4 +59,4 @@ def replay(
                 )
             )
     stored = verdicts.answered_keys(store, [verdict.item.transcript_id for verdict in made])
-    verdicts.save(store, [verdict for verdict in made if verdict.key not in stored])
+    save_verdicts(store, [verdict for verdict in made if verdict.key not in stored])

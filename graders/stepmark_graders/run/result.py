@@ -47,9 +47,13 @@ class GradeResult(Struct):
     dry_run: bool = False
     uncached_cost_usd: float | None = None
     """In a dry run: the estimate if nothing is read from the provider's cache."""
+    estimated_from: int | None = None
+    """In a dry run that was scaled up: how many transcripts it read."""
     stages: list[Stage] = []
     self_agreement: list[SelfAgreement] = []
     warnings: list[str] = []
+    advice: list[str] = []
+    """Those of the warnings that are known before anything is sent."""
 
     def summary(self) -> str:
         if self.dry_run:
@@ -58,8 +62,14 @@ class GradeResult(Struct):
                 if self.cost_usd is None
                 else (f"About {usd(self.cost_usd)}, or {usd(self.uncached_cost_usd)} with no caching.")
             )
+            basis = (
+                f" This is estimated from {self.estimated_from} of the transcripts."
+                if self.estimated_from
+                else ""
+            )
             tokens = f"about {self.input_tokens:,} input and {self.output_tokens:,} output tokens"
-            return f"{plural(self.requests, 'request')} to send, {tokens}; {self.reused:,} verdicts to reuse. {cost}"
+            sent = plural(self.requests, "request")
+            return f"{sent} to send, {tokens}; {self.reused:,} verdicts to reuse. {cost}{basis}"
         others = {"not graded": self.not_graded, "for review": self.to_review}
         return (
             f"{self.scored:,} scored, {self.unknown:,} unknown, {self.unscored:,} unscored, {self.reused:,} reused"
@@ -83,7 +93,7 @@ class GradeResult(Struct):
             self.unknown += answer.verdict == "unknown"
             self.scored += answer.verdict != "unknown"
         self.to_review += bool(judgement.details.get("to_review"))
-        if judgement.details.get("kind") == "cascade":
+        if any(stage.cascade == grader for stage in self.stages):
             self._count_stages(grader, judgement)
 
     def _count_stages(self, cascade: str, judgement: Judgement) -> None:

@@ -1,7 +1,7 @@
 """One transcript's grading: reusing what is stored, sending what is not, and saving as it goes."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -11,14 +11,15 @@ from msgspec.structs import asdict, replace
 
 from stepmark_core.model.verdict import Unscored, Verdict
 from stepmark_core.store import Store
-from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import verdicts
 from stepmark_core.store.tables import replies
+from stepmark_core.store.tables.verdicts import restore_verdicts, save_verdicts
 from stepmark_core.text import digest, loads
-from stepmark_graders.kinds.question import Grader, Judgement, Question
+from stepmark_graders.kinds.grader import Grader
+from stepmark_graders.kinds.question import Judgement, Question
 from stepmark_graders.prompting.prompt import Prompt
-from stepmark_graders.sending.circuit_breaker import Streaks
-from stepmark_graders.sending.live import NotSent, Request, Sender
+from stepmark_graders.sending.circuit_breaker import CircuitBreaker
+from stepmark_graders.sending.live import Request, Sender
 from stepmark_graders.sending.models import Model
 from stepmark_graders.sending.providers import Completion
 
@@ -57,8 +58,8 @@ class Saver:
         with self._lock:
             waiting, self._waiting = self._waiting, []
         with self._store.transaction():
-            verdicts.restore(self._store, [seq for one in waiting for seq in one.restored])
-            verdicts.save(self._store, [verdict for one in waiting for verdict in one.verdicts])
+            restore_verdicts(self._store, [seq for one in waiting for seq in one.restored])
+            save_verdicts(self._store, [verdict for one in waiting for verdict in one.verdicts])
             replies.forget(self._store, [key for one in waiting for key in one.forgotten])
             replies.save(self._store, [reply for one in waiting for reply in one.replies])
 
@@ -69,11 +70,11 @@ class Session:
         sender: Sender,
         saver: Saver | None,
         *,
-        stored: dict[str, Row],
+        stored: dict[str, verdicts.Reusable],
         kept: dict[str, str],
         made: dict[str, Judgement],
         probing: bool = False,
-        streaks: Streaks | None = None,
+        breaker: CircuitBreaker | None = None,
         stop: threading.Event | None = None,
     ) -> None:
         """`stored` is verdicts and `kept` replies, by key. `made` is what this run left unscored in an earlier pass.
@@ -82,7 +83,7 @@ class Session:
         """
         self._sender, self._saver, self._probing = sender, saver, probing
         self._stored, self._kept = stored, kept
-        self._made, self._streaks = made, streaks
+        self._made, self._breaker = made, breaker
         self.stop = stop
         self._answered: dict[str, Judgement] = {}
         self._completions: dict[str, Completion] = {}
@@ -97,10 +98,10 @@ class Session:
         if known := self._answered.get(key) or self._made.get(key):
             return known
         if row := self._stored.get(key):
-            if not row["in_force"]:
-                self._changes.restored.append(row["seq"])
+            if not row.in_force:
+                self._changes.restored.append(row.seq)
             judgement = Judgement(
-                verdicts.answer_of(row), cost_usd=row["cost_usd"], details=loads(row["details"])
+                row.scored(), judged_by=row.judged_by, cost_usd=row.cost_usd, details=loads(row.details)
             )
         else:
             judgement = grader.judge(question, self)
@@ -153,24 +154,12 @@ class Session:
             failure is not None
             and failure.reason != "provider_error"
             and any(
-                (row["grader"], row["criterion"]) == (grader.name, question.criterion.id)
+                (row.grader, row.criterion) == (grader.name, question.criterion.id)
                 for row in self._stored.values()
             )
         )
-        if self._streaks and not is_leftover:
-            self._streaks.note(grader.name, question.subject.transcript.transcript_id, failure)
-
-    def each(self, work: Iterable[Callable[[], T]]) -> list[T]:
-        """Do all of it even if some must wait, so that independent requests join one batch."""
-        results, waiting = [], False
-        for do in work:
-            try:
-                results.append(do())
-            except NotSent:
-                waiting = True
-        if waiting:
-            raise NotSent
-        return results
+        if self._breaker and not is_leftover:
+            self._breaker.note(grader.name, question.subject.transcript.transcript_id, failure)
 
     def flush(self) -> None:
         changes, self._changes = self._changes, Changes()

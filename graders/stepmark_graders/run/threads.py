@@ -1,6 +1,5 @@
 """Running lanes of work on a bounded number of threads, and stopping them promptly."""
 
-import gc
 import threading
 from collections.abc import Callable, Iterable
 from queue import SimpleQueue
@@ -40,8 +39,6 @@ def run_lanes(
                 changed.wait_for(lambda: unfinished < limit, 0.2)
             on_wait()
 
-    # A full collection walks the SDK's many objects, and every request in flight waits for it.
-    gc.freeze()
     try:
         for lane in lanes:
             # As many again wait their turn, so that no thread is idle while more lanes are made.
@@ -59,7 +56,6 @@ def run_lanes(
         stop.set()
         raise
     finally:
-        gc.unfreeze()
         for _ in range(started):
             queued.put(None)
         with changed:

@@ -34,7 +34,7 @@ def refuse_if_open(store: Store, models: Sequence[Model]) -> None:
     for model in models:
         for batch in replies.open_batches(store, model.identity):
             raise UsageError(
-                f"The batch {batch['batch_id']} for {batch['grader']} is yet to be collected, and its requests "
+                f"The batch {batch.batch_id} for {batch.grader} is yet to be collected, and its requests "
                 "would be paid for twice. Run `stepmark grade` with --batch."
             )
 
@@ -106,15 +106,15 @@ class Batches:
         for model, client in self._clients.items():
             for batch in replies.open_batches(self._store, model.identity):
                 self._say(
-                    f"Waiting for the batch {batch['batch_id']} of {batch['requests']:,} requests. "
+                    f"Waiting for the batch {batch.batch_id} of {batch.requests:,} requests. "
                     "It is safe to stop: the same command picks it up again."
                 )
-                if (results := self._wait(client, batch["batch_id"])) is None:
+                if (results := self._wait(client, batch.batch_id)) is None:
                     continue
-                self._save(model, batch["batch_id"], results)
+                self._save(model, batch.batch_id, results)
                 if not results:
                     raise GraderError(
-                        f"The server has no results for the batch {batch['batch_id']}: it is too old, or was "
+                        f"The server has no results for the batch {batch.batch_id}: it is too old, or was "
                         "made with another account's key. Running this again pays for its requests anew."
                     )
         while self._reserved:

@@ -16,7 +16,7 @@ _ADVICE = {
 }
 
 
-class Streaks:
+class CircuitBreaker:
     """Counted for each grader, or a cascade's strong model would hide that the cheap one is down."""
 
     def __init__(self) -> None:

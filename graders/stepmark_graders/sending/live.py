@@ -3,11 +3,11 @@
 import random
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
 from functools import lru_cache
 from itertools import count
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,10 +22,24 @@ from stepmark_graders.sending.providers import Busy, Completion, Provider, conne
 OVERLOADED = (429, 503, 529)
 """These are retried until the deadline, and other passing failures twice."""
 MAX_ATTEMPTS = 12
+T = TypeVar("T")
 
 
 class NotSent(Exception):
     """The request is left for later: the run is stopping, the money is spent, or it waits for a batch."""
+
+
+def send_each(work: Iterable[Callable[[], T]]) -> list[T]:
+    """Do all of it even if some must wait, so that independent requests join one batch."""
+    results, waiting = [], False
+    for do in work:
+        try:
+            results.append(do())
+        except NotSent:
+            waiting = True
+    if waiting:
+        raise NotSent
+    return results
 
 
 class Request(Struct, frozen=True):

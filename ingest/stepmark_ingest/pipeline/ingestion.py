@@ -15,6 +15,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import runs
 from stepmark_core.store.tables import transcript_saving
+from stepmark_core.store.tables.runs import save_sources
 from stepmark_ingest import formats
 from stepmark_ingest.files import compression
 from stepmark_ingest.files.sources import Opener, Source
@@ -154,7 +155,7 @@ class _Ingestion:
                     if (file := self.tally.add(piece))
                     for run in file.runs
                 ]
-                runs.save_sources(self.store, read)
+                save_sources(self.store, read)
             self.tally.count(batch.packed.rows, outcomes)
 
 

@@ -1,6 +1,6 @@
 """Choosing an export's rows, and streaming them to a file that appears only once it is whole."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar, get_args
 
@@ -10,17 +10,21 @@ import pyarrow.parquet as pq
 from msgspec import Struct
 
 from stepmark_core.errors import UsageError
+from stepmark_core.model.criterion import Level
+from stepmark_core.model.selection import Selection
 from stepmark_core.model.transcript import Transcript
+from stepmark_core.model.verdict import JudgedBy
 from stepmark_core.store import Store
-from stepmark_core.store.queries import exports, runs, transcripts
-from stepmark_core.store.queries.exports import Format
+from stepmark_core.store.catalog import EXPORTED
+from stepmark_core.store.queries import exports, transcripts
+from stepmark_core.store.queries.exports import Format, Judged, Judges
 from stepmark_core.text import dumps
 from stepmark_services import files
 from stepmark_services.exporting import native, training
-from stepmark_services.exporting.judgements import JudgedBy, Selection, by_transcript
 from stepmark_services.exporting.native import Json
 
 GROUP_ROWS = 500
+JUDGED_BATCH = 5000
 LOAD_STEPS = 12_000
 """Each load scans the tables, so short transcripts come many at a time; long ones must not fill the memory."""
 
@@ -47,23 +51,27 @@ class Exported(Struct, frozen=True):
 
 
 def export(
-    store: Store, what: str, out: files.PathLike, *, format: str | None, wanted: Selection
+    store: Store, what: str, out: files.PathLike, selection: Selection, judges: Judges, *, format: str | None
 ) -> Exported:
     if what not in ("tables", *_SCHEMAS):
         raise UsageError(f"{what!r} cannot be exported. Choose from: tables, {', '.join(_SCHEMAS)}.")
-    if wanted.judged_by not in (None, *get_args(JudgedBy)):
-        raise UsageError(f"A judge is a person, model or code, not {wanted.judged_by!r}.")
-    if what not in _NEEDS and wanted != Selection(run=wanted.run):
+    if judges.judged_by not in (None, *get_args(JudgedBy)):
+        raise UsageError(f"A judge is a person, model or code, not {judges.judged_by!r}.")
+    if what not in _NEEDS and judges != Judges():
         raise UsageError(f"--criterion, --grader and --judged-by go with steps, pairs and fixes, not {what}.")
-    with store.reading():
-        runs.require(store, wanted.run)
+    store.require()
+    for column in ("criterion", "grader"):
+        if (name := getattr(judges, column)) and name not in (known := exports.choices(store, column)):
+            raise UsageError(
+                f"There is no {column} {name!r} to export. Choose from: {', '.join(known) or 'none'}."
+            )
     path = Path(out).expanduser().absolute()
     if what == "tables":
-        return _tables(store, path, format, wanted.run)
+        return _tables(store, path, format, selection)
     chosen = _format(format or files.suffix(path).removeprefix("."))
     files.require_apart(out, workspace=store.path)
     with files.replacing(path) as partial:
-        rows = _rows(store, what, wanted)
+        rows = _rows(store, what, selection, judges)
         count = _jsonl(partial, rows) if chosen == "jsonl" else _parquet(partial, rows, _SCHEMAS[what])
     warnings = [f"There are no rows. Each needs {_NEEDS[what]}."] if not count and what in _NEEDS else []
     return Exported(count, {str(path): count}, warnings)
@@ -75,21 +83,21 @@ def _format(name: str) -> Format:
     return "parquet" if name == "parquet" else "jsonl"
 
 
-def _tables(store: Store, folder: Path, format: str | None, run: str | None) -> Exported:
+def _tables(store: Store, folder: Path, format: str | None, selection: Selection) -> Exported:
     if folder.is_file() or files.suffix(folder) in (".parquet", ".jsonl"):
         raise UsageError("Each table is a file, so --out names a folder, and --format says parquet or jsonl.")
     chosen, written = _format(format or "parquet"), {}
-    for table in exports.TABLES:
-        with files.replacing(path := folder / f"{table}.{chosen}") as partial:
-            written[str(path)] = exports.copy(store, table, partial, chosen, run=run)
+    for table in EXPORTED:
+        with files.replacing(path := folder / f"{table.name}.{chosen}") as partial:
+            written[str(path)] = exports.copy(store, table, partial, chosen, selection)
     return Exported(sum(written.values()), written)
 
 
-def _rows(store: Store, what: str, wanted: Selection) -> Iterator[Json]:
+def _rows(store: Store, what: str, selection: Selection, judges: Judges) -> Iterator[Json]:
     if what == "pairs":
-        yield from _pairs(store, wanted)
+        yield from _pairs(store, selection, judges)
         return
-    sizes = exports.sizes(store, run=wanted.run)
+    sizes = exports.sizes(store, selection)
 
     def loaded(ids: Iterable[str]) -> Iterator[Transcript]:
         for batch in _batched(ids, LOAD_STEPS, sizes.__getitem__):
@@ -98,24 +106,24 @@ def _rows(store: Store, what: str, wanted: Selection) -> Iterator[Json]:
     if what == "transcripts":
         yield from map(native.record, loaded(sizes))
     elif what == "steps":
-        for judged in by_transcript(store, list(sizes), ("step",), wanted):
+        for judged in _judged(store, list(sizes), ("step",), judges):
             for one in loaded(judged):
                 yield from training.steps(one, judged[one.transcript_id])
     else:
-        for judged in by_transcript(store, list(sizes), ("outcome", "step"), wanted):
+        for judged in _judged(store, list(sizes), ("outcome", "step"), judges):
             for one in loaded(id_ for id_, own in judged.items() if any(j.verdict == "fail" for j in own)):
                 yield from training.fixes(one, judged[one.transcript_id])
 
 
-def _pairs(store: Store, wanted: Selection) -> Iterator[Json]:
-    """A pair is in a run if either of its attempts is."""
-    sizes, in_run = exports.sizes(store, run=None), exports.sizes(store, run=wanted.run)
-    for judged in by_transcript(store, list(sizes), ("pair",), wanted):
+def _pairs(store: Store, selection: Selection, judges: Judges) -> Iterator[Json]:
+    """A pair is selected if either of its attempts is."""
+    sizes, chosen = exports.sizes(store), exports.sizes(store, selection)
+    for judged in _judged(store, list(sizes), ("pair",), judges):
         pairs = (
             (one.transcript_id, str(one.other_id), one)
             for own in judged.values()
             for one in own
-            if one.other_id in sizes and (one.transcript_id in in_run or one.other_id in in_run)
+            if one.other_id in sizes and (one.transcript_id in chosen or one.other_id in chosen)
         )
         for batch in _batched(pairs, LOAD_STEPS, lambda pair: sizes[pair[0]] + sizes[pair[1]]):
             ids = list({id_ for a, b, _ in batch for id_ in (a, b)})
@@ -124,6 +132,17 @@ def _pairs(store: Store, wanted: Selection) -> Iterator[Json]:
             yield from (
                 training.pair(loaded[a], loaded[b], one) for a, b, one in batch if {a, b} <= loaded.keys()
             )
+
+
+def _judged(
+    store: Store, ids: list[str], levels: Sequence[Level], judges: Judges
+) -> Iterator[dict[str, list[Judged]]]:
+    """For each batch of `ids`, the judgements of those that have any."""
+    for batch in _batched(ids, JUDGED_BATCH):
+        found: dict[str, list[Judged]] = {id_: [] for id_ in batch}
+        for one in exports.judged(store, batch, levels, judges):
+            found[one.transcript_id].append(one)
+        yield {id_: own for id_, own in found.items() if own}
 
 
 def _jsonl(path: Path, rows: Iterable[Json]) -> int:

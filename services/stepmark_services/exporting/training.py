@@ -8,8 +8,8 @@ import pyarrow as pa
 from msgspec.structs import asdict
 
 from stepmark_core.model.transcript import Step, Transcript
+from stepmark_core.store.queries.exports import Judged
 from stepmark_core.text import dumps
-from stepmark_services.exporting.judgements import Judgement
 from stepmark_services.exporting.native import ROLES, Json, call_ids, tool_calls
 from stepmark_services.revision import Failure, revision_prompt
 
@@ -48,7 +48,7 @@ PAIRS = pa.schema(
 FIXES = pa.schema({"prompt": _TEXT, "failures": pa.list_(_FAILURE), "judged_by": _TEXT} | _ORIGIN)
 
 
-def steps(transcript: Transcript, judgements: Sequence[Judgement]) -> Iterator[Json]:
+def steps(transcript: Transcript, judgements: Sequence[Judged]) -> Iterator[Json]:
     """A completion ends at a judged step, and holds all that came since the last one."""
     judged: dict[tuple[str, ...], dict[int, bool]] = defaultdict(dict)
     for one in judgements:
@@ -68,7 +68,7 @@ def steps(transcript: Transcript, judgements: Sequence[Judgement]) -> Iterator[J
         }
 
 
-def pair(a: Transcript, b: Transcript, judgement: Judgement) -> Json:
+def pair(a: Transcript, b: Transcript, judgement: Judged) -> Json:
     chosen, rejected = (a, b) if judgement.verdict == "a" else (b, a)
     prompt, others = _opening(chosen), _opening(rejected)
     tools = [
@@ -93,7 +93,7 @@ def pair(a: Transcript, b: Transcript, judgement: Judgement) -> Json:
     }
 
 
-def fixes(transcript: Transcript, judgements: Sequence[Judgement]) -> Iterator[Json]:
+def fixes(transcript: Transcript, judgements: Sequence[Judged]) -> Iterator[Json]:
     asked = (step.text for step in _opening(transcript) if step.role == "user" and step.kind == "message")
     request = "\n\n".join(asked) or transcript.task or ""
     found = defaultdict(list)

@@ -11,7 +11,7 @@ from msgspec import Struct
 from stepmark_core.errors import InputError
 from stepmark_core.processes import run_command
 from stepmark_services import files
-from stepmark_services.racing.result import Check, Ending, Round
+from stepmark_services.racing.result import CheckRun, Ending, Round
 from stepmark_services.racing.worktree import Changes, Worktree, environment
 
 CHECK_OUTPUT_BYTES = 6000
@@ -89,7 +89,7 @@ def both_ends(data: bytes, size: int) -> str:
     return data.decode(errors="replace")
 
 
-def _checks(course: Course, copy: Path, folder: Path) -> list[Check]:
+def _checks(course: Course, copy: Path, folder: Path) -> list[CheckRun]:
     checks = []
     for number, command in enumerate(course.checks, 1):
         done = run_command(
@@ -103,7 +103,7 @@ def _checks(course: Course, copy: Path, folder: Path) -> list[Check]:
             break
         files.write(folder / f"check-{number}.txt", output := done.stdout + done.stderr)
         checks.append(
-            Check(
+            CheckRun(
                 command=command,
                 passed=done.exit_code == 0,
                 exit_code=done.exit_code,

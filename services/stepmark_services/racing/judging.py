@@ -7,20 +7,24 @@ from msgspec.structs import replace
 
 from stepmark_core.errors import GraderError, UsageError
 from stepmark_core.model.criterion import Rubric
+from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import paired_runs, verdicts
 from stepmark_graders.kinds import self_review
 from stepmark_graders.kinds.question import total_cost
 from stepmark_graders.kinds.roster import Roster
 from stepmark_graders.rubrics.loading import load_rubric
-from stepmark_graders.run.grading import Options, grade, open_sender
+from stepmark_graders.run.grading import grade, open_sender
+from stepmark_graders.run.options import Options
 from stepmark_graders.sending.budget import Budget
+from stepmark_services.grading import configured
 from stepmark_services.revision import Failure
 
 
-class Judges:
+class RaceGraders:
     def __init__(self, store: Store, rubric: Rubric | None, options: Options) -> None:
         """A grader that cannot be used is refused here, before any agent is paid for."""
+        options = configured(store, options)
         self._store, self._options = store, options
         self.cost_usd: float | None = 0.0
         self.warnings: list[str] = []
@@ -52,16 +56,14 @@ class Judges:
         checked = {one.id for one in self._review.criteria if one.check} if self._review else set()
         return [
             Failure(
-                criterion=row["criterion"],
-                step=row["step"],
-                judge=row["grader"],
-                explanation=row["explanation"],
-                fix=row["fix"],
+                criterion=one.criterion,
+                step=one.step,
+                judge=one.grader,
+                explanation=one.explanation,
+                fix=one.fix,
             )
-            for row in verdicts.of_transcript(self._store, transcript_id)
-            if row["verdict"] == "fail"
-            and row["mode"] != "self_review"
-            and (row["grader"] not in members or row["criterion"] in checked)
+            for one in verdicts.about(self._store, transcript_id, independent=True)
+            if one.verdict == "fail" and (one.grader not in members or one.criterion in checked)
         ]
 
     def best(self, runs: Mapping[str, str]) -> str | None:
@@ -69,12 +71,8 @@ class Judges:
         if self._tiebreak is None:
             return None
         first, *others = runs.values()
-        self._grade(self._tiebreak, run=first, against=others, only=list(runs))
-        wins = Counter[str](
-            row["transcript_id" if row["result"] == "a" else "other_id"]
-            for row in paired_runs.pair_results(self._store, list(runs))
-            if row["result"] in ("a", "b") and row["grader"] in self._options.graders
-        )
+        self._grade(self._tiebreak, selection=Selection(first), against=others, only=list(runs))
+        wins = Counter(paired_runs.winners(self._store, list(runs), self._options.graders))
         leaders = [id_ for id_, count in wins.items() if count == max(wins.values())]
         return leaders[0] if len(leaders) == 1 else None
 

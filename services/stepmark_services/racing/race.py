@@ -17,12 +17,13 @@ from stepmark_core.errors import InputError, UsageError
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import paired_runs, runs
+from stepmark_core.store.tables.runs import move_to_run
 from stepmark_core.text import digest, open_text, well_formed
 from stepmark_services import files
 from stepmark_services.racing.attempt import PATCH, Attempt, Course, attempt
-from stepmark_services.racing.judging import Judges
+from stepmark_services.racing.judging import RaceGraders
 from stepmark_services.racing.recording import record
-from stepmark_services.racing.result import Entry, RaceResult, Round
+from stepmark_services.racing.result import Entrant, RaceResult, Round
 from stepmark_services.racing.worktree import Worktree, start_of
 from stepmark_services.revision import revision_prompt
 
@@ -58,7 +59,7 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 
 class Race:
-    def __init__(self, store: Store, plan: Plan, judges: Judges, tell: Callable[[str], None]) -> None:
+    def __init__(self, store: Store, plan: Plan, judges: RaceGraders, tell: Callable[[str], None]) -> None:
         self._store, self._plan, self._judges, self._tell = store, plan, judges, tell
         self._prompt = _read_prompt(plan.prompt_file)
         self._start = start_of(plan.repo, plan.protect)
@@ -127,7 +128,7 @@ class Race:
         record(self._store, made, run=run, task=self._task, trial=self._trial, prices=self._prices)
         if rounds:
             rounds[-1].run = f"{run}/round-{rounds[-1].number}"
-            paired_runs.move(self._store, rounds[-1].transcript_id, rounds[-1].run)
+            move_to_run(self._store, rounds[-1].transcript_id, rounds[-1].run)
         rounds.append(made.round)
         if made.round.passed and not made.patch:
             self._warn(f"{agent} changed nothing and passed, so the checks do not test the task.")
@@ -145,7 +146,7 @@ class Race:
 
     def _result(self) -> RaceResult:
         entries = [
-            Entry(
+            Entrant(
                 name=agent,
                 run=rounds[-1].run,
                 passed=rounds[-1].passed,
@@ -177,7 +178,7 @@ class Race:
             errors=self._judges.errors,
         )
 
-    def _decide(self, leaders: Sequence[Entry]) -> tuple[Entry | None, str]:
+    def _decide(self, leaders: Sequence[Entrant]) -> tuple[Entrant | None, str]:
         if not leaders:
             return None, "No winner: nobody finished and passed every check."
         if len(leaders) == 1:

@@ -15,8 +15,9 @@ from stepmark_core.model.verdict import Item, Scored, Verdict
 from stepmark_core.prices import Price
 from stepmark_core.store import Store
 from stepmark_core.store.engine.transcript_rows import pack
-from stepmark_core.store.queries import paired_runs, verdicts
+from stepmark_core.store.queries import paired_runs
 from stepmark_core.store.tables import transcript_saving
+from stepmark_core.store.tables.verdicts import save_verdicts
 from stepmark_core.text import digest
 from stepmark_ingest.files.sources import Source
 from stepmark_ingest.pipeline import reading
@@ -48,7 +49,7 @@ def record(
     with store.transaction():
         transcript_saving.save(store, pack([replace(one, run=run) for one in (main, *subagents)]))
         round_.run, round_.transcript_id = run, paired_runs.id_of(store, run, own_id)
-        verdicts.save(
+        save_verdicts(
             store,
             [
                 Verdict(
@@ -56,6 +57,7 @@ def record(
                     criterion=criterion,
                     grader=grader,
                     answer=answer,
+                    judged_by="code",
                     key=digest(own_id, criterion, grader),
                 )
                 for criterion, grader, answer in _answers(round_)

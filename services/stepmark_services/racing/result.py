@@ -9,7 +9,7 @@ from stepmark_services.revision import Failure
 Ending = Literal["finished", "crashed", "timed_out", "interrupted"]
 
 
-class Check(Struct, frozen=True, kw_only=True):
+class CheckRun(Struct, frozen=True, kw_only=True):
     command: str
     passed: bool
     exit_code: int | None
@@ -24,7 +24,7 @@ class Round(Struct, kw_only=True):
     ended: Ending
     exit_code: int | None
     seconds: float
-    checks: list[Check] = []
+    checks: list[CheckRun] = []
     tampered: tuple[str, ...] = ()
     """The protected files that it changed."""
     problem: str | None = None
@@ -40,7 +40,7 @@ class Round(Struct, kw_only=True):
         return self.ended == "finished" and not self.problem and all(check.passed for check in self.checks)
 
 
-class Entry(Struct, frozen=True, kw_only=True):
+class Entrant(Struct, frozen=True, kw_only=True):
     name: str
     run: str
     passed: bool
@@ -58,7 +58,7 @@ class RaceResult(Struct, frozen=True, kw_only=True):
     """The winner's, for `git apply`."""
     tied: list[str]
     """Those that the checks could not separate, whether or not a grader then did."""
-    entries: list[Entry]
+    entries: list[Entrant]
     task: str
     commit: str
     folder: str

@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
+from msgspec import Struct
 
 from stepmark_core.errors import WorkspaceError
 from stepmark_core.store.engine.lease import lease_of
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Row = dict[str, Any]
+"""A row on its way to or from DuckDB. What leaves the store is a struct or a frame."""
+S = TypeVar("S", bound=Struct)
 
 
 def among(column: str, numbers: Sequence[int]) -> str:
@@ -39,13 +42,16 @@ class Store:
     def close(self) -> None:
         self._lease.release()
 
-    @contextmanager
-    def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
+    def require(self) -> None:
         if not self.path.exists():
             raise WorkspaceError(
                 f"There is no workspace at {self.path}. Make one with `stepmark ingest FILE`, "
                 "or name yours with --db."
             )
+
+    @contextmanager
+    def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        self.require()
         with self._lease.cursor() as cursor:
             yield cursor
 
@@ -84,6 +90,12 @@ class Store:
             names = [column[0] for column in cursor.description]
             return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
+    def structs(self, kind: type[S], sql: str, **params: Any) -> list[S]:
+        """Each field is filled from the column of its name."""
+        return [
+            kind(**{name: row[name] for name in kind.__struct_fields__}) for row in self.rows(sql, **params)
+        ]
+
     def column(self, sql: str, **params: Any) -> list[Any]:
         with self.reading() as cursor:
             return [row[0] for row in cursor.execute(sql, params).fetchall()]
@@ -118,8 +130,8 @@ class Store:
 
     def user_query(self, sql: str) -> "pa.Table":
         """Run a user's SELECT. Binding it to query() refuses writes that hide inside a WITH clause."""
-        with self.reading():
-            pass
+        self.require()
+        self.create()
         with self._lease.read_only() as connection:
             try:
                 return connection.sql("SELECT * FROM query(?)", params=[sql]).to_arrow_table()

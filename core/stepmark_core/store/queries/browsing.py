@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store.engine.store import Row, Store
 from stepmark_core.store.queries import runs
+from stepmark_core.store.queries.selections import selected
 
 if TYPE_CHECKING:
     import pandas as pd
 
-NOT_RECORDED = "not recorded"
-"""As a model or a task, it finds the transcripts that have none."""
 SEARCH_ROWS = 122_880
 """One of DuckDB's row groups. A search reads this many steps at a time, so that it can show hits and be stopped."""
 
@@ -22,11 +22,9 @@ Sort = Literal["task", "tool_calls", "tool_errors", "input_tokens", "output_toke
 
 
 class Filter(Struct, frozen=True, kw_only=True):
-    """Each field is a query parameter of the Transcripts page too."""
+    """What the list of transcripts can add to a selection. Each other field is a query parameter of its page."""
 
-    run: str | None = None
-    model: str | None = None
-    task: str | None = None
+    selection: Selection = EVERYTHING
     only: str | None = None
     """A key of `ONLY`."""
     tool: str | None = None
@@ -40,24 +38,21 @@ class Filter(Struct, frozen=True, kw_only=True):
     tag: str | None = None
 
 
-_IN_VERDICTS = """
-SELECT transcript_id FROM current_verdicts v
-WHERE repeat = 1 AND ($criterion IS NULL OR criterion = $criterion)
-    AND coalesce(grader = $grader, mode <> 'self_review')
+class Hit(Struct, frozen=True):
+    transcript_id: str
+    passage: str
+    step: int | None
+    """None for a hit in a sub-agent, an id or a task."""
+
+
+_ASKED = "($criterion IS NULL OR criterion = $criterion)"
+_IN_VERDICTS = f"""
+SELECT transcript_id FROM (
+    FROM independent_verdicts WHERE $grader IS NULL UNION ALL FROM first_verdicts WHERE grader = $grader
+) v WHERE {_ASKED}
 """
-_IN_LABELS = "FROM current_labels l WHERE NOT deferred AND ($criterion IS NULL OR l.criterion = $criterion)"
-# The labels that stand for their items, by the rule that calibration follows.
-_SETTLED = f"""
-FROM (
-    SELECT transcript_id, step, other_id, criterion, verdict, count(*) AS votes FROM (
-        {_IN_LABELS} QUALIFY rank() OVER (
-            PARTITION BY transcript_id, step, other_id, criterion
-            ORDER BY kind <> 'adjudicated', kind <> 'human', CASE kind WHEN 'adjudicated' THEN -seq END
-        ) = 1
-    ) WHERE verdict <> 'unknown' GROUP BY 1, 2, 3, 4, 5
-    QUALIFY count(*) OVER (PARTITION BY transcript_id, step, other_id, criterion ORDER BY votes DESC) = 1
-) l WHERE l.verdict = $label
-"""
+_IN_LABELS = f"FROM current_labels WHERE NOT deferred AND {_ASKED}"
+_SETTLED = f"FROM settled_labels l WHERE verdict = $label AND {_ASKED}"
 ONLY = {
     "tool_errors": "tool_errors_marked + tool_errors_inferred > 0",
     "grader_failed": f"transcript_id IN ({_IN_VERDICTS} AND verdict = 'fail')",
@@ -67,7 +62,7 @@ ONLY = {
     "audited": f"transcript_id IN (SELECT transcript_id {_IN_LABELS} AND audit_id IS NOT NULL)",
 }
 _ORDERS: dict[Sort, str] = {
-    "task": "run",
+    "task": "place",
     "tool_calls": "tool_calls DESC",
     "tool_errors": "tool_errors_marked + tool_errors_inferred DESC",
     "input_tokens": "input_tokens DESC",
@@ -80,12 +75,11 @@ _ORDERS: dict[Sort, str] = {
 def listing(
     store: Store, where: Filter, *, sort: Sort = "task", limit: int | None = None, offset: int = 0
 ) -> "pd.DataFrame":
-    runs.require(store, where.run)
+    """The columns of `transcript_totals`."""
     sql, params = _filtered(where)
-    order = f"{_ORDERS[sort]}, run, try_cast(task AS BIGINT), task, trial, started_at, source, record"
-    return store.frame(
-        f"{sql} ORDER BY {order} LIMIT $limit OFFSET $offset", **params, limit=limit, offset=offset
-    )
+    order = f"{_ORDERS[sort]}, place, try_cast(task AS BIGINT), task, trial, started_at, source, record"
+    listed = f"SELECT * EXCLUDE (place) FROM ({sql}) JOIN ({runs.places()}) USING (run) ORDER BY {order}"
+    return store.frame(f"{listed} LIMIT $limit OFFSET $offset", **params, limit=limit, offset=offset)
 
 
 def count(store: Store, where: Filter) -> int:
@@ -111,14 +105,15 @@ def search_parts(store: Store) -> int:
     return int(store.column(last)[0]) // SEARCH_ROWS + 1
 
 
-def search(store: Store, where: Filter, words: str, part: int, *, limit: int) -> list[Row]:
+def search(store: Store, where: Filter, words: str, part: int, *, limit: int) -> list[Hit]:
     """The transcripts with these words, in any letter case, in one part of the workspace, and where first.
 
-    Part 0 also looks at ids and tasks. A hit in a sub-agent is its root's, with no step.
+    Part 0 also looks at ids and tasks. A hit in a sub-agent is its root's.
     """
     sql, params = _filtered(where)
     rows = f"rowid >= {part * SEARCH_ROWS:d} AND rowid < {(part + 1) * SEARCH_ROWS:d}"
-    return store.rows(
+    return store.structs(
+        Hit,
         f"""
         WITH texts AS (
             SELECT transcript_id, 0 AS step, concat_ws(' ', transcript_id, source_id, task) AS text
@@ -148,8 +143,7 @@ def failed_criteria(store: Store, transcript_ids: Sequence[str]) -> dict[str, st
     rows = store.rows(
         """
         SELECT transcript_id, string_agg(DISTINCT criterion, ', ' ORDER BY criterion) AS criteria
-        FROM current_verdicts
-        WHERE verdict = 'fail' AND mode <> 'self_review' AND transcript_id IN (SELECT unnest($ids::TEXT[]))
+        FROM independent_verdicts WHERE verdict = 'fail' AND transcript_id IN (SELECT unnest($ids::TEXT[]))
         GROUP BY transcript_id
         """,
         ids=transcript_ids,
@@ -165,11 +159,6 @@ def _filtered(where: Filter) -> tuple[str, Row]:
     )
     labelled_alike = f"AND EXISTS ({_SETTLED} AND {same_item})" if where.label else ""
     conditions = [
-        *(
-            f"coalesce({name}, '{NOT_RECORDED}') = ${name}"
-            for name in ("run", "model", "task")
-            if getattr(where, name) is not None
-        ),
         ONLY.get(where.only or ""),
         (where.tool or where.error)
         and """transcript_id IN (
@@ -181,6 +170,7 @@ def _filtered(where: Filter) -> tuple[str, Row]:
         where.tag
         and "transcript_id IN (SELECT transcript_id FROM current_labels WHERE list_contains(tags, $tag))",
     ]
-    sql = f"SELECT * FROM transcript_totals WHERE {' AND '.join(filter(None, conditions)) or 'true'}"
-    used = set(re.findall(r"\$(\w+)", sql))
+    own = " AND ".join(filter(None, conditions)) or "true"
+    used = set(re.findall(r"\$(\w+)", own))
+    sql = f"FROM transcript_totals WHERE {own} AND {selected(where.selection)}"
     return sql, {name: value for name, value in asdict(where).items() if name in used}

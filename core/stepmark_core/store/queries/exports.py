@@ -1,104 +1,96 @@
-"""What leaves a workspace: whole tables, and independent verdicts with who gave them."""
+"""What leaves a workspace: whole tables, and independent verdicts and settled labels with who gave them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 import duckdb
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Level
-from stepmark_core.store.engine.store import Row, Store
+from stepmark_core.model.label import JUDGES
+from stepmark_core.model.selection import EVERYTHING, Selection
+from stepmark_core.model.verdict import JudgedBy
+from stepmark_core.store import Store
+from stepmark_core.store.catalog import Table
 from stepmark_core.store.queries.paired_runs import PAIR_RESULTS
+from stepmark_core.store.queries.selections import selected
+from stepmark_core.store.queries.terms import LEVEL
 
 Format = Literal["parquet", "jsonl"]
 
-JUDGED_BATCH = 5000
-
-_IN_RUN = "transcript_id IN (SELECT transcript_id FROM transcripts WHERE run = $run)"
-_EITHER_IN_RUN = f"({_IN_RUN} OR other_id IN (SELECT transcript_id FROM transcripts WHERE run = $run))"
-_LABELLED_BY = "CASE kind WHEN 'model-labelled' THEN 'model' ELSE 'person' END"
-# A cascade's details name the stage that answered.
-_GRADED_BY = """
-CASE WHEN starts_with(grader, 'check/') OR contains(details, '"stage": "check/') THEN 'code' ELSE 'model' END
-"""
-
-# Each table's columns, and which of its rows belong to a run.
-_TABLES = {
-    **dict.fromkeys(("runs", "sources", "transcripts", "transcript_totals"), ("*", "run = $run")),
-    **dict.fromkeys(("steps", "tool_calls", "prompt_parts", "replies", "reveals"), ("*", _IN_RUN)),
-    "images": ("*", "image_id IN (SELECT unnest(image_ids) FROM transcripts WHERE run = $run)"),
-    **dict.fromkeys(("rubrics", "criteria", "current_criteria", "batches", "migrations"), ("*", "true")),
-    **dict.fromkeys(("verdicts", "current_verdicts"), (f"*, {_GRADED_BY} AS judged_by", _EITHER_IN_RUN)),
-    **dict.fromkeys(("labels", "current_labels"), (f"*, {_LABELLED_BY} AS judged_by", _EITHER_IN_RUN)),
-    "audits": ("*", "run IS NULL OR run = $run"),
-}
-TABLES = tuple(_TABLES)
-
-_INDEPENDENT = """
-FROM current_verdicts WHERE repeat = 1 AND mode <> 'self_review'
-    AND ($criterion IS NULL OR criterion = $criterion) AND ($grader IS NULL OR grader = $grader)
-"""
+_OPTIONS = {"parquet": "FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 16384", "jsonl": "FORMAT json"}
 
 
-def copy(store: Store, table: str, path: Path, format: Format, *, run: str | None) -> int:
+class Judges(Struct, frozen=True):
+    """Whose answers to export. None is anyone's."""
+
+    criterion: str | None = None
+    grader: str | None = None
+    judged_by: JudgedBy | None = None
+
+
+class Judged(Struct, frozen=True, kw_only=True):
+    """A verdict or a settled label. They are never merged: each keeps its judge."""
+
+    transcript_id: str
+    step: int | None
+    other_id: str | None
+    criterion: str
+    judge: str
+    judged_by: JudgedBy
+    verdict: str
+    """`pass` or `fail`; for a pair, `a` or `b`."""
+    explanation: str
+    fix: str | None
+
+
+def copy(store: Store, table: Table, path: Path, format: Format, selection: Selection) -> int:
     """DuckDB streams the rows to the file itself. Returns how many there were."""
-    columns, in_run = _TABLES[table]
-    if (table, format) == ("images", "jsonl"):
-        columns = "* REPLACE (base64(data) AS data)"
-    options = {"parquet": "FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 16384", "jsonl": "FORMAT json"}[
-        format
-    ]
-    query = f"SELECT {columns} FROM {table} WHERE $run::TEXT IS NULL OR ({in_run})"
-    try:
-        return int(store.column(f"COPY ({query}) TO $path ({options})", run=run, path=str(path))[0])
-    except duckdb.IOException as error:
-        raise UsageError(f"Cannot write the table {table}. {error}") from error
-
-
-def sizes(store: Store, *, run: str | None) -> dict[str, int]:
-    """Each transcript's and sub-agent's steps. Stored order keeps a batch's rows close together in the file."""
-    sql = "SELECT transcript_id, steps FROM transcripts WHERE $run IS NULL OR run = $run ORDER BY rowid"
-    return {row["transcript_id"]: row["steps"] for row in store.rows(sql, run=run)}
-
-
-def judges(store: Store) -> list[Row]:
-    """Each criterion, with the independent graders that have answered it. Labels have no grader."""
-    return store.rows(
-        """
-        SELECT criterion, grader FROM verdicts WHERE mode <> 'self_review'
-        UNION SELECT criterion, NULL FROM labels ORDER BY ALL
-        """
+    columns = (
+        "* REPLACE (base64(data) AS data)" if (table.owner, format) == ("image", "jsonl") else table.exported
     )
+    query = f"SELECT {columns} FROM {table.name} WHERE {table.rows_of(selection)}"
+    try:
+        return int(store.column(f"COPY ({query}) TO $path ({_OPTIONS[format]})", path=str(path))[0])
+    except duckdb.IOException as error:
+        raise UsageError(f"Cannot write the table {table.name}. {error}") from error
 
 
-def verdicts(
-    store: Store, ids: Sequence[str], levels: Sequence[Level], *, criterion: str | None, grader: str | None
-) -> Iterator[Row]:
-    """Passes and fails; and for pairs, winners that hold in both orders."""
-    chosen = {"ids": " ".join(ids), "criterion": criterion, "grader": grader}
-    wanted = "transcript_id IN (SELECT unnest(string_split($ids, ' ')))"
-    if "pair" in levels:
-        yield from store.rows(
-            f"""
-            SELECT transcript_id, NULL AS step, other_id, criterion, grader AS judge, 'model' AS judged_by,
-                result AS verdict, '' AS explanation, NULL AS fix
-            FROM ({PAIR_RESULTS}) WHERE result IN ('a', 'b') AND {wanted}
-                AND ($criterion IS NULL OR criterion = $criterion) AND ($grader IS NULL OR grader = $grader)
-            ORDER BY criterion, grader, other_id
-            """,
-            **chosen,
+def sizes(store: Store, selection: Selection = EVERYTHING) -> dict[str, int]:
+    """Each transcript's and sub-agent's steps. Stored order keeps a batch's rows close together in the file."""
+    sql = f"SELECT transcript_id, steps FROM transcripts WHERE {selected(selection)} ORDER BY rowid"
+    return {row["transcript_id"]: row["steps"] for row in store.rows(sql)}
+
+
+def choices(store: Store, column: Literal["criterion", "grader"]) -> list[str]:
+    both = "SELECT criterion, grader FROM independent_verdicts UNION SELECT criterion, NULL FROM labels"
+    return store.column(f"SELECT DISTINCT {column} FROM ({both}) WHERE {column} IS NOT NULL ORDER BY 1")
+
+
+def judged(store: Store, ids: Sequence[str], levels: Sequence[Level], judges: Judges) -> list[Judged]:
+    """Passes and fails; and for pairs, winners that hold in both orders. Labels come first."""
+    return store.structs(
+        Judged,
+        f"""
+        SELECT * REPLACE (coalesce(explanation, '') AS explanation) FROM (
+            SELECT *, $names[judged_by] AS judge, note AS explanation FROM settled_labels
+            UNION ALL BY NAME
+            SELECT *, judge AS grader, result AS verdict FROM ({PAIR_RESULTS}) WHERE {"pair" in levels}
+            UNION ALL BY NAME
+            SELECT transcript_id, step, criterion, grader, grader AS judge, judged_by, verdict, fix,
+                CASE verdict WHEN 'fail' THEN explanation END AS explanation
+            FROM independent_verdicts WHERE other_id IS NULL AND {set(levels) != {"pair"}}
         )
-    if {"step", "outcome"} & set(levels):
-        yield from store.rows(
-            f"""
-            SELECT transcript_id, step, other_id, criterion, grader AS judge, {_GRADED_BY} AS judged_by, verdict,
-                CASE verdict WHEN 'fail' THEN explanation ELSE '' END AS explanation, fix
-            {_INDEPENDENT} AND verdict IN ('pass', 'fail') AND {wanted}
-                AND CASE WHEN step IS NULL THEN $outcomes ELSE $steps END
-            ORDER BY criterion, grader, step
-            """,
-            **chosen,
-            outcomes="outcome" in levels,
-            steps="step" in levels,
-        )
+        WHERE transcript_id IN (SELECT unnest(string_split($ids, ' '))) AND list_contains($levels, {LEVEL})
+            AND verdict IN ('pass', 'fail', 'a', 'b') AND ($criterion IS NULL OR criterion = $criterion)
+            AND ($grader IS NULL OR grader = $grader) AND ($judged_by IS NULL OR judged_by = $judged_by)
+        ORDER BY grader IS NOT NULL, criterion, grader, step, other_id
+        """,
+        ids=" ".join(ids),
+        levels=list(levels),
+        names=JUDGES,
+        **asdict(judges),
+    )

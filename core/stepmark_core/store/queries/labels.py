@@ -1,31 +1,37 @@
-"""Saving labels and audits, and reading them back."""
+"""Labels and audits."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec import Struct
 
+from stepmark_core.model.criterion import Level
 from stepmark_core.model.label import Audit, Label
+from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.verdict import Item
 from stepmark_core.store.engine.store import Row, Store
+from stepmark_core.store.queries.selections import selected
+from stepmark_core.store.queries.terms import LEVEL
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_FIELDS = [name for name in Label.__struct_fields__ if name not in ("item", "tags")]
+
+class AuditProgress(Struct, frozen=True):
+    audit_id: str
+    run: str | None
+    seed: int | None
+    size: int
+    population: int
+    labelled: int
+    conditions: list[str] = []
 
 
-def save(store: Store, labels: Sequence[Label]) -> None:
-    with store.transaction():
-        store.insert(
-            "labels",
-            [
-                {"seq": seq, "tags": label.tags, **asdict(label.item)}
-                | {name: getattr(label, name) for name in _FIELDS}
-                for seq, label in enumerate(labels, store.next_seq("labels"))
-            ],
-        )
+class CriterionInUse(Struct, frozen=True):
+    criterion: str
+    level: Level
+    answers: list[str]
 
 
 def current(store: Store, *, reviewer: str | None = None, transcript_id: str | None = None) -> list[Label]:
@@ -42,24 +48,15 @@ def current(store: Store, *, reviewer: str | None = None, transcript_id: str | N
     return [_label(row) for row in rows]
 
 
-def frame(store: Store, *, run: str | None = None, criterion: str | None = None) -> "pd.DataFrame":
-    """Current labels, with their transcripts' run and task."""
+def frame(store: Store, selection: Selection = EVERYTHING, *, criterion: str | None = None) -> "pd.DataFrame":
+    """The columns of `current_labels`, with each transcript's `run`, `task` and `source_id`."""
     return store.frame(
-        """
-        SELECT l.*, t.run, t.task, t.source_id
-        FROM current_labels l LEFT JOIN transcripts t USING (transcript_id)
-        WHERE ($run IS NULL OR t.run = $run) AND ($criterion IS NULL OR l.criterion = $criterion)
-        ORDER BY l.seq
+        f"""
+        SELECT l.*, t.run, t.task, t.source_id FROM current_labels l LEFT JOIN transcripts t USING (transcript_id)
+        WHERE {selected(selection)} AND ($criterion IS NULL OR l.criterion = $criterion) ORDER BY l.seq
         """,
-        run=run,
         criterion=criterion,
     )
-
-
-def save_audit(store: Store, audit: Audit) -> None:
-    with store.transaction():
-        store.execute("DELETE FROM audits WHERE audit_id = $id", id=audit.audit_id)
-        store.insert("audits", [asdict(audit)])
 
 
 def audits(store: Store) -> list[Audit]:
@@ -67,10 +64,23 @@ def audits(store: Store) -> list[Audit]:
     return [msgspec.convert(row, Audit) for row in rows]
 
 
-def audit_headings(store: Store) -> list[Audit]:
-    """The audits, newest first, without the populations that make them slow to read."""
-    rows = store.rows("SELECT audit_id, run, seed, size FROM audits ORDER BY created_at DESC")
-    return [Audit(population=(), **row) for row in rows]
+def audit_progress(store: Store, selection: Selection = EVERYTHING) -> list[AuditProgress]:
+    """Each audit that was drawn from any of a selection, with how many of its sample have a label."""
+    return store.structs(
+        AuditProgress,
+        f"""
+        SELECT * REPLACE (len(population) AS population, coalesce(labelled, 0) AS labelled)
+        FROM audits LEFT JOIN (
+            SELECT audit_id, count(*) AS labelled
+            FROM (SELECT audit_id, unnest(population[:size]) AS transcript_id FROM audits)
+            SEMI JOIN (FROM current_labels WHERE NOT deferred) USING (transcript_id) GROUP BY audit_id
+        ) USING (audit_id)
+        WHERE {selection == EVERYTHING} OR audit_id IN (
+            SELECT audit_id FROM (SELECT audit_id, unnest(population) AS transcript_id FROM audits)
+            WHERE {selected(selection)}
+        ) ORDER BY audit_id
+        """,
+    )
 
 
 def item_audits(store: Store) -> dict[tuple[Item, str], tuple[str, int | None]]:
@@ -111,18 +121,28 @@ def in_same_runs(store: Store, transcript_ids: Sequence[str]) -> list[str]:
     )
 
 
-def criteria_in_use(store: Store) -> list[Row]:
-    """Each criterion that has stored answers, with their level and values."""
-    return store.rows(
-        """
-        SELECT criterion, list(DISTINCT verdict) AS answers,
-            CASE WHEN count(other_id) > 0 THEN 'pair' WHEN count(step) > 0 THEN 'step' ELSE 'outcome' END AS level
-        FROM (
+def criteria_in_use(store: Store) -> list[CriterionInUse]:
+    """Each criterion that has stored answers."""
+    return store.structs(
+        CriterionInUse,
+        f"""
+        SELECT criterion, list(DISTINCT verdict) AS answers, max({LEVEL}) AS level FROM (
             SELECT criterion, step, other_id, verdict FROM verdicts WHERE NOT stale
             UNION ALL SELECT criterion, step, other_id, verdict FROM current_labels
         ) WHERE verdict <> 'unknown' GROUP BY criterion
+        """,
+    )
+
+
+def labelled_criteria(store: Store) -> dict[str, bool]:
+    """Each criterion that has labels, and whether they pass and fail whole transcripts."""
+    rows = store.rows(
+        f"""
+        SELECT criterion, max({LEVEL}) = 'outcome' AND bool_or(verdict IN ('pass', 'fail')) AS has_pass_rate
+        FROM current_labels WHERE NOT deferred GROUP BY criterion ORDER BY criterion
         """
     )
+    return {row["criterion"]: row["has_pass_rate"] for row in rows}
 
 
 def raters(store: Store) -> list[str]:
@@ -141,32 +161,10 @@ def unattached(store: Store) -> list[str]:
     )
 
 
-def retire_unattached(store: Store, keys: Collection[tuple[str, str, str]]) -> None:
-    """Withdraw what is stored under each (name, criterion, rater), now that the name has found its transcript."""
-    if not keys:
-        return
-    with store.transaction():
-        names = [(label, {label.item.transcript_id, label.item.other_id or ""}) for label in current(store)]
-        old = [
-            label
-            for label, ids in names
-            if any((id_, label.criterion, label.reviewer) in keys for id_ in ids)
-        ]
-        save(store, [replace(label, verdict=None, deferred=False) for label in old])
-        store.execute(
-            """
-            UPDATE verdicts SET stale = true WHERE criterion_version IS NULL AND NOT stale AND (
-                concat_ws(chr(10), transcript_id, criterion, grader) IN (SELECT unnest($keys::TEXT[]))
-                OR concat_ws(chr(10), other_id, criterion, grader) IN (SELECT unnest($keys::TEXT[]))
-            )
-            """,
-            keys=["\n".join(key) for key in keys],
-        )
-
-
 def _item(row: Row) -> Item:
     return Item(row["transcript_id"], row["step"], row["other_id"])
 
 
 def _label(row: Row) -> Label:
-    return Label(item=_item(row), tags=tuple(row["tags"]), **{name: row[name] for name in _FIELDS})
+    row |= {"item": _item(row), "tags": tuple(row["tags"])}
+    return Label(**{name: row[name] for name in Label.__struct_fields__})

@@ -1,13 +1,16 @@
-"""Runs set against each other: their tasks side by side, and their pairs' verdicts. None of this reads step text.
-
-Attempts are at the same task when they share `task`, or else a source id.
-"""
+"""Runs set against each other: their tasks side by side, and their pairs' results. None of this reads step text."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from stepmark_core.store.engine.store import Row, Store
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from stepmark_core.model.selection import EVERYTHING, Selection
+from stepmark_core.store import Store
 from stepmark_core.store.queries import runs
+from stepmark_core.store.queries.selections import selected
+from stepmark_core.store.queries.terms import LEVEL, TASK, natural
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,72 +21,79 @@ MEASURES = (
 )
 
 PAIR_RESULTS = """
-SELECT transcript_id, other_id, criterion, grader,
+SELECT transcript_id, other_id, criterion, grader AS judge, any_value(judged_by) AS judged_by,
     count(DISTINCT shown_order) FILTER (verdict IS NOT NULL) = 2 AS both_orders,
     CASE WHEN NOT both_orders OR bool_or(verdict = 'unknown') THEN 'undecided'
         WHEN min(verdict) = max(verdict) THEN min(verdict) ELSE 'inconsistent' END AS result,
     count(*) FILTER (verdict IN ('a', 'b') AND shown_order IS NOT NULL) AS picks,
     count(*) FILTER (verdict = shown_order[1]) AS first_picks
-FROM current_verdicts WHERE other_id IS NOT NULL AND repeat = 1 AND mode <> 'self_review'
-GROUP BY transcript_id, other_id, criterion, grader
+FROM independent_verdicts WHERE other_id IS NOT NULL GROUP BY transcript_id, other_id, criterion, grader
 """
 """A row for each pair, criterion and grader. `result` is `a`, `b` or `tie` only where both orders say so."""
 
-_ATTEMPTS = """
-SELECT t.*, coalesce(task, source_id) AS name, CASE WHEN $criterion IS NULL THEN score = 1 ELSE graded END AS passed
-FROM transcript_totals t LEFT JOIN (
-    SELECT transcript_id, bool_and(verdict = 'pass') AS graded FROM current_verdicts
-    WHERE criterion = $criterion AND grader = $grader AND step IS NULL AND other_id IS NULL AND repeat = 1
-        AND mode <> 'self_review' AND verdict IN ('pass', 'fail')
-    GROUP BY transcript_id
-) USING (transcript_id)
-WHERE run IN ($a, $b)
-"""
+_IN_TURN = "trial, started_at, source, record"
 
 
-def tasks(store: Store, a: str, b: str, *, criterion: str | None, grader: str | None) -> "pd.DataFrame":
-    """A row for each task of either run, with `_a` and `_b` columns of its trials, passes and mean measures.
+class Basis(Struct, frozen=True):
+    """What says whether an attempt passed: one grader on one criterion, or else the recorded score."""
 
-    A pass is the recorded score's, or with a criterion that grader's.
-    """
-    columns = {
-        "trials": "count(*)",
-        "scored": "count(passed)",
-        "passes": "count_if(passed)",
-        **{name: f"avg({name})" for name in MEASURES},
-    }
-    sides = (
+    criterion: str | None = None
+    grader: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.criterion}, as graded by {self.grader}" if self.criterion else "recorded score"
+
+
+class Attempt(Struct, frozen=True):
+    transcript_id: str
+    run: str
+    passed: bool | None
+    model: str | None
+    trial: int | None
+    tool_errors: int
+    cost_usd: float | None
+    runtime_seconds: float | None
+    ended: str | None
+
+
+def tasks(store: Store, a: str, b: str, basis: Basis, selection: Selection) -> "pd.DataFrame":
+    """A row for each `task` of either run, with `_a` and `_b` columns of its trials, scored, passes and MEASURES."""
+    columns = {"trials": "count(*)", "scored": "count(passed)", "passes": "count_if(passed)"}
+    sides = ", ".join(
         f"({total} FILTER (run = ${side}))::DOUBLE AS {name}_{side}"
         for side in "ab"
-        for name, total in columns.items()
+        for name, total in (columns | {name: f"avg({name})" for name in MEASURES}).items()
     )
-    return store.frame(
-        f"""
-        FROM (SELECT coalesce(name, transcript_id) AS task, {", ".join(sides)} FROM ({_ATTEMPTS}) GROUP BY 1)
-        ORDER BY try_cast(task AS BIGINT), task
-        """,
-        a=a,
-        b=b,
-        criterion=criterion,
-        grader=grader,
-    )
+    by_task = f"SELECT name AS task, {sides} FROM ({_attempts(selection)}) GROUP BY name"
+    return store.frame(f"FROM ({by_task}) ORDER BY {natural('task')}", a=a, b=b, **asdict(basis))
 
 
-def attempts(
-    store: Store, a: str, b: str, task: str, *, criterion: str | None, grader: str | None
-) -> list[Row]:
+def attempts(store: Store, a: str, b: str, task: str, basis: Basis, selection: Selection) -> list[Attempt]:
     """Both runs' attempts at one task, in the order in which they are paired."""
-    return store.rows(
+    sql = f"FROM ({_attempts(selection)}) WHERE name = $task ORDER BY {_IN_TURN}"
+    return store.structs(Attempt, sql, a=a, b=b, task=task, **asdict(basis))
+
+
+def pairs(store: Store, a: str, b: str, selection: Selection = EVERYTHING) -> list[tuple[str, str]]:
+    """Attempts at one task in two runs: the first trial with the first, and so on. The smaller id comes first.
+
+    A pair is selected if either of its attempts is.
+    """
+    rows = store.rows(
         f"""
-        SELECT * EXCLUDE (started_at) FROM ({_ATTEMPTS}) t WHERE name = $task
-        ORDER BY trial, t.started_at, source, record
+        WITH attempts AS (
+            SELECT transcript_id, run, {TASK} AS name, {selected(selection)} AS is_selected,
+                row_number() OVER (PARTITION BY run, name ORDER BY {_IN_TURN}) AS place
+            FROM transcripts t WHERE parent_id IS NULL AND run IN ($a, $b)
+        )
+        SELECT least(a.transcript_id, b.transcript_id) AS a, greatest(a.transcript_id, b.transcript_id) AS b
+        FROM attempts a JOIN attempts b USING (name, place)
+        WHERE a.run = $a AND b.run = $b AND a.run <> b.run AND (a.is_selected OR b.is_selected) ORDER BY name, place
         """,
         a=a,
         b=b,
-        task=task,
-        criterion=criterion,
-        grader=grader,
     )
+    return [(row["a"], row["b"]) for row in rows]
 
 
 def have_scores(store: Store, a: str, b: str) -> bool:
@@ -91,63 +101,59 @@ def have_scores(store: Store, a: str, b: str) -> bool:
     return len(store.column(sql, a=a, b=b)) == 2
 
 
-def gradings(store: Store, a: str, b: str) -> list[Row]:
+def gradings(store: Store, a: str, b: str) -> list[Basis]:
     """The criteria and independent graders that pass or fail outcomes in both runs, the most used first."""
-    return store.rows(
-        """
-        SELECT criterion, grader FROM current_verdicts JOIN transcripts USING (transcript_id)
-        WHERE run IN ($a, $b) AND step IS NULL AND verdict IN ('pass', 'fail') AND mode <> 'self_review'
-        GROUP BY criterion, grader HAVING count(DISTINCT run) = 2 ORDER BY count(*) DESC, criterion, grader
-        """,
-        a=a,
-        b=b,
-    )
+    sql = """
+    SELECT criterion, grader FROM independent_verdicts JOIN transcripts USING (transcript_id)
+    WHERE run IN ($a, $b) AND step IS NULL AND verdict IN ('pass', 'fail')
+    GROUP BY criterion, grader HAVING count(DISTINCT run) = 2 ORDER BY count(*) DESC, criterion, grader
+    """
+    return store.structs(Basis, sql, a=a, b=b)
 
 
 def rivals(store: Store, run: str) -> list[str]:
     """The other runs, those that share most tasks with this one first."""
     return store.column(
-        """
-        WITH named AS (SELECT DISTINCT run, coalesce(task, source_id) AS name FROM transcripts WHERE parent_id IS NULL)
-        SELECT run FROM runs LEFT JOIN (
+        f"""
+        WITH named AS (SELECT DISTINCT run, {TASK} AS name FROM transcripts t WHERE parent_id IS NULL)
+        SELECT run FROM ({runs.places()}) LEFT JOIN (
             SELECT run, count(*) AS shared FROM named
             WHERE name IN (SELECT name FROM named WHERE run = $run) GROUP BY run
-        ) USING (run) WHERE run <> $run ORDER BY shared DESC NULLS LAST, run
+        ) USING (run) WHERE run <> $run ORDER BY shared DESC NULLS LAST, place
         """,
         run=run,
     )
 
 
-def graded_pairs(store: Store) -> "pd.DataFrame":
-    """Pair results between runs, counted in `n` for each task. `a` is a win for `run_a`."""
+def judged_pairs(store: Store, selection: Selection) -> "pd.DataFrame":
+    """Pairs between `run_a` and `run_b`, counted in `n` by `criterion`, `judge`, `cluster` and `result`.
+
+    A `result` of `a` is a win for `run_a`. Labels `is_label`, and their `judge` is who wrote them. `both_orders` and
+    `by_position` count pairs, and `picks` and `first_picks` count verdicts that named a winner.
+    """
     return store.frame(
         f"""
-        SELECT criterion, grader, a.run AS run_a, b.run AS run_b,
-            hash(coalesce(a.task, a.source_id, a.transcript_id)) AS cluster, result, count(*) AS n,
-            count(*) FILTER (both_orders) AS both_orders,
+        SELECT is_label, criterion, judge, t.run AS run_a, b.run AS run_b, hash({TASK}) AS cluster, result,
+            count(*) AS n, count(*) FILTER (both_orders) AS both_orders,
             count(*) FILTER (picks = 2 AND result = 'inconsistent') AS by_position,
-            sum(picks)::BIGINT AS picks, sum(first_picks)::BIGINT AS first_picks
-        FROM ({PAIR_RESULTS}) p JOIN transcripts a USING (transcript_id)
-        JOIN transcripts b ON b.transcript_id = p.other_id
-        WHERE a.run <> b.run GROUP BY 1, 2, 3, 4, 5, 6
+            coalesce(sum(picks), 0)::BIGINT AS picks, coalesce(sum(first_picks), 0)::BIGINT AS first_picks
+        FROM (
+            SELECT *, false AS is_label FROM ({PAIR_RESULTS}) UNION ALL BY NAME
+            SELECT transcript_id, other_id, criterion, judged_by AS judge, verdict AS result, true AS is_label
+            FROM settled_labels
+        ) p JOIN transcripts t USING (transcript_id) JOIN transcripts b ON b.transcript_id = p.other_id
+        WHERE t.run <> b.run AND {selected(selection, "p.transcript_id", "other_id")} GROUP BY 1, 2, 3, 4, 5, 6, 7
         """
     )
 
 
-def labelled_pair_criteria(store: Store) -> list[str]:
-    return store.column("SELECT DISTINCT criterion FROM labels WHERE other_id IS NOT NULL ORDER BY criterion")
-
-
-def pair_results(store: Store, ids: Sequence[str]) -> list[Row]:
-    """The results of the pairs among these transcripts."""
-    return store.rows(
-        f"""
-        SELECT * FROM ({PAIR_RESULTS})
-        WHERE list_contains($ids::TEXT[], transcript_id) AND list_contains($ids::TEXT[], other_id)
-        ORDER BY criterion, grader
-        """,
-        ids=list(ids),
-    )
+def winners(store: Store, ids: Sequence[str], graders: Sequence[str]) -> list[str]:
+    """The winner of each pair among these transcripts that has one."""
+    sql = f"""
+    SELECT CASE result WHEN 'a' THEN transcript_id ELSE other_id END FROM ({PAIR_RESULTS})
+    WHERE result IN ('a', 'b') AND list_contains($graders, judge) AND list_has_all($ids, [transcript_id, other_id])
+    """
+    return store.column(sql, ids=list(ids), graders=list(graders))
 
 
 def trials_held(store: Store, run: str, task: str) -> int:
@@ -160,8 +166,14 @@ def id_of(store: Store, run: str, source_id: str) -> str:
     return str(store.column(sql, run=run, source_id=source_id)[0])
 
 
-def move(store: Store, transcript_id: str, run: str) -> None:
-    """Put a transcript and its sub-agents in another run. Their ids and verdicts stay."""
-    with store.transaction():
-        runs.first_name(store, run)
-        store.execute("UPDATE transcripts SET run = $run WHERE root_id = $id", run=run, id=transcript_id)
+def _attempts(selection: Selection) -> str:
+    return f"""
+    SELECT t.*, {TASK} AS name, tool_errors_marked + tool_errors_inferred AS tool_errors,
+        CASE WHEN $criterion IS NULL THEN score = 1 ELSE graded END AS passed
+    FROM transcript_totals t LEFT JOIN (
+        SELECT transcript_id, bool_and(verdict = 'pass') AS graded FROM independent_verdicts
+        WHERE criterion = $criterion AND grader = $grader AND {LEVEL} = 'outcome' AND verdict IN ('pass', 'fail')
+        GROUP BY transcript_id
+    ) USING (transcript_id)
+    WHERE run IN ($a, $b) AND {selected(selection)}
+    """

@@ -2,12 +2,24 @@
 
 from collections.abc import Sequence
 
-from stepmark_core.store.engine.store import Row, Store
+from msgspec import Struct
+
+from stepmark_core.store.engine.store import Store
 
 
-def progress(store: Store, criteria: Sequence[str]) -> list[Row]:
-    """A row for each item, criterion and reviewer, oldest first. A pair's item is its two ids."""
-    return store.rows(
+class Answered(Struct, frozen=True):
+    item: str
+    """A transcript's id, or a pair's two with a space."""
+    criterion: str
+    reviewer: str
+    kind: str
+    deferred: bool
+
+
+def progress(store: Store, criteria: Sequence[str]) -> list[Answered]:
+    """Oldest first."""
+    return store.structs(
+        Answered,
         """
         SELECT concat_ws(' ', transcript_id, other_id) AS item, criterion, reviewer, kind,
             bool_and(deferred) AS deferred
@@ -17,17 +29,6 @@ def progress(store: Store, criteria: Sequence[str]) -> list[Row]:
     )
 
 
-def reveal(store: Store, reviewer: str, transcript_id: str) -> None:
-    with store.transaction():
-        if not has_seen(store, reviewer, [transcript_id]):
-            store.insert("reveals", [{"reviewer": reviewer, "transcript_id": transcript_id}])
-
-
 def has_seen(store: Store, reviewer: str, transcript_ids: Sequence[str]) -> bool:
     sql = "SELECT 1 FROM reveals WHERE reviewer = $reviewer AND list_contains($ids::TEXT[], transcript_id)"
     return bool(store.column(sql, reviewer=reviewer, ids=transcript_ids))
-
-
-def pair_verdicts(store: Store, transcript_id: str, other_id: str) -> list[Row]:
-    sql = "FROM current_verdicts WHERE transcript_id = $id AND other_id = $other ORDER BY seq"
-    return store.rows(sql, id=transcript_id, other=other_id)

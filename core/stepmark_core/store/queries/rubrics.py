@@ -1,41 +1,12 @@
 """The rubrics and criteria that a workspace has used. The wording used last is the current one."""
 
+from collections.abc import Collection
+
 import msgspec
 from msgspec.structs import replace
 
 from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.store.engine.store import Store
-
-
-def save(store: Store, rubric: Rubric) -> None:
-    with store.transaction():
-        if load(store).get(rubric.name) != rubric:
-            row = {"seq": store.next_seq("rubrics"), "rubric": rubric.name, "definition": _json(rubric)}
-            store.insert("rubrics", [row])
-        current = criteria(store)
-        changed = [criterion for criterion in rubric.criteria if current.get(criterion.id) != criterion]
-        store.insert(
-            "criteria",
-            [
-                {
-                    "seq": seq,
-                    "criterion": criterion.id,
-                    "criterion_version": criterion.version,
-                    "rubric": rubric.name,
-                    "level": criterion.level,
-                    "definition": _json(criterion),
-                }
-                for seq, criterion in enumerate(changed, store.next_seq("criteria"))
-            ],
-        )
-
-
-def offer(store: Store, rubric: Rubric) -> None:
-    """Save a shipped rubric for labelling, keeping the workspace's own wording of any criterion it has."""
-    with store.transaction():
-        if rubric.name not in load(store):
-            current = criteria(store)
-            save(store, replace(rubric, criteria=tuple(current.get(c.id, c) for c in rubric.criteria)))
 
 
 def load(store: Store) -> dict[str, Rubric]:
@@ -48,5 +19,7 @@ def criteria(store: Store) -> dict[str, Criterion]:
     return {c.id: c for c in (msgspec.json.decode(d, type=Criterion) for d in definitions)}
 
 
-def _json(value: Rubric | Criterion) -> str:
-    return msgspec.json.encode(value).decode()
+def as_worded_here(store: Store, rubric: Rubric, *, but: Collection[str] = ()) -> Rubric:
+    """A rubric with the workspace's own wording of each criterion that it has, `but` for these."""
+    current = {id_: criterion for id_, criterion in criteria(store).items() if id_ not in but}
+    return replace(rubric, criteria=tuple(current.get(one.id, one) for one in rubric.criteria))

@@ -2,9 +2,15 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from stepmark_core.stats.pass_at_k import pass_at_k, pass_hat_k
-from stepmark_core.store.engine.store import Row, Store
+from msgspec import Struct
+
+from stepmark_core.model.criterion import Level
+from stepmark_core.model.selection import EVERYTHING, Selection
+from stepmark_core.stats.pass_at_k import Trials
+from stepmark_core.store.engine.store import Store
 from stepmark_core.store.queries import runs
+from stepmark_core.store.queries.selections import selected
+from stepmark_core.store.queries.terms import TASK, natural
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,40 +39,80 @@ sum((score = 1)::INTEGER)::BIGINT AS passed
 """
 
 
-def totals(store: Store, *, run: str | None = None) -> Row:
-    runs.require(store, run)
-    return store.rows(f"SELECT {_TOTALS} FROM transcript_totals WHERE $run IS NULL OR run = $run", run=run)[0]
+class Totals(Struct, frozen=True):
+    transcripts: int
+    subagents: int
+    steps: int
+    tool_calls: int
+    tool_results: int
+    tool_errors_marked: int
+    tool_errors_inferred: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    cost_usd: float | None
+    cost_unknown: int
+    median_runtime_seconds: float | None
+    scored: int
+    passed: int | None
 
 
-def stats(store: Store, *, run: str | None = None) -> Row:
-    trials = store.rows(
+def totals(store: Store, selection: Selection = EVERYTHING) -> Totals:
+    return store.structs(Totals, f"SELECT {_TOTALS} FROM transcript_totals WHERE {selected(selection)}")[0]
+
+
+def trials(store: Store, selection: Selection) -> Trials:
+    """Each run's attempts at a task stand apart."""
+    return store.column(
+        f"""
+        SELECT (count(*) FILTER (score = 1), count(*)) FROM transcripts t
+        WHERE parent_id IS NULL AND score IS NOT NULL AND {selected(selection)} GROUP BY run, {TASK}
         """
-        SELECT count(*) FILTER (score = 1) AS passes, count(*) AS trials FROM transcripts
-        WHERE parent_id IS NULL AND score IS NOT NULL AND ($run IS NULL OR run = $run)
-        GROUP BY run, coalesce(task, transcript_id)
-        """,
-        run=run,
     )
-    tasks = [(row["passes"], row["trials"]) for row in trials]
-    return totals(store, run=run) | {"pass_at_k": pass_at_k(tasks), "pass_hat_k": pass_hat_k(tasks)}
 
 
-def grouped(store: Store, by: Grouping, *, run: str | None = None) -> "pd.DataFrame":
-    runs.require(store, run)
+def scores(store: Store, selection: Selection, *, by: Grouping = "run") -> "pd.DataFrame":
+    """The `hits` among `n` recorded scores, for each `part` and each task's `cluster`."""
+    return store.frame(
+        f"""
+        SELECT {GROUP_COLUMNS[by]} AS part, hash({TASK}) AS cluster, count(*) FILTER (score = 1) AS hits, count(*) AS n
+        FROM transcripts t WHERE parent_id IS NULL AND score IS NOT NULL AND {selected(selection)} GROUP BY ALL
+        """
+    )
+
+
+def tool_errors(store: Store, selection: Selection) -> "pd.DataFrame":
+    """For each task, the errors as `hits` among `n` calls."""
+    counts = "sum(tool_errors_marked + tool_errors_inferred)::BIGINT AS hits, sum(tool_calls)::BIGINT AS n"
+    return store.frame(
+        f"SELECT {counts} FROM transcript_totals t WHERE {selected(selection)} GROUP BY {TASK}"
+    )
+
+
+def gradable(store: Store, selection: Selection, level: Level) -> int:
+    """How many items there are to grade. Pairs depend on the runs that are named, so none is counted."""
+    count = {"outcome": "count(*)", "step": "coalesce(sum(agent_steps), 0)", "pair": "0 * count(*)"}[level]
+    return int(
+        store.column(f"SELECT {count} FROM transcripts WHERE parent_id IS NULL AND {selected(selection)}")[0]
+    )
+
+
+def grouped(store: Store, by: Grouping, selection: Selection = EVERYTHING) -> "pd.DataFrame":
+    """A row for each value of `by`, with the fields of `Totals`."""
     column = GROUP_COLUMNS[by]
     return store.frame(
         f"""
-        SELECT {column}, {_TOTALS} FROM transcript_totals WHERE $run IS NULL OR run = $run
-        GROUP BY {column} ORDER BY try_cast({column} AS BIGINT), {column}
-        """,
-        run=run,
+        SELECT {column}, {_TOTALS} FROM transcript_totals JOIN ({runs.places()}) USING (run) WHERE {selected(selection)}
+        GROUP BY {column} ORDER BY {"min(place)" if by == "run" else natural(column)}
+        """
     )
 
 
-def tools(store: Store, *, run: str | None = None) -> "pd.DataFrame":
-    runs.require(store, run)
+def tools(store: Store, selection: Selection = EVERYTHING) -> "pd.DataFrame":
+    """A row for each `tool`, most called first: its calls, its errors and their fates, and its results' medians."""
     return store.frame(
-        """
+        f"""
         SELECT tool, count(*) AS tool_calls,
             count(*) FILTER (error = 'marked') AS tool_errors_marked,
             count(*) FILTER (error = 'inferred') AS tool_errors_inferred,
@@ -78,79 +124,53 @@ def tools(store: Store, *, run: str | None = None) -> "pd.DataFrame":
             count(*) - count(result_chars) AS unanswered,
             median(result_chars) AS median_result_chars,
             median(latency_seconds) AS median_latency_seconds
-        FROM tool_calls JOIN transcripts USING (transcript_id) WHERE $run IS NULL OR run = $run
+        FROM tool_calls JOIN transcripts USING (transcript_id) WHERE {selected(selection)}
         GROUP BY tool ORDER BY count(*) DESC, tool
-        """,
-        run=run,
+        """
     )
 
 
-def error_messages(store: Store, *, run: str | None, limit: int) -> "pd.DataFrame":
+def error_messages(store: Store, selection: Selection, *, limit: int) -> "pd.DataFrame":
+    """Each `tool` and `error_message`, with how many `errors` and `transcripts` have it. Most first."""
     return store.frame(
-        """
+        f"""
         SELECT tool, error_message, count(*) AS errors, count(DISTINCT root_id) AS transcripts
         FROM tool_calls JOIN transcripts USING (transcript_id)
-        WHERE error_message IS NOT NULL AND ($run IS NULL OR run = $run)
+        WHERE error_message IS NOT NULL AND {selected(selection)}
         GROUP BY ALL ORDER BY errors DESC, tool, error_message LIMIT $limit
         """,
-        run=run,
         limit=limit,
     )
 
 
-def failures(store: Store, *, run: str | None) -> "pd.DataFrame":
-    """For each criterion and grader, how many transcripts it failed, of how many it answered. Most first."""
+def failures(store: Store, selection: Selection) -> "pd.DataFrame":
+    """For each criterion and grader, how many transcripts it `failed`, of how many it `answered`. Most first."""
     return store.frame(
-        """
+        f"""
         SELECT criterion, grader, count(*) FILTER (failed) AS failed, count(*) AS answered FROM (
             SELECT criterion, grader, bool_or(verdict = 'fail') AS failed
-            FROM current_verdicts JOIN transcripts USING (transcript_id)
-            WHERE verdict IN ('pass', 'fail') AND repeat = 1 AND mode <> 'self_review' AND ($run IS NULL OR run = $run)
+            FROM independent_verdicts JOIN transcripts USING (transcript_id)
+            WHERE verdict IN ('pass', 'fail') AND {selected(selection)}
             GROUP BY criterion, grader, transcript_id
         ) GROUP BY ALL HAVING bool_or(failed) ORDER BY 3 DESC, criterion, grader
-        """,
-        run=run,
+        """
     )
 
 
-def tags(store: Store, *, run: str | None) -> "pd.DataFrame":
+def tags(store: Store, selection: Selection) -> "pd.DataFrame":
+    """Each `tag`, with how many `transcripts` have it. Most first."""
     return store.frame(
-        """
+        f"""
         SELECT tag, count(DISTINCT transcript_id) AS transcripts
         FROM (SELECT transcript_id, unnest(tags) AS tag FROM current_labels) JOIN transcripts USING (transcript_id)
-        WHERE $run IS NULL OR run = $run GROUP BY tag ORDER BY transcripts DESC, tag
-        """,
-        run=run,
-    )
-
-
-def choices(store: Store, by: Grouping) -> list[str]:
-    column = GROUP_COLUMNS[by]
-    return store.column(
-        f"""
-        SELECT {column} FROM transcripts WHERE {column} IS NOT NULL AND parent_id IS NULL
-        GROUP BY {column} ORDER BY try_cast({column} AS BIGINT), {column}
+        WHERE {selected(selection)} GROUP BY tag ORDER BY transcripts DESC, tag
         """
     )
 
 
-def labelled_criteria(store: Store) -> list[Row]:
-    """Each criterion that has labels: how many, and whether they pass and fail whole transcripts."""
-    return store.rows(
-        """
-        SELECT criterion, count(*) AS labels,
-            count(step) + count(other_id) = 0 AND bool_or(verdict IN ('pass', 'fail')) AS has_pass_rate
-        FROM current_labels WHERE NOT deferred GROUP BY criterion ORDER BY criterion
-        """
+def sample_runs(store: Store, selection: Selection) -> list[str]:
+    """The selected runs that were read from stepmark's own synthetic samples."""
+    synthetic = store.column(
+        "SELECT run FROM sources WHERE list_contains(parse_path(source), 'stepmark_samples')"
     )
-
-
-def sample_runs(store: Store, *, run: str | None = None) -> list[str]:
-    """The runs that were read from stepmark's own synthetic samples."""
-    return store.column(
-        """
-        SELECT DISTINCT run FROM sources
-        WHERE list_contains(parse_path(source), 'stepmark_samples') AND ($run IS NULL OR run = $run) ORDER BY run
-        """,
-        run=run,
-    )
+    return [run for run in runs.names(store, selection) if run in synthetic] if synthetic else []

@@ -2,14 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec import Struct
 
 from stepmark_core.errors import UsageError
+from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.store.engine.store import Row, Store, among
 from stepmark_core.store.engine.transcript_rows import from_rows
-from stepmark_core.store.queries import runs
+from stepmark_core.store.queries.selections import selected
+from stepmark_core.text import loads
 
 LOAD_BATCH = 200
+
+
+class Outline(Struct, frozen=True):
+    transcript_id: str
+    source_id: str | None
+    parent_id: str | None
+    task: str | None
+    model: str | None
+    source: str
+    steps: int
+    agent_steps: int
 
 
 def load(store: Store, ids: Sequence[str]) -> list[Transcript]:
@@ -34,49 +50,19 @@ def get(store: Store, transcript_id: str) -> Transcript:
     raise UsageError(f"There is no transcript with the id {transcript_id!r}.")
 
 
-def ids(store: Store, *, run: str | None = None) -> list[str]:
-    """Every transcript that counts as one: sub-agents whose parent is here are left out."""
-    runs.require(store, run)
-    return store.column(
-        """
-        SELECT transcript_id FROM transcripts WHERE parent_id IS NULL AND ($run IS NULL OR run = $run)
-        ORDER BY run, source, record
-        """,
-        run=run,
-    )
+def ids(store: Store, selection: Selection = EVERYTHING) -> list[str]:
+    """Every selected transcript that counts as one: sub-agents whose parent is here are left out."""
+    chosen = f"parent_id IS NULL AND {selected(selection)}"
+    return store.column(f"SELECT transcript_id FROM transcripts WHERE {chosen} ORDER BY run, source, record")
 
 
-def outlines(store: Store, wanted: Sequence[str]) -> dict[str, Row]:
-    """Each transcript's run, task, trial, model and number of agent steps."""
-    rows = store.rows(
-        """
-        SELECT transcript_id, run, task, trial, model, agent_steps FROM transcripts
-        WHERE transcript_id IN (SELECT unnest($ids::TEXT[]))
-        """,
-        ids=wanted,
-    )
-    return {row["transcript_id"]: row for row in rows}
-
-
-def pairs(store: Store, run: str, other_run: str) -> list[tuple[str, str]]:
-    """Attempts at one task in two runs: the first trial with the first, and so on. The smaller id comes first."""
-    runs.require(store, run)
-    runs.require(store, other_run)
-    rows = store.rows(
-        """
-        WITH attempts AS (
-            SELECT transcript_id, run, coalesce(task, source_id) AS name,
-                row_number() OVER (PARTITION BY run, name ORDER BY trial, started_at, source, record) AS place
-            FROM transcripts WHERE parent_id IS NULL AND run IN ($a, $b)
-        )
-        SELECT least(a.transcript_id, b.transcript_id) AS a, greatest(a.transcript_id, b.transcript_id) AS b
-        FROM attempts a JOIN attempts b USING (name, place) WHERE a.run = $a AND b.run = $b AND a.run <> b.run
-        ORDER BY name, place
-        """,
-        a=run,
-        b=other_run,
-    )
-    return [(row["a"], row["b"]) for row in rows]
+def outlines(store: Store, wanted: Sequence[str] | None = None) -> dict[str, Outline]:
+    """Of these transcripts, or of all."""
+    sql = f"""
+    SELECT {", ".join(Outline.__struct_fields__)} FROM transcripts
+    WHERE $ids IS NULL OR transcript_id IN (SELECT unnest($ids::TEXT[]))
+    """
+    return {one.transcript_id: one for one in store.structs(Outline, sql, ids=wanted)}
 
 
 def without_agent_steps(store: Store) -> list[str]:
@@ -105,22 +91,18 @@ def subagents(store: Store, root_ids: Sequence[str]) -> dict[str, list[Transcrip
     return found
 
 
-def names(store: Store) -> list[Row]:
-    """Everything that a label file may call each transcript."""
-    return store.rows("SELECT transcript_id, source_id, task, source, parent_id FROM transcripts")
-
-
-def positions(store: Store, wanted: Sequence[str]) -> list[Row]:
-    """Each step of these transcripts, with the source positions of its message and its results."""
+def positions(store: Store, wanted: Sequence[str]) -> dict[tuple[str, int | None], int]:
+    """The step that holds each source position of these transcripts, be it a message's or a result's."""
     with store.snapshot():
         if (rows := _rows_of(store, wanted)) is None:
-            return []
-        return store.rows(
+            return {}
+        found = store.rows(
             f"""
             SELECT transcript_id, step, position FROM steps WHERE {rows}
             UNION SELECT transcript_id, step, result_position FROM tool_calls WHERE {rows} ORDER BY step DESC
             """
         )
+    return {(row["transcript_id"], row["position"]): row["step"] for row in found}
 
 
 def _rows_of(store: Store, wanted: Sequence[str]) -> str | None:
@@ -142,3 +124,8 @@ def _grouped(rows: Sequence[Row]) -> dict[str, list[Row]]:
     for row in rows:
         groups[row["transcript_id"]].append(row)
     return groups
+
+
+def metadata(store: Store, selection: Selection) -> dict[str, dict[str, Any]]:
+    rows = store.rows(f"SELECT transcript_id, metadata FROM transcripts WHERE {selected(selection)}")
+    return {row["transcript_id"]: loads(row["metadata"]) for row in rows}

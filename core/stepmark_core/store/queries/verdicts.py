@@ -1,48 +1,58 @@
-"""Saving verdicts and the prompts behind them, and reading them back."""
+"""Stored verdicts, and the prompts behind them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from msgspec.structs import asdict
+from msgspec import Struct
 
-from stepmark_core.model.verdict import Quote, Scored, Unscored, Verdict
-from stepmark_core.store.engine.store import Row, Store, among
-from stepmark_core.text import digest, dumps
+from stepmark_core.model.selection import EVERYTHING, Selection
+from stepmark_core.model.verdict import JudgedBy, Mode, Quote, Scored
+from stepmark_core.store.engine.store import Store, among
+from stepmark_core.store.queries.selections import selected
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def save(store: Store, verdicts: Sequence[Verdict]) -> None:
-    """A grading run waits on this after every reply, so it makes as few round trips as it can."""
-    if not verdicts:
-        return
-    parts: dict[tuple[str, str], Row] = {}
-    rows = [_row(verdict) | {"prompt_id": _chain(verdict, parts)} for verdict in verdicts]
-    with store.transaction():
-        (known,) = store.rows(
-            """
-            WITH ids AS (SELECT unnest(string_split($ids, ' ')) AS transcript_id)
-            SELECT (SELECT coalesce(max(seq), 0) + 1 FROM verdicts) AS seq,
-                (SELECT string_agg(transcript_id || content_hash, ' ') FROM transcripts NATURAL JOIN ids) AS contents,
-                (SELECT string_agg(transcript_id || prompt_id, ' ') FROM prompt_parts NATURAL JOIN ids) AS parts
-            """,
-            ids=" ".join({verdict.item.transcript_id for verdict in verdicts}),
-        )
-        contents, stored = (set((known[name] or "").split()) for name in ("contents", "parts"))
-        for seq, (row, verdict) in enumerate(zip(rows, verdicts, strict=True), known["seq"]):
-            # A transcript may have grown while it was being graded.
-            stale = (
-                verdict.content_hash is not None
-                and verdict.item.transcript_id + verdict.content_hash not in contents
-            )
-            row |= {"seq": seq, "stale": stale}
-        store.insert("verdicts", rows)
-        store.insert("prompt_parts", [part for key, part in parts.items() if "".join(key) not in stored])
+class Answer(Struct, frozen=True):
+    seq: int
+    grader: str
+    criterion: str
+    verdict: str
+    explanation: str
+    quotes: list[dict[str, Any]]
+    confidence: float | None
+    fix: str | None
+    cost_usd: float | None
+    details: str
+    """JSON."""
+    judged_by: JudgedBy
+    key: str
+
+    def scored(self) -> Scored:
+        quotes = tuple(Quote(**quote) for quote in self.quotes)
+        return Scored(self.verdict, self.explanation, quotes, self.confidence, self.fix)
 
 
-def answered(store: Store, transcript_ids: Sequence[str], graders: Sequence[str]) -> dict[str, Row]:
-    """The latest answer for each key. `in_force` is false where one made with other settings has replaced it."""
+class Reusable(Answer, frozen=True):
+    in_force: bool
+    """False where one made with other settings has replaced it."""
+
+
+class Shown(Answer, frozen=True):
+    """A current verdict in full. Its `verdict` is empty if it is `unscored`."""
+
+    step: int | None
+    mode: Mode
+    repeat: int
+    shown_order: str | None
+    unscored: str | None
+    prompt_id: str | None
+    reply: str | None
+
+
+def answered(store: Store, transcript_ids: Sequence[str], graders: Sequence[str]) -> dict[str, Reusable]:
+    """The latest answer for each key."""
     seqs = store.column(
         """
         SELECT seq FROM verdicts
@@ -53,16 +63,17 @@ def answered(store: Store, transcript_ids: Sequence[str], graders: Sequence[str]
     )
     if not seqs:
         return {}
-    rows = store.rows(
+    rows = store.structs(
+        Reusable,
         f"""
-        SELECT key, seq, grader, criterion, verdict, explanation, quotes, confidence, fix, cost_usd, details,
+        SELECT {", ".join(Answer.__struct_fields__)},
             NOT stale AND seq = max(seq) FILTER (NOT stale) OVER (
                 PARTITION BY transcript_id, step, other_id, criterion, criterion_version, grader, shown_order, repeat
             ) AS in_force
         FROM verdicts WHERE verdict IS NOT NULL AND {among("seq", seqs)} ORDER BY seq
-        """
+        """,
     )
-    return {row["key"]: row for row in rows}
+    return {row.key: row for row in rows}
 
 
 def answered_keys(store: Store, transcript_ids: Sequence[str]) -> set[str]:
@@ -77,76 +88,54 @@ def answered_keys(store: Store, transcript_ids: Sequence[str]) -> set[str]:
     )
 
 
-def answer_of(row: Row) -> Scored:
-    quotes = tuple(Quote(**quote) for quote in row["quotes"])
-    return Scored(row["verdict"], row["explanation"], quotes, row["confidence"], row["fix"])
-
-
-def restore(store: Store, seqs: Sequence[int]) -> None:
-    """Put earlier verdicts back in force, by appending them again."""
-    if seqs:
-        store.execute(
-            """
-            INSERT INTO verdicts
-            SELECT * REPLACE ((SELECT max(seq) FROM verdicts) + row_number() OVER () AS seq, false AS stale)
-            FROM verdicts WHERE seq IN (SELECT unnest($seqs::BIGINT[]))
-            """,
-            seqs=seqs,
-        )
-
-
-def consistency(
-    store: Store, criteria: Sequence[str], graders: Sequence[str], *, run: str | None, repeats: int
-) -> list[Row]:
-    """For each criterion and grader, how many items were answered more than once, and how many alike each time."""
-    return store.rows(
+def consistency(store: Store, criterion: str, grader: str, ids: Sequence[str], *, repeats: int) -> list[bool]:
+    """For each item of these transcripts that was answered more than once, whether it was alike each time."""
+    return store.column(
         """
-        SELECT criterion, grader, count(*) AS items, count(*) FILTER (answers = 1) AS alike FROM (
-            SELECT criterion, grader, count(DISTINCT verdict) AS answers
-            FROM current_verdicts JOIN transcripts USING (transcript_id)
-            WHERE list_contains($criteria, criterion) AND list_contains($graders, grader)
-                AND ($run IS NULL OR run = $run) AND repeat <= $repeats
-            GROUP BY criterion, grader, transcript_id, step, other_id, shown_order HAVING count(verdict) > 1
-        ) GROUP BY ALL ORDER BY ALL
+        SELECT count(DISTINCT verdict) = 1 FROM current_verdicts
+        WHERE criterion = $criterion AND grader = $grader AND repeat <= $repeats
+            AND transcript_id IN (SELECT unnest($ids::TEXT[]))
+        GROUP BY transcript_id, step, other_id, shown_order HAVING count(verdict) > 1
         """,
-        criteria=criteria,
-        graders=graders,
-        run=run,
+        criterion=criterion,
+        grader=grader,
+        ids=ids,
         repeats=repeats,
     )
 
 
-def tally(store: Store, grader: str, criteria: Sequence[str]) -> list[Row]:
-    """For each transcript and criterion, how many of a grader's verdicts are passes, and how many are not."""
-    return store.rows(
+def doubts(store: Store, grader: str, criteria: Sequence[str]) -> dict[str, int]:
+    """For each transcript that a grader has answered, how many of its verdicts are not passes."""
+    rows = store.rows(
         """
-        SELECT transcript_id, criterion, count(*) FILTER (verdict = 'pass') AS passes,
-            count(*) FILTER (verdict IS DISTINCT FROM 'pass') AS others
-        FROM current_verdicts WHERE grader = $grader AND repeat = 1 AND list_contains($criteria, criterion)
-        GROUP BY ALL ORDER BY ALL
+        SELECT transcript_id, count_if(verdict IS DISTINCT FROM 'pass') AS doubts FROM first_verdicts
+        WHERE grader = $grader AND list_contains($criteria, criterion) GROUP BY ALL
         """,
         grader=grader,
         criteria=criteria,
     )
+    return {row["transcript_id"]: row["doubts"] for row in rows}
 
 
-def of_transcript(store: Store, transcript_id: str) -> list[Row]:
-    return store.rows(
-        "SELECT * FROM current_verdicts WHERE transcript_id = $id AND other_id IS NULL ORDER BY seq",
-        id=transcript_id,
-    )
+def about(
+    store: Store, transcript_id: str, other_id: str | None = None, *, independent: bool = False
+) -> list[Shown]:
+    """The verdicts on a transcript and its steps, or on a pair."""
+    sql = f"""
+    SELECT * REPLACE (coalesce(verdict, '') AS verdict) FROM {"independent" if independent else "current"}_verdicts
+    WHERE transcript_id = $id AND other_id IS NOT DISTINCT FROM $other ORDER BY seq
+    """
+    return store.structs(Shown, sql, id=transcript_id, other=other_id)
 
 
-def frame(store: Store, *, run: str | None = None, criterion: str | None = None) -> "pd.DataFrame":
-    """Current verdicts, with their transcripts' run and task."""
+def frame(store: Store, selection: Selection = EVERYTHING, *, criterion: str | None = None) -> "pd.DataFrame":
+    """The columns of `current_verdicts`, with each transcript's `run`, `task` and `source_id`."""
     return store.frame(
-        """
+        f"""
         SELECT v.* EXCLUDE (reply, key, stale), t.run, t.task, t.source_id
         FROM current_verdicts v LEFT JOIN transcripts t USING (transcript_id)
-        WHERE ($run IS NULL OR t.run = $run) AND ($criterion IS NULL OR v.criterion = $criterion)
-        ORDER BY v.seq
+        WHERE {selected(selection)} AND ($criterion IS NULL OR v.criterion = $criterion) ORDER BY v.seq
         """,
-        run=run,
         criterion=criterion,
     )
 
@@ -166,33 +155,3 @@ def prompt(store: Store, seq: int) -> list[str]:
         texts.append(parts[part_id]["text"])
         part_id = parts[part_id]["previous_id"]
     return texts[::-1]
-
-
-def _chain(verdict: Verdict, parts: dict[tuple[str, str], Row]) -> str | None:
-    transcript_id, previous = verdict.item.transcript_id, None
-    for text in verdict.prompt:
-        prompt_id = digest(previous, text)
-        parts[transcript_id, prompt_id] = {
-            "transcript_id": transcript_id,
-            "prompt_id": prompt_id,
-            "previous_id": previous,
-            "text": text,
-        }
-        previous = prompt_id
-    return previous
-
-
-def _row(verdict: Verdict) -> Row:
-    match verdict.answer:
-        case Scored() as scored:
-            answer = asdict(scored) | {"quotes": [asdict(q) for q in scored.quotes], "unscored": None}
-        case Unscored(reason, detail):
-            answer = asdict(Scored("", detail)) | {"verdict": None, "unscored": reason}
-    plain = ("criterion", "criterion_version", "grader", "mode", "shown_order", "repeat", "model", "cost_usd")
-    return {
-        **asdict(verdict.item),
-        **answer,
-        **asdict(verdict.usage),
-        **{name: getattr(verdict, name) for name in (*plain, "reply", "key")},
-        "details": dumps(verdict.details),
-    }

@@ -3,7 +3,15 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from stepmark_core.store.engine.store import Row, Store
+from msgspec import Struct
+
+from stepmark_core.store.engine.store import Store
+
+
+class OpenBatch(Struct, frozen=True):
+    batch_id: str
+    grader: str
+    requests: int
 
 
 def save(store: Store, replies: Sequence[tuple[str, str, str]]) -> None:
@@ -36,11 +44,9 @@ def open_batch(store: Store, batch_id: str, *, grader: str, settings: str, reque
     )
 
 
-def open_batches(store: Store, settings: str) -> list[Row]:
-    return store.rows(
-        "FROM batches WHERE collected_at IS NULL AND settings = $settings ORDER BY submitted_at",
-        settings=settings,
-    )
+def open_batches(store: Store, settings: str) -> list[OpenBatch]:
+    sql = "FROM batches WHERE collected_at IS NULL AND settings = $settings ORDER BY submitted_at"
+    return store.structs(OpenBatch, sql, settings=settings)
 
 
 def close_batch(store: Store, batch_id: str) -> None:

@@ -12,7 +12,8 @@ from stepmark_core.model.transcript import Transcript
 from stepmark_core.prices import Price, cost_usd
 from stepmark_core.store.engine.store import Row, Store
 from stepmark_core.store.engine.transcript_rows import Packed, pack, transcript_row, usage_of
-from stepmark_core.store.queries import runs, transcripts
+from stepmark_core.store.queries import transcripts
+from stepmark_core.store.tables.runs import first_name
 from stepmark_core.text import digest, dumps, loads
 
 Outcome = Literal["added", "updated", "unchanged", "second"]
@@ -68,7 +69,7 @@ class _Known(Struct):
 def save(store: Store, packed: Packed) -> list[Outcome]:
     """Store transcripts, each with its run set, in one transaction. Says what became of each."""
     with store.transaction():
-        first_names = {run: runs.first_name(store, run) for run in {row["run"] for row in packed.rows}}
+        first_names = {run: first_name(store, run) for run in {row["run"] for row in packed.rows}}
         identities = [_identity(first_names[row["run"]], row) for row in packed.rows]
         known: dict[str, list[_Known]] = defaultdict(list)
         for row in store.rows(

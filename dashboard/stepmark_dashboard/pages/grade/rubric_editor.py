@@ -4,20 +4,18 @@ import pandas as pd
 import streamlit as st
 from msgspec.structs import replace
 
-from stepmark_calibration.measure.draft_wording import dev_transcripts, trial
+import stepmark_services as services
+from stepmark_calibration.measure.draft_wording import dev_transcripts, draft_agreement
 from stepmark_core.errors import RubricError
 from stepmark_core.model.criterion import Rubric
+from stepmark_core.model.selection import EVERYTHING
 from stepmark_core.store import Store
-from stepmark_core.store.queries import rubrics
 from stepmark_core.text import plural
 from stepmark_dashboard.server import jobs
 from stepmark_dashboard.widgets import display, navigation, url
-from stepmark_graders.rubrics.checks import CHECKS
 from stepmark_graders.rubrics.lint import lint
-from stepmark_graders.rubrics.loading import MAX_RUBRIC_BYTES, parse_rubric, to_yaml
-from stepmark_graders.run.grading import Options, grade
-
-WHERE = "The rubric"
+from stepmark_graders.rubrics.loading import MAX_RUBRIC_BYTES, to_yaml
+from stepmark_graders.run.options import Options
 
 
 def draw(store: Store, original: Rubric, options: Options, *, busy: bool) -> None:
@@ -34,33 +32,23 @@ def draw(store: Store, original: Rubric, options: Options, *, busy: bool) -> Non
     left.caption("Press Ctrl+Enter, or click outside the box, to check it. A new `name` saves a copy.")
     with right:
         try:
-            rubric = _parsed(data := text.encode(errors="replace")[: MAX_RUBRIC_BYTES + 1])
+            rubric = services.rubrics.typed(data := text.encode(errors="replace")[: MAX_RUBRIC_BYTES + 1])
         except RubricError as error:
             st.error(display.plain(error))
             return
         buttons = st.container(horizontal=True)
         # Enabled even when nothing has changed: an edit only arrives with the click that leaves the box.
         if buttons.button("Save rubric", type="primary", disabled=busy):
-            rubrics.save(store, rubric)
+            services.rubrics.save_typed(store, data)
             url.put("rubric", rubric.name)
             st.rerun()
         buttons.download_button("YAML", data, "rubric.yaml", icon=":material/download:", on_click="ignore")
-        for warning in (warnings := lint(data, WHERE)):
-            st.warning(display.plain(warning.removeprefix(f"{WHERE} ").replace("line", "Line", 1)))
+        for line, advice in (warnings := lint(data, rubric.name)):
+            st.warning(display.plain(f"Line {line}, {advice}"))
         if not warnings:
             st.caption("No lint warnings.")
         if not busy:
             _try(store, rubric, options)
-
-
-def _parsed(data: bytes) -> Rubric:
-    rubric = parse_rubric(data, WHERE)
-    for criterion in rubric.criteria:
-        if criterion.check is not None and criterion.check not in CHECKS:
-            raise RubricError(
-                f"{criterion.id} names your own code, which only `stepmark grade` and the API run."
-            )
-    return rubric
 
 
 def _try(store: Store, rubric: Rubric, options: Options) -> None:
@@ -71,9 +59,9 @@ def _try(store: Store, rubric: Rubric, options: Options) -> None:
         return
     rubric, options = (
         replace(rubric, criteria=tuple(criteria)),
-        replace(options, run=None, against=(), only=dev, adopt=False),
+        replace(options, selection=EVERYTHING, against=(), only=dev, adopt=False),
     )
-    estimate = grade(store, rubric, replace(options, dry_run=True))
+    estimate = services.grading.estimate(store, rubric, options)
     if st.button(f"Try on {plural(len(dev), 'dev transcript')}"):
         jobs.start(store, rubric, options)
         st.rerun()
@@ -83,8 +71,10 @@ def _try(store: Store, rubric: Rubric, options: Options) -> None:
             f"{cost}. The other half of the labelled tasks is held back, to judge the wording that you save."
         )
     )
-    trials = [trial(store, c, f"check/{c.check}" if c.check else options.graders[0]) for c in criteria]
-    for one in trials:
+    drafts = [
+        draft_agreement(store, c, f"check/{c.check}" if c.check else options.graders[0]) for c in criteria
+    ]
+    for one in drafts:
         if one.agreement:
             before = f" The saved wording has {one.before.percent()}." if one.before else ""
             st.markdown(
@@ -93,7 +83,7 @@ def _try(store: Store, rubric: Rubric, options: Options) -> None:
                 )
             )
     missed = pd.concat(
-        [one.disagreements.assign(criterion=one.criterion) for one in trials], ignore_index=True
+        [one.disagreements.assign(criterion=one.criterion) for one in drafts], ignore_index=True
     )
     if len(missed):
         shown = missed[["criterion", "name", "label", "verdict", "explanation"]].rename(

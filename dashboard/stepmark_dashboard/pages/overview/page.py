@@ -5,17 +5,17 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from stepmark_calibration.measure.pass_rates import SUCCESS_CRITERION, PassRates, pass_rates
-from stepmark_calibration.reporting.presentation import percent
+from stepmark_calibration.measure.pass_rates import PassRates, pass_rates
+from stepmark_core.figure_tables import percent
+from stepmark_core.model.criterion import SUCCESS_CRITERION
+from stepmark_core.model.selection import NOT_RECORDED, Selection
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.store import Store
-from stepmark_core.store.engine.store import Row
-from stepmark_core.store.queries import summaries, verdict_counts
-from stepmark_core.store.queries.browsing import NOT_RECORDED
+from stepmark_core.store.queries import labels, summaries, verdict_counts
 from stepmark_core.store.queries.summaries import Grouping
 from stepmark_dashboard.pages.overview import breakdowns
 from stepmark_dashboard.pages.transcripts.filters import ONLY
-from stepmark_dashboard.widgets import charts, display, navigation, url
+from stepmark_dashboard.widgets import charts, display, navigation, selection_bar, url
 
 CHARTED = 8
 TABLED = 100
@@ -34,24 +34,25 @@ BEHIND = {
 def draw(store: Store) -> None:
     if navigation.needs_transcripts(store):
         return
-    by, run, criterion, grader = _controls(store)
-    display.sample_notice(store, run)
+    by, selection, criterion, grader = _controls(store)
+    run, everything = selection.run, summaries.totals(store, selection)
+    if not everything.transcripts:
+        st.info("No transcript fits these filters. Clear one to see more.")
+        return
+    display.sample_notice(store, selection)
     grouping: Grouping = "run" if by in ("tool", "failure") else by
-    totals = summaries.grouped(store, grouping, run=run)
+    totals = summaries.grouped(store, grouping, selection)
     groups = [None if pd.isna(group) else str(group) for group in totals[grouping].head(TABLED)]
     overall, rates = pass_rates(
-        store, run=run, criterion=criterion, grader=grader, by=grouping, groups=groups
+        store, selection, criterion=criterion, grader=grader, by=grouping, groups=groups
     )
     # A recorded score measures task success. Beside another criterion it would read as the grader's error.
     comparable = criterion in (None, SUCCESS_CRITERION)
-    everything = summaries.totals(store, run=run)
     if by not in ("tool", "failure"):
-        _pass_rates(
-            overall, comparable, everything["transcripts"], {"run": run, "criterion": criterion}, grader
-        )
+        _pass_rates(overall, comparable, everything.transcripts, {"run": run, "criterion": criterion}, grader)
     _totals(everything, None if comparable else overall.recorded, run)
     if by in ("tool", "failure"):
-        (breakdowns.by_tool if by == "tool" else breakdowns.by_failure)(store, run)
+        (breakdowns.by_tool if by == "tool" else breakdowns.by_failure)(store, selection)
         return
     series = {
         RECORDED: [rate.recorded for rate in rates],
@@ -62,19 +63,18 @@ def draw(store: Store) -> None:
     _by_group(totals, groups, series, by=by, run=run, criterion=None if comparable else criterion)
 
 
-def _controls(store: Store) -> tuple[Any, str | None, str | None, str | None]:
-    labelled = [row["criterion"] for row in summaries.labelled_criteria(store) if row["has_pass_rate"]]
+def _controls(store: Store) -> tuple[Any, Selection, str | None, str | None]:
+    labelled = [id_ for id_, has_pass_rate in labels.labelled_criteria(store).items() if has_pass_rate]
     graders: dict[str, list[str]] = {criterion: [] for criterion in labelled}
     for row in verdict_counts.gradings(store):
-        if row["level"] == "outcome" and {*row["answers"]} <= {"pass", "fail"} and not row["self_review"]:
-            graders.setdefault(row["criterion"], []).append(row["grader"])
+        if row.level == "outcome" and {*row.answers} <= {"pass", "fail"} and not row.self_review:
+            graders.setdefault(row.criterion, []).append(row.grader)
     # First comes a criterion that has every figure, and among those the one that recorded scores are about.
     criteria = sorted(
         graders, key=lambda id_: (not graders[id_], id_ != SUCCESS_CRITERION, id_ not in labelled, id_)
     )
-    columns = st.columns([2, 2, 3, 4])
-    with columns[0]:
-        run = display.choose_run(store)
+    run_box, *columns = st.columns([2, 3, 3, 3, 5], gap="xsmall")
+    selection = selection_bar.draw(store, run_box, columns[0])
     with columns[1]:
         criterion = display.choose("Criterion", criteria, key="criterion", placeholder="None yet")
     with columns[2]:
@@ -83,7 +83,7 @@ def _controls(store: Store) -> tuple[Any, str | None, str | None, str | None]:
     by = columns[3].segmented_control(
         "Split by", splits, required=True, **url.kept("by", splits, default="run")
     )
-    return by, run, criterion, grader
+    return by, selection, criterion, grader
 
 
 def _pass_rates(
@@ -114,7 +114,7 @@ def _pass_rates(
             title,
             rates.labels,
             note=by_model,
-            absent="No labels yet. The Review page takes them.",
+            absent="There are no labels yet. Add some on the Review page.",
             behind=about | {"label": "pass"},
         )
     if with_recorded:
@@ -133,28 +133,28 @@ def _labels_title(rates: PassRates) -> str:
     return "Model-labelled" if rates.model_labelled == rates.labels.n else "Partly model-labelled"
 
 
-def _totals(totals: Row, recorded: Figure | None, run: str | None) -> None:
-    marked, inferred = totals["tool_errors_marked"], totals["tool_errors_inferred"]
-    unpriced = f"Unknown for {totals['cost_unknown']:,} transcripts." if totals["cost_unknown"] else None
+def _totals(totals: summaries.Totals, recorded: Figure | None, run: str | None) -> None:
+    marked, inferred = totals.tool_errors_marked, totals.tool_errors_inferred
+    unpriced = f"Unknown for {totals.cost_unknown:,} transcripts." if totals.cost_unknown else None
     shown = [
-        ("Transcripts", display.count(totals["transcripts"]), None),
-        ("Tool calls", display.count(totals["tool_calls"]), None),
+        ("Transcripts", display.count(totals.transcripts), None),
+        ("Tool calls", display.count(totals.tool_calls), None),
         (
             "Tool errors",
             display.count(marked + inferred),
             f"{marked:,} marked by the source, {inferred:,} inferred.",
         ),
-        ("Tokens in", display.count(totals["input_tokens"]), "Every prompt token, cached or not."),
-        ("Tokens out", display.count(totals["output_tokens"]), None),
+        ("Tokens in", display.count(totals.input_tokens), "Every prompt token, cached or not."),
+        ("Tokens out", display.count(totals.output_tokens), None),
         (
             "Cost",
-            display.money(totals["cost_usd"]) + ("+" if unpriced and totals["cost_usd"] else ""),
+            display.money(totals.cost_usd) + ("+" if unpriced and totals.cost_usd else ""),
             unpriced,
         ),
-        ("Median runtime", display.duration(totals["median_runtime_seconds"]), None),
+        ("Median runtime", display.duration(totals.median_runtime_seconds), None),
     ]
     if recorded:
-        about = f"The files' own score, not this criterion: {recorded.percent()}, n = {recorded.n:,}."
+        about = f"The scores recorded in the files, which may measure something else: {recorded.percent()}, n = {recorded.n:,}."
         shown.insert(1, (RECORDED, recorded.percents()[0], about))
     for column, (label, value, help) in zip(st.columns(len(shown)), shown, strict=True):
         with column:

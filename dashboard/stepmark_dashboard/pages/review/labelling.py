@@ -85,7 +85,7 @@ def _items(
     items: list[Json] = []
     for item, criteria in pending:
         if item not in sizes:
-            sizes[item] = sum(outlines.get(id_, {}).get("agent_steps", 0) for id_ in item.split())
+            sizes[item] = sum(outlines[id_].agent_steps for id_ in item.split() if id_ in outlines)
         if (
             not items
             or sum(sizes[one["key"]] for one in items) + sizes[item] <= AHEAD_STEPS

@@ -1,13 +1,14 @@
 """The Transcripts page's filter, which lives in the URL."""
 
 import streamlit as st
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
+from stepmark_core.model.selection import Condition, Selection
 from stepmark_core.store import Store
-from stepmark_core.store.queries import browsing, summaries
-from stepmark_core.store.queries.browsing import NOT_RECORDED, Filter
+from stepmark_core.store.queries import browsing
+from stepmark_core.store.queries.browsing import Filter
 from stepmark_core.text import excerpt
-from stepmark_dashboard.widgets import display, navigation, url
+from stepmark_dashboard.widgets import display, navigation, selection_bar, url
 
 ONLY = {
     "tool_errors": "Tool errors",
@@ -17,45 +18,43 @@ ONLY = {
     "labelled": "Labelled",
     "audited": "Labelled in an audit",
 }
-LISTED_TASKS = 1000
 
 _FROM_LINKS = ("error", "criterion", "grader", "verdict", "label", "tag")
+_OWN = ("only", "tool", *_FROM_LINKS)
 
 
-def from_url(*, prefix: str = "") -> Filter:
-    return Filter(**{name: st.query_params.get(prefix + name) or None for name in Filter.__struct_fields__})
+def from_url(selection: Selection, *, prefix: str = "") -> Filter:
+    return Filter(selection=selection, **{name: st.query_params.get(prefix + name) or None for name in _OWN})
+
+
+def adopt_fields(*, prefix: str = "") -> None:
+    """A link may name a model or a task by a parameter of its own. That becomes a condition in the filter bar."""
+    for field in ("model", "task"):
+        if value := st.query_params.pop(prefix + field, None):
+            st.query_params["where"] = (
+                Selection(where=tuple(map(Condition.parse, st.query_params.get_all("where"))))
+                .narrowed(field, value)
+                .conditions
+            )
 
 
 def as_query(where: Filter, *, prefix: str = "") -> dict[str, str]:
-    return {prefix + name: value for name, value in asdict(where).items() if value is not None}
+    return {prefix + name: value for name in _OWN if (value := getattr(where, name))}
 
 
 def controls(store: Store) -> tuple[Filter, str]:
     """The filter, and the words to search for."""
-    linked = from_url()
-    columns = st.columns([3, 2, 2, 2, 2, 2], gap="xsmall")
+    adopt_fields()
+    columns = st.columns([3, 2, 4, 2, 2], gap="xsmall")
     words = columns[0].text_input(
         "Search", max_chars=500, placeholder="Any text in any step", **url.kept("text", default="")
     )
-    tasks = summaries.choices(store, "task")
-    unrecorded = [NOT_RECORDED] if NOT_RECORDED in (linked.model, linked.task) else []
-    options: dict[str, tuple[str, list[str], str]] = {
-        "model": ("Model", summaries.choices(store, "model"), "All models"),
-        "task": (
-            "Task",
-            list(dict.fromkeys([*tasks[:LISTED_TASKS], *(t for t in tasks if t == linked.task)])),
-            "All tasks",
-        ),
-        "tool": ("Tool", browsing.tool_names(store), "Any tool"),
-    }
-    with columns[1]:
-        chosen = {"run": display.choose_run(store)}
-    for column, (name, (label, values, everything)) in zip(columns[2:], options.items(), strict=False):
-        with column:
-            chosen[name] = display.choose(label, values + unrecorded, key=name, everything=everything)
-    with columns[5]:
+    selection = selection_bar.draw(store, columns[1], columns[2])
+    with columns[3]:
+        tool = display.choose("Tool", browsing.tool_names(store), key="tool", everything="Any tool")
+    with columns[4]:
         shown = display.choose("Only", list(ONLY.values()), key="only", everything="Everything")
-    where = replace(linked, only=only_key(shown), **chosen)
+    where = replace(from_url(selection), only=only_key(shown), tool=tool)
     _show_linked(where)
     return where, words.strip()
 
@@ -73,7 +72,4 @@ def _show_linked(where: Filter) -> None:
             width="content",
         )
         if row.button("Clear", type="tertiary", icon=":material/close:"):
-            navigation.go(
-                "transcripts",
-                **{name: value for name, value in st.query_params.items() if name not in linked},
-            )
+            navigation.go("transcripts", **navigation.here(without=linked))

@@ -7,9 +7,8 @@ import pandas as pd
 import streamlit as st
 
 from stepmark_core.store import Store
-from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import browsing, transcripts
-from stepmark_core.store.queries.browsing import Filter, Sort
+from stepmark_core.store.queries.browsing import Filter, Hit, Sort
 from stepmark_core.text import excerpt, plural
 from stepmark_dashboard.pages.transcripts import filters, search
 from stepmark_dashboard.widgets import display, navigation, url, viewer
@@ -63,9 +62,13 @@ def _listed(store: Store, where: Filter) -> None:
         sort = SORTS[
             display.choose("Sort by", list(SORTS), key="sort", label_visibility="collapsed", width=190)
         ]
-        queue = "Current filter" if where != Filter(run=where.run) else None
+        queue = "Current filter" if filters.as_query(where) else None
         navigation.link(
-            "review", "Label these", queue=queue, run=where.run, **filters.as_query(where, prefix="filter_")
+            "review",
+            "Label these",
+            queue=queue,
+            run=where.selection.run,
+            **filters.as_query(where, prefix="filter_"),
         )
         display.download(lambda: browsing.listing(store, where, sort=sort), key="transcripts")
     with body:
@@ -76,12 +79,10 @@ def _listed(store: Store, where: Filter) -> None:
         )
 
 
-def _table(store: Store, rows: pd.DataFrame, hits: Mapping[str, Row]) -> None:
+def _table(store: Store, rows: pd.DataFrame, hits: Mapping[str, Hit]) -> None:
     ids = rows["transcript_id"]
     text = (
-        {"Found": ids.map(lambda id_: excerpt(hits[id_]["passage"]))}
-        if hits
-        else {"Request": rows["opening"]}
+        {"Found": ids.map(lambda id_: excerpt(hits[id_].passage))} if hits else {"Request": rows["opening"]}
     )
     table = {
         "Run": rows["run"],
@@ -102,16 +103,14 @@ def _table(store: Store, rows: pd.DataFrame, hits: Mapping[str, Row]) -> None:
     narrow = {"Failed criteria": st.column_config.TextColumn(width=170)}
     row = display.table(frame, key="list", rows=15, right=["Cost", "Runtime"], csv=False, **wide | narrow)
     if row is not None:
-        step = hits[ids.iloc[row]]["step"] if hits else None
-        navigation.go("transcripts", **st.query_params, transcript=ids.iloc[row], step=step)
+        step = hits[ids.iloc[row]].step if hits else None
+        navigation.go("transcripts", **navigation.here(), transcript=ids.iloc[row], step=step)
 
 
 def _one(store: Store, transcript_id: str) -> None:
     header = st.container(horizontal=True, vertical_alignment="center", height=66, border=False)
     if header.button("All transcripts", icon=":material/arrow_back:"):
-        navigation.go(
-            "transcripts", **{k: v for k, v in st.query_params.items() if k not in ("transcript", "step")}
-        )
+        navigation.go("transcripts", **navigation.here(without=("transcript", "step")))
     transcript = transcripts.get(store, transcript_id)
     facts = [
         transcript.run,

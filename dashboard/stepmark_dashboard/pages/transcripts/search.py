@@ -3,7 +3,6 @@
 import streamlit as st
 
 from stepmark_core.store import Store
-from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries import browsing
 from stepmark_core.store.queries.browsing import Filter
 
@@ -15,7 +14,7 @@ MAX_HITS = 2000
 class Search:
     def __init__(self, store: Store, where: Filter, words: str) -> None:
         self.asked = where, words
-        self.hits: dict[str, Row] = {}
+        self.hits: dict[str, browsing.Hit] = {}
         self.part, self.parts = 0, browsing.search_parts(store)
         self.wanted = HITS
 
@@ -29,7 +28,7 @@ class Search:
 
     def advance(self, store: Store) -> None:
         found = browsing.search(store, *self.asked, self.part, limit=MAX_HITS)
-        self.hits = dict(list(({row["transcript_id"]: row for row in found} | self.hits).items())[:MAX_HITS])
+        self.hits = dict(list(({hit.transcript_id: hit for hit in found} | self.hits).items())[:MAX_HITS])
         self.part += 1
 
 

@@ -1,0 +1,104 @@
+"""Which transcripts a command or a page is about."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import UTC, date, datetime
+
+from msgspec import Struct
+
+from stepmark_core.errors import UsageError
+from stepmark_core.text import digest, excerpt, well_formed
+
+NOT_RECORDED = "not recorded"
+"""As a condition's value it finds the transcripts that have none, as an empty value does."""
+MAX_CONDITIONS = 100
+
+Where = str | Iterable[str] | Mapping[str, object] | None
+"""`"tier=gold"`, several such conditions, or `{"tier": "gold"}`."""
+
+_CONDITION = re.compile(r"\s*([^=!<>]+?)\s*(!=|<=|>=|==|=|<|>)(?![=<>])\s*(.*?)\s*", re.DOTALL)
+_QUOTED = re.compile(r"""(["'])(.*)\1""", re.DOTALL)
+
+
+class Condition(Struct, frozen=True):
+    field: str
+    operator: str
+    value: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition":
+        if not (match := _CONDITION.fullmatch(well_formed(text))) or "\0" in text:
+            raise UsageError(
+                f"{excerpt(text, 80)!r} is not a condition. Write FIELD=VALUE, or use !=, <, >, <= or >=. "
+                "In a shell, put it in quotes: --where 'score<1'."
+            )
+        quoted = _QUOTED.fullmatch(match[3])
+        return cls(match[1], match[2].replace("==", "="), quoted[2] if quoted else match[3])
+
+    def __str__(self) -> str:
+        is_plain = self.value == self.value.strip() and not self.value.startswith(tuple("\"'=<>"))
+        return self.field + self.operator + (self.value if is_plain else f'"{self.value}"')
+
+    @property
+    def is_blank(self) -> bool:
+        return self.value in ("", NOT_RECORDED)
+
+    @property
+    def quantity(self) -> float | date | None:
+        """The value as a number, a day or a moment, if it is one. A moment with no time zone is in UTC."""
+        with suppress(ValueError):
+            return number if math.isfinite(number := float(self.value)) else None
+        with suppress(ValueError):
+            return date.fromisoformat(self.value)
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(self.value)
+            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return None
+
+
+class Selection(Struct, frozen=True):
+    """A transcript must meet every condition, except that several `=` on one field are alternatives."""
+
+    run: str | None = None
+    where: tuple[Condition, ...] = ()
+
+    @classmethod
+    def of(cls, run: str | None, where: Where) -> "Selection":
+        if isinstance(where, Mapping):
+            conditions = [
+                Condition(field, "=", "" if one is None else str(one))
+                for field, value in where.items()
+                for one in (value if isinstance(value, list | tuple | set) and value else [value])
+            ]
+        else:
+            conditions = list(map(Condition.parse, [where] if isinstance(where, str) else where or ()))
+        if len(conditions := list(dict.fromkeys(conditions))) > MAX_CONDITIONS:
+            raise UsageError(f"A selection takes at most {MAX_CONDITIONS} conditions.")
+        named = [one for one in conditions if (one.field, one.operator) == ("run", "=")]
+        if run is None and len(named) == 1:
+            return cls(named[0].value, tuple(one for one in conditions if one not in named))
+        return cls(run, tuple(conditions))
+
+    def __str__(self) -> str:
+        return (self.run or "all runs") + (f" where {', '.join(self.conditions)}" if self.where else "")
+
+    @property
+    def conditions(self) -> list[str]:
+        return list(map(str, self.where))
+
+    def narrowed(self, field: str, value: str) -> "Selection":
+        """The part of it with one value of one field."""
+        others = (one for one in self.where if (one.field, one.operator) != (field, "="))
+        return Selection(self.run, (*others, Condition(field, "=", value)))
+
+
+EVERYTHING = Selection()
+
+
+def shuffled(ids: Iterable[str], seed: int) -> list[str]:
+    """The order in which samples are drawn. By a hash, so it is the same on any machine and in any Python."""
+    if not 0 <= seed < 2**63:
+        raise UsageError("A seed is a whole number, 0 or more.")
+    return sorted(ids, key=lambda id_: digest(seed, id_))

@@ -1,0 +1,160 @@
+"""A selection as SQL, and the fields that it can name."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date, datetime
+from difflib import get_close_matches
+from itertools import product
+from typing import Any
+
+from duckdb import ConstantExpression
+
+from stepmark_core.errors import UsageError
+from stepmark_core.model.selection import EVERYTHING, Condition, Selection, Where
+from stepmark_core.store import Store
+from stepmark_core.text import dumps, loads
+
+COLUMNS = {name: name for name in ("run", "model", "task", "score", "format")} | {"time": "started_at"}
+"""Any other field is in the metadata. `metadata.` before a name reaches one that these hide."""
+FIELDS_LISTED = 60
+MAX_DOTS = 8
+SUGGESTED_FROM = 2000
+SUGGESTED_VALUES = 200
+
+
+def select(store: Store, run: str | None = None, where: Where = None) -> Selection:
+    """The selection that a user asks for. A run or a field that the workspace lacks is an error."""
+    selection = Selection.of(run, where)
+    named = [one.value for one in selection.where if one.field == "run" and one.operator in ("=", "!=")]
+    for name in [*named, *([] if selection.run is None else [selection.run])]:
+        if name not in (known := store.column("SELECT run FROM runs ORDER BY run")):
+            raise UsageError(
+                f"There is no run named {name!r}. The workspace has: {', '.join(known) or 'none'}."
+            )
+    for condition in selection.where:
+        _check(store, condition)
+    return selection
+
+
+def selected(selection: Selection, *columns: str) -> str:
+    """A condition that holds where any of these id columns names a selected transcript, or one's sub-agent."""
+    if selection == EVERYTHING:
+        return "true"
+    tests = [] if selection.run is None else [f"run = {_literal(selection.run)}"]
+    alternatives = defaultdict(list)
+    for one in selection.where:
+        alternatives[one.field if one.operator == "=" else one].append(_test(one))
+    if own := " AND ".join(f"({' OR '.join(either)})" for either in alternatives.values()):
+        tests.append(f"root_id IN (SELECT transcript_id FROM transcripts WHERE parent_id IS NULL AND {own})")
+    ids = f"SELECT transcript_id FROM transcripts WHERE {' AND '.join(tests)}"
+    return f"({' OR '.join(f'{column} IN ({ids})' for column in columns or ['transcript_id'])})"
+
+
+def fields(store: Store) -> list[str]:
+    shapes = store.column("SELECT DISTINCT json_structure(metadata) FROM transcripts WHERE parent_id IS NULL")
+    return [*COLUMNS, *sorted({field for shape in shapes for field, _ in _flattened(loads(shape))})]
+
+
+def suggestions(store: Store) -> list[str]:
+    """Conditions to offer, from a sample of the transcripts. Ids and free text are left out."""
+    values: dict[str, set[str]] = defaultdict(set)
+    for row in store.rows(
+        f"""
+        SELECT score, model, format, task, metadata FROM transcripts
+        WHERE parent_id IS NULL ORDER BY transcript_id LIMIT {SUGGESTED_FROM}
+        """
+    ):
+        for field, value in (*_flattened(loads(row.pop("metadata"))), *row.items()):
+            for one in value if isinstance(value, list) else [value]:
+                if isinstance(one, str | int | float) and one != "":
+                    values[field].add(one if isinstance(one, str) else dumps(one).removesuffix(".0"))
+    return [
+        str(Condition(field, "=", value))
+        for field, own in sorted(values.items(), key=lambda pair: (len(pair[1]) == 1, len(pair[1]), pair[0]))
+        if len(own) <= SUGGESTED_VALUES and max(map(len, own)) <= 60
+        for value in sorted(own, key=lambda value: (len(value), value))
+    ]
+
+
+def _check(store: Store, condition: Condition) -> None:
+    def any_has(operand: str) -> bool:
+        return bool(store.column(f"SELECT 1 FROM transcripts WHERE parent_id IS NULL AND {operand} LIMIT 1"))
+
+    field, quantity, is_order = condition.field, condition.quantity, condition.operator not in ("=", "!=")
+    if field not in COLUMNS and not any_has(f"json_type({_stored(field)}) <> 'OBJECT'"):
+        known = fields(store)
+        guess = "".join(f" Did you mean {name!r}?" for name in get_close_matches(field, known, 1))
+        more = f", and {len(known) - FIELDS_LISTED:,} more" if len(known) > FIELDS_LISTED else ""
+        raise UsageError(
+            f"There is no field {field!r}.{guess} The fields are: {', '.join(known[:FIELDS_LISTED])}{more}."
+        )
+    if condition.is_blank and not is_order:
+        return
+    if field == "score" and not isinstance(quantity, float):
+        raise UsageError(f"{condition}: a score is a number, and 1 is a pass. Try score=0 or score<1.")
+    if field == "time" and not isinstance(quantity, date):
+        raise UsageError(f"{condition}: write a time as 2026-03-31 or 2026-03-31T14:00.")
+    if is_order and quantity is None:
+        raise UsageError(f"{condition}: {condition.operator} compares numbers, or dates such as 2026-03-31.")
+    if is_order and not any_has(f"{_as_quantity(condition)} IS NOT NULL"):
+        kind = "date" if isinstance(quantity, date) else "number"
+        raise UsageError(f"{condition}: no transcript has a {kind} in {field}.")
+
+
+def _test(condition: Condition) -> str:
+    """`!=` is all that `=` is not, so it includes the transcripts that lack the field."""
+    field, operator, quantity = condition.field, condition.operator, condition.quantity
+    if operator not in ("=", "!="):
+        return f"{_as_quantity(condition)} {operator} {_literal(quantity)}"
+    value, stored = _literal(condition.value), _stored(field)
+    if condition.is_blank:
+        equal = f"coalesce({_text(field)}, '') = ''"
+    elif field in ("score", "time"):
+        equal = f"{_as_quantity(condition)} = {_literal(quantity)}"
+    elif field in COLUMNS:
+        equal = f"{stored} = {value}"
+    else:
+        # 2 is 2.0, but the text "1.10" is not 1.1, and a float cannot tell long ids apart.
+        is_exact = quantity is not None and (isinstance(quantity, date) or abs(quantity) < 2**53)
+        alike = f"{_as_quantity(condition)} = {_literal(quantity)}" if is_exact else "false"
+        equal = f"""CASE json_type({stored})
+            WHEN 'ARRAY' THEN list_contains({stored} ->> '$[*]', {value})
+            WHEN 'BOOLEAN' THEN {_text(field)} = lower({value})
+            WHEN 'VARCHAR' THEN {_text(field)} = {value} OR {alike if isinstance(quantity, date) else "false"}
+            ELSE {_text(field)} = {value} OR {alike} END"""
+    return f"{'NOT ' if operator == '!=' else ''}coalesce({equal}, false)"
+
+
+def _stored(field: str) -> str:
+    """A dot may step into an object or be part of a key, as in OpenTelemetry's `service.name`."""
+    if field in COLUMNS:
+        return COLUMNS[field]
+    first, *rest = field.removeprefix("metadata.").replace("~", "~0").replace("/", "~1").split(".", MAX_DOTS)
+    pointers = (
+        f"/{first}{''.join(map(str.__add__, joins, rest))}" for joins in product("/.", repeat=len(rest))
+    )
+    return f"list_any_value(json_extract(metadata, [{', '.join(map(_literal, pointers))}]))"
+
+
+def _text(field: str) -> str:
+    return f"{COLUMNS[field]}::TEXT" if field in COLUMNS else f"({_stored(field)} ->> '$')"
+
+
+def _as_quantity(condition: Condition) -> str:
+    text = _text(condition.field)
+    if not isinstance(condition.quantity, date):
+        return f"nullif(try_cast({text} AS DOUBLE), 'nan'::DOUBLE)"
+    return f"try_cast({text} AS TIMESTAMPTZ){'' if isinstance(condition.quantity, datetime) else '::DATE'}"
+
+
+def _literal(value: str | float | date | None) -> str:
+    """Quoted by DuckDB, so that a selection can stand in any query without a parameter of its own."""
+    return str(ConstantExpression(str(value)))
+
+
+def _flattened(metadata: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in metadata.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"metadata.{key}" if prefix + key in COLUMNS else prefix + key, value

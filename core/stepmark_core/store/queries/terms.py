@@ -1,0 +1,23 @@
+"""SQL for the terms that many queries share. `t` is a row of `transcripts`, and may be missing.
+
+The rules that people's own queries need too are views: `independent_verdicts` and `settled_labels`.
+"""
+
+TASK = "coalesce(t.task, t.source_id, t.transcript_id)"
+"""Attempts are at the same task when they share `task`, or else a source id."""
+
+ITEM_TASK = f"coalesce({TASK}, concat_ws(' ', transcript_id, other_id))"
+"""The task of a verdict's or a label's item. One that has no transcript here is a task of its own."""
+
+ITEM = "concat(transcript_id, chr(10), step, chr(10), other_id)"
+"""One key for what is judged."""
+
+NAME = "coalesce(t.source_id, t.task || coalesce(', trial ' || t.trial, ''), transcript_id)"
+
+LEVEL = "CASE WHEN other_id IS NOT NULL THEN 'pair' WHEN step IS NOT NULL THEN 'step' ELSE 'outcome' END"
+
+
+def natural(column: str) -> str:
+    """A sort key that puts week-2 before week-10."""
+    parts = rf"regexp_extract_all(lower({column}), '\d+|\D+')"
+    return rf"[CASE WHEN part ~ '\d{{1,20}}' THEN lpad(part, 20, '0') ELSE part END FOR part IN {parts}], {column}"

@@ -1,0 +1,54 @@
+"""Saving labels, audits, and who has seen which verdicts."""
+
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import asdict, replace
+
+from stepmark_core.model.label import Audit, Label
+from stepmark_core.store import Store
+from stepmark_core.store.queries import reviewing
+from stepmark_core.store.queries.labels import current
+
+
+def save_labels(store: Store, labels: Sequence[Label]) -> None:
+    with store.transaction():
+        rows = [asdict(label) | asdict(label.item) for label in labels]
+        for seq, row in enumerate(rows, store.next_seq("labels")):
+            del row["item"]
+            row["seq"] = seq
+        store.insert("labels", rows)
+
+
+def save_audit(store: Store, audit: Audit) -> None:
+    with store.transaction():
+        store.execute("DELETE FROM audits WHERE audit_id = $id", id=audit.audit_id)
+        store.insert("audits", [asdict(audit)])
+
+
+def retire_unattached(store: Store, keys: Collection[tuple[str, str, str]]) -> None:
+    """Withdraw what is stored under each (name, criterion, rater), now that the name has found its transcript."""
+    if not keys:
+        return
+    with store.transaction():
+        names = [(label, {label.item.transcript_id, label.item.other_id or ""}) for label in current(store)]
+        old = [
+            label
+            for label, ids in names
+            if any((id_, label.criterion, label.reviewer) in keys for id_ in ids)
+        ]
+        save_labels(store, [replace(label, verdict=None, deferred=False) for label in old])
+        store.execute(
+            """
+            UPDATE verdicts SET stale = true WHERE criterion_version IS NULL AND NOT stale AND (
+                concat_ws(chr(10), transcript_id, criterion, grader) IN (SELECT unnest($keys::TEXT[]))
+                OR concat_ws(chr(10), other_id, criterion, grader) IN (SELECT unnest($keys::TEXT[]))
+            )
+            """,
+            keys=["\n".join(key) for key in keys],
+        )
+
+
+def save_reveal(store: Store, reviewer: str, transcript_id: str) -> None:
+    with store.transaction():
+        if not reviewing.has_seen(store, reviewer, [transcript_id]):
+            store.insert("reveals", [{"reviewer": reviewer, "transcript_id": transcript_id}])

@@ -1,0 +1,35 @@
+"""Saving rubrics. The wording saved last is a criterion's current one."""
+
+import msgspec
+
+from stepmark_core.model.criterion import Criterion, Rubric
+from stepmark_core.store import Store
+from stepmark_core.store.queries import rubrics
+
+
+def save_rubric(store: Store, rubric: Rubric) -> None:
+    with store.transaction():
+        if rubrics.load(store).get(rubric.name) != rubric:
+            row = {"seq": store.next_seq("rubrics"), "rubric": rubric.name, "definition": _json(rubric)}
+            store.insert("rubrics", [row])
+        current = rubrics.criteria(store)
+        changed = [criterion for criterion in rubric.criteria if current.get(criterion.id) != criterion]
+        store.insert(
+            "criteria",
+            [
+                {
+                    "seq": seq,
+                    "criterion": criterion.id,
+                    "criterion_version": criterion.version,
+                    "rubric": rubric.name,
+                    "level": criterion.level,
+                    "answers": criterion.answers,
+                    "definition": _json(criterion),
+                }
+                for seq, criterion in enumerate(changed, store.next_seq("criteria"))
+            ],
+        )
+
+
+def _json(value: Rubric | Criterion) -> str:
+    return msgspec.json.encode(value).decode()

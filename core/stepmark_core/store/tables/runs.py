@@ -1,0 +1,56 @@
+"""Creating, renaming and deleting runs."""
+
+from collections.abc import Sequence
+
+from stepmark_core.model.selection import Selection
+from stepmark_core.store import catalog
+from stepmark_core.store.engine.store import Row, Store
+
+
+def first_name(store: Store, run: str) -> str:
+    """The name that a run's transcript ids are hashed from, creating the run if it is new."""
+    with store.transaction():
+        if found := store.column("SELECT first_name FROM runs WHERE run = $run", run=run):
+            return str(found[0])
+        # A renamed run keeps its first name, so a new run of that name needs another.
+        taken, name = set(store.column("SELECT first_name FROM runs")), run
+        while name in taken:
+            name += "'"
+        store.insert("runs", [{"run": run, "first_name": name}])
+        return name
+
+
+def save_sources(store: Store, rows: Sequence[Row]) -> None:
+    store.insert("sources", rows)
+
+
+def rename_run(store: Store, run: str, new_name: str) -> None:
+    """Transcript ids are hashed from a run's first name, so they, and all that refers to them, stay."""
+    with store.transaction():
+        for name in ("transcripts", *(table.name for table in catalog.STORED if table.owner == "run")):
+            store.execute(f"UPDATE {name} SET run = $new WHERE run = $run", run=run, new=new_name)
+
+
+def move_to_run(store: Store, transcript_id: str, run: str) -> None:
+    """Put a transcript and its sub-agents in another run. Their ids and verdicts stay."""
+    with store.transaction():
+        first_name(store, run)
+        store.execute("UPDATE transcripts SET run = $run WHERE root_id = $id", run=run, id=transcript_id)
+
+
+def delete_run(store: Store, run: str) -> None:
+    with store.transaction():
+        # A file that also fed other runs is forgotten too, so that ingesting it again brings this run back.
+        store.execute(
+            """
+            DELETE FROM sources
+            WHERE (source, sha256, ingested_at) IN (SELECT source, sha256, ingested_at FROM sources WHERE run = $run)
+            """,
+            run=run,
+        )
+        for table in reversed(catalog.STORED):
+            if table.owner == "run":
+                store.execute(f"DELETE FROM {table.name} WHERE run = $run", run=run)
+            elif table.owner in ("transcript", "item"):
+                store.execute(f"DELETE FROM {table.name} WHERE {table.rows_of(Selection(run))}")
+        store.execute("DELETE FROM images WHERE image_id NOT IN (SELECT unnest(image_ids) FROM transcripts)")

@@ -1,0 +1,44 @@
+"""The filter bar: a run and conditions, kept in the address as `run` and `where`."""
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from stepmark_core.model.selection import Selection
+from stepmark_core.store import Store
+from stepmark_core.store.queries import runs, selections
+from stepmark_dashboard.widgets import display
+
+HELP = (
+    "Choose a condition, or type one and press Enter: `tier=gold`, `score<1`, `time>=2026-03-01`. "
+    "The fields are run, model, task, score, time, format and any in the metadata."
+)
+
+
+def draw(
+    store: Store, run_box: DeltaGenerator, where_box: DeltaGenerator, *, one_run: bool = False
+) -> Selection:
+    with run_box:
+        run = display.choose("Run", runs.names(store), key="run", everything=None if one_run else "All runs")
+    return conditions(store, where_box, run)
+
+
+def conditions(store: Store, box: DeltaGenerator, run: str | None = None) -> Selection:
+    st.session_state["url-where"] = given = list(dict.fromkeys(st.query_params.get_all("where")))
+    box.multiselect(
+        "Where",
+        list(dict.fromkeys([*given, *_suggestions(store, str(store.path), runs.names(store))])),
+        key="url-where",
+        on_change=lambda: st.query_params.update(where=st.session_state["url-where"]),
+        accept_new_options=True,
+        filter_mode="prefix",
+        select_all=False,
+        wrap=True,
+        placeholder="Any transcript",
+        help=HELP,
+    )
+    return selections.select(store, run, given)
+
+
+@st.cache_data(ttl=60, show_spinner=False)
+def _suggestions(_store: Store, path: str, runs: list[str]) -> list[str]:
+    return selections.suggestions(_store)

@@ -1,0 +1,90 @@
+"""What every kind of grader declares, and what it can ask of the run that it is part of."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol, TypeVar
+
+from msgspec import Struct
+
+from stepmark_core.model.criterion import Criterion, Rubric
+from stepmark_core.model.verdict import JudgedBy, Unscored
+from stepmark_core.settings import GraderSettings, Settings
+from stepmark_graders.kinds.question import Judgement, Question
+from stepmark_graders.prompting.prompt import Prompt
+from stepmark_graders.sending.models import Model
+from stepmark_graders.sending.providers import Completion
+
+T = TypeVar("T")
+Threshold = Callable[[str, str], float | None]
+"""From a criterion and a grader to the confidence at which its labels say that verdicts can be accepted."""
+
+
+class Setting(Struct, frozen=True):
+    """What a grader is made from, besides its name."""
+
+    rubric: Rubric
+    settings: Settings
+    own: GraderSettings
+    """Its entry in stepmark.toml. A name that has none is taken for a model's."""
+    members: Sequence["Grader"]
+    agent_models: Sequence[str]
+    threshold: Threshold | None
+
+
+class Grader(ABC):
+    name: str
+    is_free = False
+    """A free grader is run on the spot, and once only, however many repeats are asked for."""
+    judged_by: JudgedBy = "model"
+    has_confidence = True
+    """Without one, it can settle an item in a cascade only by failing it."""
+    is_independent = True
+    """One that is not settles nothing: it cannot sit on a panel, and can only open a cascade."""
+    models: Sequence[Model] = ()
+    """Those that it calls itself."""
+    members: Sequence["Grader"] = ()
+    """The graders that it asks in turn."""
+    first_pass: "Grader | None" = None
+    """A grader that goes over everything first, so that what it doubts is graded first."""
+    stages: Sequence[str] = ()
+    """The places where an item can end, if a result should count them."""
+
+    @classmethod
+    def named(cls, name: str, setting: Setting) -> "Grader | None":
+        """The grader of this kind that a name stands for, if there is one."""
+        return None
+
+    def can_answer(self, criterion: Criterion) -> bool:
+        return all(member.can_answer(criterion) for member in self.members)
+
+    @abstractmethod
+    def key(self, question: Question) -> str:
+        """A hash of all that could change the answer."""
+
+    @abstractmethod
+    def judge(self, question: Question, session: "Asking") -> Judgement: ...
+
+    def everyone(self) -> Iterator["Grader"]:
+        yield self
+        for grader in filter(None, (self.first_pass, *self.members)):
+            yield from grader.everyone()
+
+
+class Asking(Protocol):
+    """Whatever is asked through this is reused, budgeted, batched and saved, with no help from the grader."""
+
+    stop: threading.Event | None
+
+    def settle(self, grader: Grader, question: Question) -> Judgement: ...
+
+    def ask(
+        self,
+        grader: Grader,
+        model: Model,
+        question: Question,
+        prompt: Prompt,
+        read: Callable[[Completion], T | Unscored],
+        *,
+        keep: bool = False,
+    ) -> tuple[Completion, T | Unscored]: ...

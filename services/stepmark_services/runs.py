@@ -1,0 +1,28 @@
+"""Renaming and deleting runs."""
+
+from stepmark_core.errors import UsageError
+from stepmark_core.store import Store
+from stepmark_core.store.queries import runs
+from stepmark_core.store.queries.selections import select
+from stepmark_core.store.tables.runs import delete_run, rename_run
+from stepmark_core.text import plural
+
+
+def rename(store: Store, run: str, new_name: str) -> None:
+    with store.reading(), store.transaction():
+        select(store, run)
+        if not new_name.strip():
+            raise UsageError("A run's name cannot be empty.")
+        if new_name in runs.names(store):
+            raise UsageError(f"There is already a run named {new_name!r}.")
+        rename_run(store, run, new_name)
+
+
+def delete(store: Store, run: str, *, with_labels: bool) -> None:
+    with store.reading(), store.transaction():
+        select(store, run)
+        if (labels := sum(one.labels for one in runs.listing(store) if one.run == run)) and not with_labels:
+            raise UsageError(
+                f"Run {run!r} has {plural(labels, 'label')}, which would be deleted with it. Nothing was."
+            )
+        delete_run(store, run)

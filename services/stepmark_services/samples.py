@@ -1,0 +1,34 @@
+"""Loading the sample data."""
+
+from importlib.resources import files
+from pathlib import Path
+
+import msgspec
+
+from stepmark_core.errors import InputError
+from stepmark_core.model.selection import Selection
+from stepmark_core.store import Store
+from stepmark_core.store.queries import transcripts
+from stepmark_graders.rubrics.loading import load_rubric
+from stepmark_graders.run.options import Options
+from stepmark_graders.run.recorded import Recording, replay
+from stepmark_services.grading import grade
+from stepmark_services.ingesting import ingest
+from stepmark_services.label_files import import_labels
+from stepmark_services.rubrics import offer
+
+SAMPLES = Path(str(files("stepmark_samples")))
+RUNS = ("careful", "hasty")
+
+
+def load_samples(store: Store) -> None:
+    errors = ingest(store, [SAMPLES / run for run in RUNS]).errors
+    offer(store, "default")
+    for run in RUNS:
+        grade(store, load_rubric("checks"), Options(selection=Selection(run)))
+    ids = [id_ for run in RUNS for id_ in transcripts.ids(store, Selection(run))]
+    recordings = msgspec.json.Decoder(Recording).decode_lines((SAMPLES / "recorded.jsonl").read_bytes())
+    replay(store, load_rubric("default"), {t.source_id: t for t in transcripts.load(store, ids)}, recordings)
+    errors += import_labels(store, "labels.csv", (SAMPLES / "labels.csv").read_bytes(), audit=True).errors
+    if errors:
+        raise InputError(f"The samples do not fit this workspace: {errors[0]} Use another --db.")
