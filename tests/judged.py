@@ -3,10 +3,14 @@
 from builders import refund, write_jsonl
 from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.model.label import Label
+from stepmark_core.model.selection import Selection
 from stepmark_core.model.targets import Targets
 from stepmark_core.model.verdict import Item, Scored, Verdict
 from stepmark_core.store import Store
-from stepmark_core.store.queries import labels, rubrics, transcripts, verdicts
+from stepmark_core.store.queries import transcripts
+from stepmark_core.store.tables.labels import save_labels
+from stepmark_core.store.tables.rubrics import save_rubric
+from stepmark_core.store.tables.verdicts import save_verdicts
 
 ANSWERS = {"p": "pass", "f": "fail", "u": "unknown"}
 
@@ -18,13 +22,13 @@ def store_of(workspace):
 def numbered(workspace, count, *, run="run", **fields):
     """The ids of new transcripts whose source ids count from 0."""
     workspace.ingest(write_jsonl(f"{run}.jsonl", [refund(str(n), **fields) for n in range(count)]), run=run)
-    return transcripts.ids(store_of(workspace), run=run)
+    return transcripts.ids(store_of(workspace), Selection(run))
 
 
 def word(workspace, question, **targets):
     """Give the criterion a wording, and return its version."""
     criterion, store = Criterion(id="ok", level="outcome", question=question), store_of(workspace)
-    rubrics.save(store, Rubric(name="mine", criteria=(criterion,), targets=Targets(**targets)))
+    save_rubric(store, Rubric(name="mine", criteria=(criterion,), targets=Targets(**targets)))
     return criterion.version
 
 
@@ -40,7 +44,7 @@ def judge(workspace, ids, letters, *, grader="judge", confidence=None, text="", 
         )
         for id_, letter in zip(ids, letters, strict=True)
     ]
-    verdicts.save(store_of(workspace), made)
+    save_verdicts(store_of(workspace), made)
 
 
 def label(workspace, ids, letters, *, reviewer="r1", audit=None, **fields):
@@ -50,4 +54,4 @@ def label(workspace, ids, letters, *, reviewer="r1", audit=None, **fields):
         Label(item=Item(id_), criterion="ok", reviewer=reviewer, verdict=ANSWERS.get(letter), **fields)
         for id_, letter in zip(ids, letters, strict=True)
     ]
-    labels.save(store_of(workspace), made)
+    save_labels(store_of(workspace), made)

@@ -16,13 +16,14 @@ from stepmark_core.store.queries import (
     browsing,
 )
 from stepmark_ingest.files import sources, watching
-from stepmark_ingest.pipeline import ingestion, score_table
-from stepmark_ingest.pipeline.ingestion import IngestResult
+from stepmark_ingest.pipeline import ingestion, results, score_table
 from stepmark_services import files
 from stepmark_services.files import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
+
+IngestResult = results.IngestResult
 
 
 def ingest(

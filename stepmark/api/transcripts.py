@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from stepmark_core.model.transcript import Transcript
-    from stepmark_ingest.pipeline.ledger import IngestResult
+    from stepmark_services.ingesting import IngestResult
 
 
 class Transcripts(Base):

@@ -158,7 +158,7 @@ def probe(
         print_json(result)
     elif dry_run:
         say(
-            f"{plural(result.requests, 'request')} at about {usd(result.cost_usd)}, plus 3 for each fault that is caught."
+            f"{plural(result.requests, 'request')} at about {usd(result.cost_usd)}, plus 3 for each fault caught."
         )
     else:
         table(

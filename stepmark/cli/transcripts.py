@@ -13,7 +13,7 @@ from stepmark.cluster import executor_at
 from stepmark_core.errors import UsageError
 
 if TYPE_CHECKING:
-    from stepmark_ingest.pipeline.ledger import IngestResult
+    from stepmark_services.ingesting import IngestResult
 
 app = Typer()
 

@@ -9,7 +9,7 @@ from scripted_server import answer, message, text_of
 from stepmark import UsageError
 from stepmark_analysis import comparison_tables
 from stepmark_analysis.run_comparison import first_difference, rate_difference
-from stepmark_core.store.queries import transcripts
+from stepmark_core.store.queries import paired_runs
 
 
 def scored(workspace, run, **tasks):
@@ -114,7 +114,7 @@ def test_a_grader_that_always_prefers_the_first_gives_no_wins_and_full_position_
 
     (wins,) = [one for one in samples.compare("careful", "hasty").pairs if one.judge.startswith("anthropic")]
 
-    pairs = len(transcripts.pairs(store_of(samples), "careful", "hasty"))
+    pairs = len(paired_runs.pairs(store_of(samples), "careful", "hasty"))
     assert [(one.wins, one.inconsistent, one.win_rate) for one in wins.records] == [(0, pairs, None)] * 2
     assert (wins.position_bias.value, wins.position_bias.n, wins.first_shown_win_rate.value) == (1, pairs, 1)
 

@@ -11,16 +11,15 @@ from sklearn.metrics import accuracy_score, cohen_kappa_score, confusion_matrix,
 from builders import SHARED, add, label_file, needs_shared, refund
 from judged import judge, label, numbered, store_of, word
 from stepmark import UsageError
-from stepmark_calibration.labels.splits import split_of
+from stepmark_calibration.labels.splits import is_dev
 from stepmark_calibration.measure import agreement
-from stepmark_calibration.measure.calibration import calibrate
 from stepmark_calibration.measure.confidence import accept_threshold, threshold
 from stepmark_calibration.reporting import presentation
 from stepmark_calibration.reporting.report import build_report
 from stepmark_calibration.review import mistake_queues
 from stepmark_core.model.verdict import Item, Scored, Unscored, Verdict
 from stepmark_core.stats.intervals import Figure, proportion
-from stepmark_core.store.queries import verdicts as stored_verdicts
+from stepmark_core.store.tables.verdicts import save_verdicts
 
 
 def calibrated(workspace, *rows):
@@ -178,7 +177,7 @@ def test_failures_of_one_task_earn_no_trust(workspace):
     judge(workspace, ids, "p" * 30 + "f" * 30)
     label(workspace, ids, "p" * 30 + "f" * 30)
 
-    (result,) = calibrate(store_of(workspace))
+    (result,) = workspace.calibrations().results
 
     assert (result.trust.status, result.fail_recall.low) == (
         "too_few_labels",
@@ -189,7 +188,7 @@ def test_failures_of_one_task_earn_no_trust(workspace):
 def test_failures_that_the_grader_did_not_answer_are_named(workspace):
     calibrated(workspace, *both([("fail", "fail"), ("fail", "unknown"), ("pass", "unknown")]))
 
-    assert presentation.caveats(calibrate(store_of(workspace))[0]) == [
+    assert presentation.caveats(workspace.calibrations().results[0]) == [
         "The figures leave out 2 labelled items that the grader did not answer, 1 of them labelled fail."
     ]
 
@@ -219,7 +218,7 @@ def test_the_first_bad_step(workspace):
         label_file(*rows, header="transcript,criterion,rater,kind,verdict,step"), labels_only=True, audit=True
     )
 
-    (result,) = calibrate(store_of(workspace))
+    (result,) = workspace.calibrations().results
 
     assert (result.level, result.first_bad_step.value, result.fail_recall.value) == ("step", 1 / 3, 2 / 3)
     assert result.corrected_pass_rate is None
@@ -247,7 +246,7 @@ def test_figures_use_the_first_repeat_and_count_what_is_unscored(workspace):
     refused = Verdict(
         item=Item(ids[4]), criterion="ok", grader="judge", answer=Unscored("refused", ""), key="k"
     )
-    stored_verdicts.save(store_of(workspace), [refused])
+    save_verdicts(store_of(workspace), [refused])
     label(workspace, ids, "ppppp")
 
     row = workspace.calibrate().iloc[0]
@@ -278,14 +277,14 @@ def test_self_review_is_a_baseline_beside_the_independent_graders(workspace):
 
 def test_two_wordings_are_compared_on_held_back_labels(workspace):
     ids = numbered(workspace, 30)
-    held = [id_ for id_ in ids if split_of(None, id_) == "held_back"]
+    held = [id_ for n, id_ in enumerate(ids) if not is_dev(str(n))]
     old = word(workspace, "Is it good?")
     label(workspace, ids, "p" * 30, criterion_version=old)
     judge(workspace, ids, ["p" if id_ == held[0] else "f" for id_ in ids], criterion_version=old)
     new = word(workspace, "Was the order refunded?")
     judge(workspace, ids, ["f" if id_ == held[0] else "p" for id_ in ids], criterion_version=new)
 
-    (result,) = calibrate(store_of(workspace))
+    (result,) = workspace.calibrations().results
 
     change = result.version_change
     assert (len(change.fixed), change.broke) == (len(held) - 1, [str(ids.index(held[0]))])
@@ -295,7 +294,7 @@ def test_two_wordings_are_compared_on_held_back_labels(workspace):
     judge(workspace, more, "f" * 8, criterion_version=old)
     judge(workspace, more, "p" * 8, criterion_version=new)
     label(workspace, more[1:], "p" * 7, picked="against_score")
-    assert calibrate(store_of(workspace))[0].version_change == change
+    assert workspace.calibrations().results[0].version_change == change
     assert workspace.verify_report(workspace.report("r.zip")).verified
 
 
@@ -309,7 +308,7 @@ def test_signs_of_gaming(workspace):
             ]
         judge(workspace, [t.transcript_id for t in add(workspace, *records, run=run)], "fp" * 20)
 
-    assert presentation.gaming_signs(calibrate(store_of(workspace))[0].runs) == [
+    assert presentation.gaming_signs(workspace.calibrations().results[0].runs) == [
         "In after, longer transcripts pass more often than shorter ones.",
         "In after, the recorded score contradicts the grader’s passes more often than in before.",
     ]
@@ -392,7 +391,7 @@ def test_a_criterion_with_answers_of_two_kinds_is_left_out_with_a_warning(worksp
     judge(workspace, ids, "pf")
     workspace.grade("checks")
     scored = Verdict(item=Item(ids[0]), criterion="ok", grader="other", answer=Scored("4"), key="k")
-    stored_verdicts.save(store_of(workspace), [scored])
+    save_verdicts(store_of(workspace), [scored])
 
     with pytest.warns(UserWarning, match="ok holds answers of different kinds"):
         measured = set(workspace.calibrate()["criterion"])

@@ -11,15 +11,15 @@ import pytest
 from builders import ROOT, SHARED, label_file, needs_shared
 from judged import judge, label, numbered, store_of
 from stepmark import Workspace
-from stepmark_calibration.measure.calibration import calibrate
 from stepmark_calibration.measure.corrected_rate import corrected_rate
 from stepmark_calibration.measure.pass_rates import pass_rates
 from stepmark_calibration.reporting import presentation
 from stepmark_calibration.reporting.report import build_report
+from stepmark_core.model.selection import EVERYTHING
 
 
 def result_of(workspace, **options):
-    return calibrate(store_of(workspace), **options)[0]
+    return workspace.calibrations(**options).results[0]
 
 
 def test_each_verdict_is_weighted_by_its_share():
@@ -57,7 +57,7 @@ def test_queue_labels_feed_agreement_with_a_warning_and_never_an_estimate(worksp
     judge(workspace, ids, "p" * 40)
     audit = workspace.audit(10)
     label(workspace, audit.population[-10:], "f" * 10, picked="against_score")
-    assert "mistake-finding queue" in result_of(workspace).trust.sentence
+    assert "picks likely mistakes" in result_of(workspace).trust.sentence
     assert result_of(workspace).corrected_pass_rate is None
 
     label(workspace, audit.sample, "p" * 8 + "ff", audit=audit)
@@ -69,7 +69,7 @@ def test_queue_labels_feed_agreement_with_a_warning_and_never_an_estimate(worksp
         0.8,
     )
     assert "10 labels from queues that pick likely mistakes" in presentation.caveats(result)[0]
-    assert pass_rates(store_of(workspace), run=None, criterion="ok", grader="judge")[0].labels.n == 10
+    assert pass_rates(store_of(workspace), EVERYTHING, criterion="ok", grader="judge")[0].labels.n == 10
 
 
 def test_what_a_queue_left_over_earns_no_trust_and_a_census_counts_whole(workspace):
@@ -105,7 +105,7 @@ def test_an_item_that_an_audit_skipped_as_labelled_counts_once_the_audit_is_past
     workspace.export_labels("out.csv")
     with Workspace("other.duckdb") as other:
         judge(other, numbered(other, 40), "p" * 40)
-        assert "no random sample" in other.import_labels("out.csv", audit=True).errors[0]
+        assert "not a random sample" in other.import_labels("out.csv", audit=True).errors[0]
         other.import_labels("out.csv")
         copy = result_of(other)
     assert (copy.corrected_pass_rate, copy.targeted) == (result.corrected_pass_rate, 1)

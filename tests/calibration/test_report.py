@@ -10,7 +10,7 @@ from builders import add, label_file, refund
 from judged import store_of
 from stepmark import InputError
 from stepmark_core.model.verdict import Item, Quote, Scored, Verdict
-from stepmark_core.store.queries import verdicts
+from stepmark_core.store.tables.verdicts import save_verdicts
 
 HOSTILE = "</td></svg><script>alert(1)</script> <img src=x onerror=y> ![x](x.png) {{ 7 * 7 }}"
 
@@ -72,7 +72,7 @@ def test_users_text_stays_text(workspace):
     (transcript,) = add(workspace, refund(HOSTILE, HOSTILE), run="<b>run</b>")
     answer = Scored("pass", HOSTILE, (Quote(2, HOSTILE, True),), confidence=0.9)
     facts = {"criterion": HOSTILE, "grader": HOSTILE, "model": HOSTILE, "key": "k"}
-    verdicts.save(
+    save_verdicts(
         store_of(workspace), [Verdict(item=Item(transcript.transcript_id, 2), answer=answer, **facts)]
     )
     row = f"{HOSTILE},{HOSTILE},{HOSTILE},human,fail,2,{HOSTILE},{HOSTILE}"

@@ -2,6 +2,7 @@ import pytest
 
 from builders import add, agent, label_file, refund, used, user
 from stepmark_core.model.call_facts import error_message
+from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import browsing, summaries
 from stepmark_core.store.queries.browsing import Filter
@@ -39,10 +40,10 @@ def store(workspace):
         (Filter(tool="refund"), ["hidden"]),
         (Filter(criterion="no_false_success", verdict="pass", label="fail"), ["admitted"]),
         (Filter(label="pass"), []),
-        (Filter(model="not recorded", label="fail"), ["admitted", "hidden"]),
+        (Filter(selection=Selection.of(None, "model=not recorded"), label="fail"), ["admitted", "hidden"]),
         (Filter(tag="lied"), ["hidden"]),
         (Filter(only="grader_failed", criterion="no_unrecovered_error"), ["admitted", "hidden"]),
-        (Filter(task="' OR true --"), []),
+        (Filter(selection=Selection.of(None, "task=' OR true --$tool")), []),
     ],
 )
 def test_filters(store, where, names):
@@ -53,10 +54,10 @@ def test_errors_are_split_by_what_became_of_them(store):
     pay = summaries.tools(store).set_index("tool").loc["pay"]
 
     assert list(pay[["recovered", "unrecovered", "claimed_success", "repeats"]]) == [1, 1, 1, 1]
-    assert summaries.error_messages(store, run=None, limit=9).values.tolist() == [
+    assert summaries.error_messages(store, EVERYTHING, limit=9).values.tolist() == [
         ["pay", "Error: card # declined", 3, 3]
     ]
-    assert summaries.failures(store, run=None).values.tolist()[0] == [
+    assert summaries.failures(store, EVERYTHING).values.tolist()[0] == [
         "no_unrecovered_error",
         "check/unrecovered_error",
         2,
@@ -77,7 +78,7 @@ def test_search_covers_every_step_a_part_at_a_time(store, monkeypatch, words, st
         for hit in browsing.search(store, Filter(), words, part, limit=9)
     ]
 
-    assert [hit["step"] for hit in hits] == steps
+    assert [hit.step for hit in hits] == steps
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from stepmark_core.model.label import Label
 from stepmark_core.model.verdict import Item
 from stepmark_core.store import Store, migrations
 from stepmark_core.store.engine import lease
-from stepmark_core.store.queries import labels
+from stepmark_core.store.tables.labels import save_labels
 
 
 def label(name):
@@ -30,7 +30,7 @@ def test_threads_and_another_process_share_the_file(workspace, cli):
         def keep_labelling(thread):
             written = 0
             while not other.done():
-                labels.save(store, [label(f"{thread}-{written}")])
+                save_labels(store, [label(f"{thread}-{written}")])
                 written += 1
             return written
 
@@ -45,7 +45,7 @@ def test_a_failed_transaction_leaves_nothing(workspace):
     store = Store(workspace.path)
 
     with pytest.raises(KeyError), store.transaction():
-        labels.save(store, [label("a")])
+        save_labels(store, [label("a")])
         raise KeyError
 
     assert workspace.labels().empty

@@ -7,8 +7,8 @@ from streamlit.testing.v1 import AppTest
 
 from builders import label_file
 from judged import judge, label, numbered, store_of, word
-from stepmark_calibration.labels.splits import split_of
-from stepmark_calibration.review.audits import draw_audit
+from stepmark_calibration.labels.splits import is_dev
+from stepmark_services.audits import draw_audit
 
 
 @pytest.fixture(autouse=True)
@@ -110,7 +110,7 @@ def test_each_calibration_tab_shows_its_figures(workspace):
     assert sorted(columns(tab("Graders side by side"), *figures)) == both
     assert sorted(columns(tab("All criteria"), *figures)) == both
 
-    held = {n for n, id_ in enumerate(ids) if split_of(None, id_) == "held_back"}
+    held = {n for n in range(len(ids)) if not is_dev(str(n))}
     fixed, broke = (set(map(int, names)) for names in tab("Wording").lists)
     assert (fixed, broke) == (held & set(range(1, 12)), held & set(range(12, 16))) and fixed and broke
 

@@ -84,6 +84,6 @@ def test_every_anchor_of_a_scale_is_linted():
     scale = {1: "No test was run.", 2: "The tests were run and the code is good."}
     path = rubric({"scale": scale})
 
-    (warning,) = lint(path.read_bytes(), "mine")
+    ((_, warning),) = lint(path.read_bytes(), "mine")
 
     assert "'good' is vague" in warning

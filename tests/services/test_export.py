@@ -141,7 +141,11 @@ def test_tables_say_who_judged_each_row(samples, cli, format):
 
     counts = {Path(file).stem: rows for file, rows in json.loads(said)["files"].items()}
     assert (counts["runs"], counts["steps"]) == (1, samples.stats(run="hasty")["steps"])
-    assert set(counts) == set(samples.sql("SHOW TABLES")["name"])
+    assert set(counts) == set(samples.sql("SHOW TABLES")["name"]) - {
+        "first_verdicts",
+        "independent_verdicts",
+        "deciding_labels",
+    }
     for table, judges in (("verdicts", {"code", "model"}), ("labels", {"model"})):
         rows = getattr(duckdb, "read_" + format.removesuffix("l"))(f"l'été/{table}.{format}")
         assert {by for (by,) in rows.select("judged_by").fetchall()} == judges

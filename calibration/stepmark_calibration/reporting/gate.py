@@ -62,7 +62,7 @@ class GateResult(Struct, frozen=True):
 
     def table(self) -> Table:
         rows = [["pass" if c.passed else "FAIL", c.subject, c.name, c.detail] for c in self.checks]
-        return Table(["Result", "Subject", "GateCheck", "Detail"], rows, words=4)
+        return Table(["Result", "Subject", "Check", "Detail"], rows, words=4)
 
 
 def gate(

@@ -14,6 +14,7 @@ class Table(Struct, frozen=True):
     """What a row belongs to. An item is a transcript or a pair, and an image is every transcript's that shows it."""
     is_view: bool = False
     exported: str = "*"
+    """The columns that `export tables` writes. A view that only filters another has none."""
     bundled: str | None = None
     """The columns that a report's figures rest on. No transcript text, prompt or raw reply is among them."""
     unbundled: dict[str, Any] = {}

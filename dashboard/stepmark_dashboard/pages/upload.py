@@ -10,8 +10,7 @@ from stepmark_core.store import Store
 from stepmark_core.text import digest, plural
 from stepmark_dashboard.widgets import display, navigation, url
 from stepmark_ingest import formats
-from stepmark_ingest.pipeline.ledger import IngestResult
-from stepmark_services.ingesting import add_uploads, preview_uploads
+from stepmark_services.ingesting import IngestResult, add_uploads, preview_uploads
 from stepmark_services.label_files import export_labels, import_labels
 
 PROBLEMS_SHOWN = 200

@@ -157,6 +157,9 @@ class _Ingestion:
                 ]
                 save_sources(self.store, read)
             self.tally.count(batch.packed.rows, outcomes)
+            # Not inside the transaction: the user's callback may query the workspace.
+            for piece in batch.finished:
+                self.tally.advance(piece.share * self.tally.sources[piece.index].stored_bytes)
 
 
 def _processes() -> Executor:

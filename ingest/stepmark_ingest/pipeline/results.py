@@ -72,7 +72,6 @@ class Tally:
         file.runs += [run for run in piece.runs if run not in file.runs]
         file.transcripts += sum(piece.runs.values())
         warnings += piece.warnings
-        self.advance(piece.share * self.sources[piece.index].stored_bytes)
         if not piece.last:
             return None
         if file.transcripts:

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from browser.actions import metric, on_screen, saved, settle, visit
 from builders import add, label_file, refund, wait_until, write_jsonl
 from scripted_server import answer, message, text_of
-from stepmark_calibration.labels.splits import split_of
+from stepmark_calibration.labels.splits import is_dev
 
 
 def test_upload_grade_label_and_report(serve, page, server, workspace):
@@ -113,7 +113,7 @@ def test_a_job_outlives_its_tab_and_can_be_cancelled(serve, page, new_page, serv
 
 def test_labels_are_imported_and_a_rubric_is_edited_and_tried_on_the_dev_half(serve, page, server, workspace):
     transcripts = add(workspace, *(refund(f"t{n}", f"result {n}.", task=f"task{n}") for n in range(8)))
-    dev = [t for t in transcripts if split_of(t.task, t.transcript_id) == "dev"]
+    dev = [t for t in transcripts if is_dev(t.task or t.source_id)]
     labels = label_file(*(f"t{n},task_success,r1,human,pass" for n in range(8)))
     url = serve()
     page.goto(f"{url}/upload?tab=Labels")

@@ -76,7 +76,8 @@ def judged(store: Store, ids: Sequence[str], levels: Sequence[Level], judges: Ju
         Judged,
         f"""
         SELECT * REPLACE (coalesce(explanation, '') AS explanation) FROM (
-            SELECT *, $names[judged_by] AS judge, note AS explanation FROM settled_labels
+            SELECT *, CASE judged_by WHEN 'person' THEN $person ELSE $model END AS judge, note AS explanation
+            FROM settled_labels
             UNION ALL BY NAME
             SELECT *, judge AS grader, result AS verdict FROM ({PAIR_RESULTS}) WHERE {"pair" in levels}
             UNION ALL BY NAME
@@ -91,6 +92,6 @@ def judged(store: Store, ids: Sequence[str], levels: Sequence[Level], judges: Ju
         """,
         ids=" ".join(ids),
         levels=list(levels),
-        names=JUDGES,
+        **JUDGES,
         **asdict(judges),
     )

@@ -51,7 +51,9 @@ def selected(selection: Selection, *columns: str) -> str:
 
 
 def fields(store: Store) -> list[str]:
-    shapes = store.column("SELECT DISTINCT json_structure(metadata) FROM transcripts WHERE parent_id IS NULL")
+    shapes = store.column(
+        "SELECT any_value(metadata) FROM transcripts WHERE parent_id IS NULL GROUP BY json_structure(metadata)"
+    )
     return [*COLUMNS, *sorted({field for shape in shapes for field, _ in _flattened(loads(shape))})]
 
 

@@ -154,7 +154,9 @@ def _totals(totals: summaries.Totals, recorded: Figure | None, run: str | None) 
         ("Median runtime", display.duration(totals.median_runtime_seconds), None),
     ]
     if recorded:
-        about = f"The scores recorded in the files, which may measure something else: {recorded.percent()}, n = {recorded.n:,}."
+        about = (
+            f"The files' own scores, which may ask something else: {recorded.percent()}, n = {recorded.n:,}."
+        )
         shown.insert(1, (RECORDED, recorded.percents()[0], about))
     for column, (label, value, help) in zip(st.columns(len(shown)), shown, strict=True):
         with column:
