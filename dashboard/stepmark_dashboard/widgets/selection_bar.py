@@ -15,18 +15,27 @@ HELP = (
 
 
 def draw(
-    store: Store, run_box: DeltaGenerator, where_box: DeltaGenerator, *, one_run: bool = False
+    store: Store,
+    run_box: DeltaGenerator,
+    where_box: DeltaGenerator,
+    *,
+    one_run: bool = False,
+    blind: bool = False,
 ) -> Selection:
     with run_box:
         run = display.choose("Run", runs.names(store), key="run", everything=None if one_run else "All runs")
-    return conditions(store, where_box, run)
+    return conditions(store, where_box, run, blind=blind)
 
 
-def conditions(store: Store, box: DeltaGenerator, run: str | None = None) -> Selection:
+def conditions(
+    store: Store, box: DeltaGenerator, run: str | None = None, *, blind: bool = False
+) -> Selection:
+    """A `blind` reviewer is offered no values, since they would show the scores and models that there are."""
+    offered = [] if blind else _suggestions(store, str(store.path), runs.names(store))
     st.session_state["url-where"] = given = list(dict.fromkeys(st.query_params.get_all("where")))
     box.multiselect(
         "Where",
-        list(dict.fromkeys([*given, *_suggestions(store, str(store.path), runs.names(store))])),
+        list(dict.fromkeys([*given, *offered])),
         key="url-where",
         on_change=lambda: st.query_params.update(where=st.session_state["url-where"]),
         accept_new_options=True,

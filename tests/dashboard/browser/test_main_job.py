@@ -27,7 +27,7 @@ def test_upload_grade_label_and_report(serve, page, server, workspace):
 
     page.goto(f"{url}/grade?rubric=default")
     settle(page)
-    expect(page.get_by_text("This sends 12 requests")).to_be_visible()
+    expect(page.get_by_text("12 requests to send")).to_be_visible()
     assert server.requests == []
     page.get_by_role("button", name="Start grading").click()
     expect(page.get_by_text("12 scored")).to_be_visible()

@@ -40,7 +40,7 @@ def draw(store: Store) -> None:
         reviewer = identity.ask_name()
     criteria = _criteria(store, columns[1], columns[2])
     are_pairs = all(criterion.level == "pair" for criterion in criteria)
-    selection = selection_bar.draw(store, columns[3], where_box, one_run=are_pairs)
+    selection = selection_bar.draw(store, columns[3], where_box, one_run=are_pairs, blind=True)
     with audit_box, st.popover("Audit", width="stretch"):
         _new_audit(store, selection)
         overlap = display.choose(
