@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 from stepmark.api.calibration import Calibrating
 from stepmark.api.comparing import Comparing
-from stepmark.api.exporting import Exporting
 from stepmark.api.grading import Grading
 from stepmark.api.transcripts import Transcripts
 
 
-class Workspace(Transcripts, Grading, Comparing, Calibrating, Exporting):
+class Workspace(Transcripts, Grading, Comparing, Calibrating):
     """One DuckDB file: `path`, else $STEPMARK_DB, else ./stepmark.duckdb. The first write creates it."""
 
     def load_samples(self) -> None:

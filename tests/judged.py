@@ -1,10 +1,9 @@
 """Verdicts and labels for the criterion `ok`, written straight to the store. A letter stands for an answer."""
 
 from builders import refund, write_jsonl
-from stepmark_core.model.criterion import Criterion, Rubric
+from stepmark_core.model.criterion import Criterion, Rubric, Targets
 from stepmark_core.model.label import Label
 from stepmark_core.model.selection import Selection
-from stepmark_core.model.targets import Targets
 from stepmark_core.model.verdict import Item, Scored, Verdict
 from stepmark_core.store import Store
 from stepmark_core.store.queries import transcripts

@@ -1,17 +1,14 @@
 """A selection's totals, whole or split."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from msgspec.structs import asdict
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.pass_at_k import pass_at_k, pass_hat_k
-from stepmark_core.store import Store
+from stepmark_core.store import Frame, Store
 from stepmark_core.store.queries import summaries
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def stats(store: Store, selection: Selection) -> dict[str, Any]:
@@ -23,7 +20,7 @@ def stats(store: Store, selection: Selection) -> dict[str, Any]:
     }
 
 
-def stats_by(store: Store, by: Literal[summaries.Grouping, "tool"], selection: Selection) -> "pd.DataFrame":
+def stats_by(store: Store, by: Literal[summaries.Grouping, "tool"], selection: Selection) -> Frame:
     if by not in (*summaries.GROUP_COLUMNS, "tool"):
         raise UsageError(f"Totals can be split by run, model, task or tool, not by {by!r}.")
     return summaries.tools(store, selection) if by == "tool" else summaries.grouped(store, by, selection)

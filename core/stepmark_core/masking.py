@@ -34,24 +34,8 @@ _ASSIGNED = re.compile(
 
 # Trying the patterns at every character is a quarter of a grading run's work, and looking for these is not.
 _TOKEN_STARTS = (
-    "sk-",
-    "k_live",
-    "k_test",
-    "akia",
-    "asia",
-    "ghp_",
-    "gho_",
-    "ghu_",
-    "ghs_",
-    "ghr_",
-    "github_",
-    "glpat",
-    "xox",
-    "aiza",
-    "hf_",
-    "npm_",
-    "pypi-",
-    "eyj",
+    *("sk-", "k_live", "k_test", "akia", "asia", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_"),
+    *("glpat", "xox", "aiza", "hf_", "npm_", "pypi-", "eyj"),
 )
 _KEY_WORDS = ("key", "secret", "token", "passw", "bearer", "basic")
 

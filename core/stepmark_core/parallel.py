@@ -1,7 +1,7 @@
 """Running work on any `concurrent.futures` executor, a bounded amount at a time."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from typing import Any, Generic, TypeVar
 
@@ -31,3 +31,15 @@ class InOrder(Generic[T]):
     def cancel(self) -> None:
         for future in self._waiting:
             future.cancel()
+
+
+def batched(items: Iterable[T], limit: int, size: Callable[[T], int] = lambda _: 1) -> Iterator[list[T]]:
+    """Each batch ends with the item that brings its size to the limit."""
+    batch, held = [], 0
+    for item in items:
+        batch.append(item)
+        if (held := held + size(item)) >= limit:
+            yield batch
+            batch, held = [], 0
+    if batch:
+        yield batch

@@ -1,17 +1,13 @@
 """Reading and writing the files that a user names, with errors that say which and why."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from stepmark_core.errors import InputError, StepmarkError, UsageError
 
 PathLike = str | os.PathLike[str]
-
-
-def listed(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:
-    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
 
 
 def read(path: PathLike) -> bytes:

@@ -1,22 +1,39 @@
 """Grading, estimating what it will cost, and probing a grader."""
 
 from math import ceil
+from typing import Any
 
 from msgspec.structs import replace
 
+from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import transcripts
 from stepmark_graders.probes import probing
+from stepmark_graders.rubrics.loading import load_rubric, path_of
 from stepmark_graders.run import grading
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.result import GradeResult
+from stepmark_services import rubrics
+from stepmark_services.files import PathLike
 
 ProbeResult = probing.ProbeResult
 
 ESTIMATED_FROM = 200
 """The most transcripts that are read to estimate the cost."""
+
+
+def from_file(store: Store, rubric: PathLike | None, **choices: Any) -> tuple[Rubric, Options]:
+    """A shipped rubric or a file, whose own checks may then be run; or else a rubric that has the chosen criteria."""
+    options = Options(**choices)
+    if rubric:
+        return load_rubric(rubric), replace(options, code_folder=path_of(rubric).parent)
+    if not options.criteria or (found := rubrics.holding(store, options.criteria)) is None:
+        raise UsageError(
+            f"No known rubric has {' and '.join(options.criteria) or 'that'}. Name one with --rubric."
+        )
+    return found, options
 
 
 def grade(store: Store, rubric: Rubric, options: Options) -> GradeResult:

@@ -12,9 +12,7 @@ from typing import TYPE_CHECKING
 from stepmark_core.errors import UsageError
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
-from stepmark_core.store.queries import (
-    browsing,
-)
+from stepmark_core.store.queries import browsing
 from stepmark_ingest.files import sources, watching
 from stepmark_ingest.pipeline import ingestion, results, score_table
 from stepmark_services import files

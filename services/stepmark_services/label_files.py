@@ -72,15 +72,22 @@ def export_labels(store: Store, suffix: str) -> tuple[bytes, int]:
     if suffix not in (".csv", ".jsonl"):
         raise UsageError("Labels are exported as .csv or .jsonl. Give the file one of those endings.")
     current = [label for label in labels.current(store) if not label.deferred]
-    audits, first_picked = labels.item_audits(store), labels.first_picked(store)
+    origins, seen = labels.origins(store), set()
     reached = {name: Evidence(store, name).reached for name in {label.criterion for label in current}}
     rows = []
     for label in current:
         key = label.item, label.criterion
         passed = None if label.item.other_id else reached[label.criterion].get(label.item.transcript_id)
         # The label that recorded how an item was picked may have been superseded, and is then not exported.
-        picked = label.picked if key in audits else first_picked.pop(key, label.picked)
-        rows.append(_row(replace(label, picked=picked), *(audits.get(key) or passed or (None, None))))
+        first_picked, audit_id, population = origins[key]
+        picked = label.picked if audit_id or key in seen else first_picked
+        seen.add(key)
+        rows.append(
+            _row(
+                replace(label, picked=picked),
+                *(passed if passed and not audit_id else (audit_id, population)),
+            )
+        )
     columns = [name for name in COLUMNS if name in COLUMNS[:5] or any(name in row for row in rows)]
     if suffix == ".csv":
         return to_csv(columns, ([row.get(name) for name in columns] for row in rows)), len(rows)

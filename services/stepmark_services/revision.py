@@ -10,7 +10,7 @@ _REVIEW = (
 )
 
 
-class Failure(Struct, frozen=True, kw_only=True):
+class Failure(Struct, frozen=True):
     criterion: str
     step: int | None
     judge: str

@@ -1,16 +1,14 @@
 """Finding, adopting and checking rubrics."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-from stepmark_core.errors import RubricError, UsageError
+from stepmark_core.errors import RubricError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.store import Store
 from stepmark_core.store.queries import rubrics
 from stepmark_core.store.tables.rubrics import save_rubric
 from stepmark_graders.rubrics.checks import CHECKS
-from stepmark_graders.rubrics.loading import SHIPPED, load_rubric, parse_rubric, path_of
-from stepmark_services.files import PathLike
+from stepmark_graders.rubrics.loading import SHIPPED, load_rubric, parse_rubric
 
 
 def names(store: Store) -> list[str]:
@@ -30,21 +28,11 @@ def holding(store: Store, criteria: Sequence[str]) -> Rubric | None:
     return found and rubrics.as_worded_here(store, found)
 
 
-def find(store: Store, given: PathLike | None, criteria: Sequence[str]) -> tuple[Rubric, Path | None]:
-    """A shipped rubric or a file, with the folder that its own checks are in; or else one that has the criteria."""
-    if given:
-        return load_rubric(given), path_of(given).parent
-    if not criteria or (rubric := holding(store, criteria)) is None:
-        raise UsageError(f"No known rubric has {' and '.join(criteria) or 'that'}. Name one with --rubric.")
-    return rubric, None
-
-
 def offer(store: Store, name: str) -> Rubric:
     """A rubric to label with. A shipped one joins the workspace, but replaces no wording that it already has."""
-    with store.transaction():
-        rubric = rubrics.as_worded_here(store, named(store, name))
-        if name not in rubrics.load(store):
-            save_rubric(store, rubric)
+    rubric = rubrics.as_worded_here(store, named(store, name))
+    if name not in rubrics.load(store):
+        save_rubric(store, rubric)
     return rubric
 
 

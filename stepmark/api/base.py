@@ -1,18 +1,23 @@
 """What every part of `Workspace` shares."""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar, cast
 
+from stepmark_core.model.selection import Selection, Where
 from stepmark_core.store import Store
+from stepmark_core.store.queries.selections import select
 from stepmark_services.files import PathLike
 
+T = TypeVar("T", bound=PathLike)
 Progress = Callable[[int, int], None]
 """Told how much is done, and how much there is."""
 
 
-def listed(names: str | Sequence[str] | None) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names or ()
+def listed(given: T | Iterable[T] | None) -> list[T]:
+    """One name or path, several, or none."""
+    return [cast(T, given)] if isinstance(given, str | os.PathLike) else list(given or ())
 
 
 class Base:
@@ -26,6 +31,9 @@ class Base:
     def close(self) -> None:
         """Let go of the file now, rather than after two idle seconds. The workspace stays usable."""
         self._store.close()
+
+    def _select(self, run: str | None, where: Where) -> Selection:
+        return select(self._store, run, where)
 
     def __enter__(self) -> Self:
         return self

@@ -10,16 +10,12 @@ from msgspec.structs import asdict
 import stepmark_services as services
 from stepmark.api.base import Base, listed
 from stepmark_core.model.selection import Where
-from stepmark_core.store.queries import (
-    labels,
-)
-from stepmark_core.store.queries.selections import select
+from stepmark_core.store import Frame
+from stepmark_core.store.queries import labels
 from stepmark_services import files
 from stepmark_services.files import PathLike
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from stepmark_calibration.measure.calibration import Calibrations
     from stepmark_calibration.reporting.bundle import Verification
     from stepmark_calibration.reporting.gate import GateResult
@@ -28,10 +24,8 @@ if TYPE_CHECKING:
 
 
 class Calibrating(Base):
-    def labels(
-        self, *, run: str | None = None, where: Where = None, criterion: str | None = None
-    ) -> "pd.DataFrame":
-        return labels.frame(self._store, select(self._store, run, where), criterion=criterion)
+    def labels(self, *, run: str | None = None, where: Where = None, criterion: str | None = None) -> Frame:
+        return labels.frame(self._store, self._select(run, where), criterion=criterion)
 
     def import_labels(
         self, path: PathLike, *, labels_only: bool = False, audit: bool = False
@@ -58,18 +52,18 @@ class Calibrating(Base):
         criteria: Sequence[str] = (),
     ) -> "Audit":
         """Draw a random sample to label; a larger size extends it. `sheet` is a .csv to fill in for `criteria`."""
-        selection = select(self._store, run, where)
+        selection = self._select(run, where)
         if sheet is None:
             return services.audits.draw_audit(self._store, size, selection, seed=seed)
         return services.audits.draw_to_sheet(
             self._store, size, selection, seed=seed, sheet=sheet, criteria=listed(criteria)
         )
 
-    def audits(self, *, run: str | None = None, where: Where = None) -> "pd.DataFrame":
+    def audits(self, *, run: str | None = None, where: Where = None) -> Frame:
         """A row an audit, with how much of its sample is labelled."""
         import pandas as pd
 
-        rows = [asdict(one) for one in labels.audit_progress(self._store, select(self._store, run, where))]
+        rows = [asdict(one) for one in labels.audit_progress(self._store, self._select(run, where))]
         return pd.DataFrame(rows).assign(seed=pd.array([row["seed"] for row in rows], "Int64"))
 
     def calibrate(
@@ -80,7 +74,7 @@ class Calibrating(Base):
         run: str | None = None,
         where: Where = None,
         precision: float | None = None,
-    ) -> "pd.DataFrame":
+    ) -> Frame:
         """A row for each criterion and grader. A figure `x` has its 95% interval in `x_low` and `x_high`."""
         from stepmark_calibration.measure.calibration import as_frame
 
@@ -103,14 +97,14 @@ class Calibrating(Base):
         """The same figures as objects, each with its disagreements."""
         from stepmark_calibration.measure.calibration import calibrate
 
-        selection = select(self._store, run, where)
+        selection = self._select(run, where)
         return calibrate(self._store, selection, criterion=criterion, grader=grader, precision=precision)
 
     def report(self, path: PathLike, *, run: str | None = None, where: Where = None) -> Path:
         """Write the calibration report, in the format that the file's ending names."""
         from stepmark_calibration.reporting.bundle import export
 
-        return files.write(path, export(self._store, files.suffix(path), select(self._store, run, where)))
+        return files.write(path, export(self._store, files.suffix(path), self._select(run, where)))
 
     @staticmethod
     def verify_report(path: PathLike) -> "Verification":
@@ -133,7 +127,7 @@ class Calibrating(Base):
         """Check thresholds. Each limit is named as the command's option is, such as `min_pass_rate=0.9`."""
         from stepmark_calibration.reporting import gate, gate_files
 
-        selection = select(self._store, run, where)
+        selection = self._select(run, where)
         result = gate.gate(
             self._store, gate.Limits(**limits), selection, criteria=listed(criteria), grader=grader
         )

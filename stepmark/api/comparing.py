@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 import stepmark_services as services
 from stepmark.api.base import Base, listed
 from stepmark_core.model.selection import Where
-from stepmark_core.store.queries.selections import select
-from stepmark_services import files
 from stepmark_services.files import PathLike
 
 if TYPE_CHECKING:
@@ -30,7 +28,7 @@ class Comparing(Base):
         from stepmark_analysis.run_comparison import compare
 
         return compare(
-            self._store, run_a, run_b, select(self._store, None, where), criterion=criterion, grader=grader
+            self._store, run_a, run_b, self._select(None, where), criterion=criterion, grader=grader
         )
 
     def race(
@@ -54,7 +52,6 @@ class Comparing(Base):
 
         `grader` answers `rubric` and breaks ties, for at most `max_cost` USD. The runs are named `name/agent`.
         """
-        from stepmark_graders.run.options import Options
         from stepmark_services.racing.judging import RaceGraders
         from stepmark_services.racing.race import Plan, Race
 
@@ -63,15 +60,16 @@ class Comparing(Base):
             prompt_file=Path(prompt_file),
             agents=agents,
             checks=listed(checks),
-            protect=[str(path) for path in files.listed(protect)],
+            protect=[str(path) for path in listed(protect)],
             revise=revise,
             timeout_seconds=timeout_seconds,
             check_timeout_seconds=check_timeout_seconds,
             name=name,
         )
-        found, folder = (None, None) if rubric is None else services.rubrics.find(self._store, rubric, ())
-        options = Options(
-            graders=listed(grader.strip() if grader else None), max_cost=max_cost, code_folder=folder
+        graders = listed(grader.strip() if grader else None)
+        found, options = services.grading.from_file(
+            self._store, rubric or "pairwise", graders=graders, max_cost=max_cost
         )
-        judges = RaceGraders(self._store, found, options)
-        return Race(self._store, plan, judges, on_notice or (lambda _: None)).run()
+        return Race(
+            self._store, plan, RaceGraders(self._store, found if rubric else None, options), on_notice
+        ).run()

@@ -7,16 +7,12 @@ import stepmark_services as services
 from stepmark.api.base import Base, Progress, listed
 from stepmark_core.errors import UsageError
 from stepmark_core.model.selection import Where
-from stepmark_core.store.queries import (
-    verdicts,
-)
-from stepmark_core.store.queries.selections import select
+from stepmark_core.store import Frame
+from stepmark_core.store.queries import verdicts
 from stepmark_services.files import PathLike
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
-
-    import pandas as pd
 
     from stepmark_graders.run.result import GradeResult
     from stepmark_services.grading import ProbeResult
@@ -49,16 +45,14 @@ class Grading(Base):
         With a `criterion`, the rubric may be None. `sample` grades that many of the selected transcripts, at random.
         A `pair` criterion compares `run` with the runs in `against`. `max_cost` is in USD.
         """
-        from stepmark_graders.run.options import Options
-
-        found, folder = services.rubrics.find(self._store, rubric, listed(criterion))
-        options = Options(
+        found, options = services.grading.from_file(
+            self._store,
+            rubric,
             graders=listed(graders),
-            selection=select(self._store, run, where),
+            selection=self._select(run, where),
             criteria=listed(criterion),
             sample=sample,
             seed=seed,
-            code_folder=folder,
             against=listed(against),
             repeats=repeats,
             concurrency=concurrency,
@@ -87,15 +81,13 @@ class Grading(Base):
         on_progress: Progress | None = None,
     ) -> "ProbeResult":
         """Plant faults and noise in copies of up to `sample` transcripts that each grader passed, and grade those."""
-        from stepmark_graders.run.options import Options
-
-        found, folder = services.rubrics.find(self._store, rubric, listed(criterion))
-        options = Options(
+        found, options = services.grading.from_file(
+            self._store,
+            rubric,
             graders=listed(graders),
-            selection=select(self._store, run, where),
+            selection=self._select(run, where),
             criteria=listed(criterion),
             sample=sample,
-            code_folder=folder,
             concurrency=concurrency,
             max_cost=max_cost,
             dry_run=dry_run,
@@ -103,11 +95,9 @@ class Grading(Base):
         )
         return services.grading.probe(self._store, found, options)
 
-    def verdicts(
-        self, *, run: str | None = None, where: Where = None, criterion: str | None = None
-    ) -> "pd.DataFrame":
+    def verdicts(self, *, run: str | None = None, where: Where = None, criterion: str | None = None) -> Frame:
         """The current verdicts. `seq` names one to `prompt`."""
-        return verdicts.frame(self._store, select(self._store, run, where), criterion=criterion)
+        return verdicts.frame(self._store, self._select(run, where), criterion=criterion)
 
     def prompt(self, seq: int) -> list[str]:
         """Exactly what a model grader was sent for a verdict: the system prompt, then each block."""

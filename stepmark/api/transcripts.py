@@ -1,4 +1,4 @@
-"""Loading and querying transcripts."""
+"""Loading, querying and exporting transcripts."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal
@@ -6,25 +6,21 @@ from typing import TYPE_CHECKING, Any, Literal
 from msgspec.structs import asdict
 
 import stepmark_services as services
-from stepmark.api.base import Base, Progress
+from stepmark.api import Export
+from stepmark.api.base import Base, Progress, listed
 from stepmark_analysis import totals
 from stepmark_core.model.selection import Where
-from stepmark_core.store.queries import (
-    browsing,
-    runs,
-    transcripts,
-)
-from stepmark_core.store.queries.selections import select
-from stepmark_services import files
+from stepmark_core.store import Frame
+from stepmark_core.store.queries import browsing, exports, runs, transcripts
 from stepmark_services.files import PathLike
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    import pandas as pd
     import pyarrow as pa
 
     from stepmark_core.model.transcript import Transcript
+    from stepmark_services.exporting.export import Exported
     from stepmark_services.ingesting import IngestResult
 
 
@@ -46,7 +42,7 @@ class Transcripts(Base):
         """
         return services.ingesting.ingest(
             self._store,
-            files.listed(paths),
+            listed(paths),
             run=run,
             format=format,
             scores=scores,
@@ -64,10 +60,10 @@ class Transcripts(Base):
     ) -> "Iterator[IngestResult]":
         """Ingest, and then again whenever a file appears or changes. It ends only when the caller stops."""
         return services.ingesting.watch(
-            self._store, files.listed(paths), run=run, format=format, interval_seconds=interval_seconds
+            self._store, listed(paths), run=run, format=format, interval_seconds=interval_seconds
         )
 
-    def runs(self) -> "pd.DataFrame":
+    def runs(self) -> Frame:
         """A row a run, with its models and its counts of transcripts, verdicts and labels."""
         import pandas as pd
 
@@ -82,16 +78,16 @@ class Transcripts(Base):
 
     def stats(self, *, run: str | None = None, where: Where = None) -> dict[str, Any]:
         """Totals of transcripts, calls, errors, tokens, cost and recorded scores."""
-        return totals.stats(self._store, select(self._store, run, where))
+        return totals.stats(self._store, self._select(run, where))
 
     def stats_by(
         self, by: Literal["run", "model", "task", "tool"], *, run: str | None = None, where: Where = None
-    ) -> "pd.DataFrame":
-        return totals.stats_by(self._store, by, select(self._store, run, where))
+    ) -> Frame:
+        return totals.stats_by(self._store, by, self._select(run, where))
 
-    def transcripts(self, *, run: str | None = None, where: Where = None) -> "pd.DataFrame":
+    def transcripts(self, *, run: str | None = None, where: Where = None) -> Frame:
         """A row a transcript, with its totals, and its `metadata` as a dict."""
-        selection = select(self._store, run, where)
+        selection = self._select(run, where)
         rows = browsing.listing(self._store, browsing.Filter(selection=selection))
         return rows.assign(
             metadata=rows["transcript_id"].map(transcripts.metadata(self._store, selection).get)
@@ -101,7 +97,7 @@ class Transcripts(Base):
         """One transcript with all its steps."""
         return transcripts.get(self._store, transcript_id)
 
-    def sql(self, query: str) -> "pd.DataFrame":
+    def sql(self, query: str) -> Frame:
         """Run one read-only SELECT."""
         import pyarrow as pa
 
@@ -114,9 +110,27 @@ class Transcripts(Base):
                 except pa.ArrowInvalid:
                     plain = column.cast(pa.float64())
                 table = table.set_column(number, table.column_names[number], plain)
-        frame: pd.DataFrame = table.to_pandas()
+        frame: Frame = table.to_pandas()
         return frame
 
     def sql_arrow(self, query: str) -> "pa.Table":
         """The same as an Arrow table, which keeps every value's exact type."""
         return self._store.user_query(query)
+
+    def export(
+        self,
+        what: Export,
+        out: PathLike,
+        *,
+        format: Literal["parquet", "jsonl"] | None = None,
+        run: str | None = None,
+        where: Where = None,
+        criterion: str | None = None,
+        grader: str | None = None,
+        judged_by: Literal["person", "model", "code"] | None = None,
+    ) -> "Exported":
+        """Write a .parquet or .jsonl file, or for `tables` a folder of them."""
+        from stepmark_services.exporting.export import export
+
+        judges = exports.Judges(criterion, grader, judged_by)
+        return export(self._store, what, out, self._select(run, where), judges, format=format)

@@ -5,10 +5,10 @@ import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Context, Exit, Option, Typer
 
 import stepmark
-from stepmark.cli.options import Db, Json, Where
+from stepmark.cli.options import Db, Json, Where, passed_on
 from stepmark.cli.output import Notices, note, print_json, problems, say, table
 from stepmark_core.errors import UsageError
 from stepmark_core.text import dollars
@@ -63,6 +63,7 @@ def compare(
 
 @app.command()
 def race(
+    context: Context,
     repo: Annotated[Path, Option(metavar="DIR", help="A git repository. Agents start from its HEAD.")],
     prompt_file: Annotated[
         Path, Option(metavar="F", help="Reaches each agent on standard input, and as $STEPMARK_PROMPT_FILE.")
@@ -100,18 +101,11 @@ def race(
     _stop_once()
     try:
         result = stepmark.Workspace(db).race(
-            repo,
-            prompt_file,
+            **passed_on(context, "agent", "check", "timeout", "check_timeout"),
             agents=_agents(agent),
             checks=check,
-            protect=protect or (),
-            revise=revise,
-            rubric=rubric,
-            grader=grader,
-            max_cost=max_cost,
             timeout_seconds=timeout,
             check_timeout_seconds=check_timeout,
-            name=name,
             on_notice=notices.tell,
         )
     except KeyboardInterrupt:

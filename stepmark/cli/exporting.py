@@ -16,8 +16,7 @@ app = Typer()
 @app.command()
 def export(
     what: Annotated[
-        Export,
-        Argument(help="steps, pairs and fixes are judged, and have the columns of Hugging Face TRL."),
+        Export, Argument(help="steps, pairs and fixes are judged, and have the columns of Hugging Face TRL.")
     ],
     out: Annotated[Path, Option(metavar="PATH", help="A .parquet or .jsonl file; for tables, a folder.")],
     format: Annotated[

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Exit, Option, Typer
+from typer import Context, Exit, Option, Typer
 
 import stepmark
-from stepmark.cli.options import Db, Json, Run, Where
+from stepmark.cli.options import Db, Json, Run, Where, passed_on
 from stepmark.cli.output import print_json, say, table
 
 app = Typer()
@@ -18,6 +18,7 @@ def _share(help: str) -> Any:
 
 @app.command()
 def gate(
+    context: Context,
     min_pass_rate: Annotated[float | None, _share("Each grader's raw pass rate.")] = None,
     min_corrected_rate: Annotated[float | None, _share("Each pass rate, corrected by an audit.")] = None,
     min_recorded_rate: Annotated[float | None, _share("The pass rate by recorded score.")] = None,
@@ -47,25 +48,7 @@ def gate(
     json: Json = False,
 ) -> None:
     """Exit with 1 if a pass rate, the tool-error rate or a grader's agreement misses a threshold."""
-    result = stepmark.Workspace(db).gate(
-        run=run,
-        where=where,
-        criteria=criterion or (),
-        grader=grader,
-        junit=junit,
-        markdown=markdown,
-        min_pass_rate=min_pass_rate,
-        min_corrected_rate=min_corrected_rate,
-        min_recorded_rate=min_recorded_rate,
-        max_tool_error_rate=max_tool_error_rate,
-        min_accuracy=min_accuracy,
-        min_kappa=min_kappa,
-        min_failures_caught=min_failures_caught,
-        trusted=trusted,
-        max_unscored=max_unscored,
-        max_unknown=max_unknown,
-        cautious=cautious,
-    )
+    result = stepmark.Workspace(db).gate(criteria=criterion or (), **passed_on(context, "criterion"))
     if json:
         print_json(result)
     else:

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Context, Exit, Option, Typer
 
 import stepmark
-from stepmark.cli.options import Db, Json, Run, Scheduler, Where
+from stepmark.cli.options import Db, Json, Run, Scheduler, Where, passed_on
 from stepmark.cli.output import Notices, note, print_json, progress, say, table
 from stepmark.cluster import executor_at
 
@@ -37,6 +37,7 @@ def _stands_for_rubric(context: Context, criteria: list[str] | None) -> list[str
 
 @app.command()
 def grade(
+    context: Context,
     rubric: Rubric,
     grader: Graders = None,
     run: Run = None,
@@ -81,19 +82,8 @@ def grade(
     try:
         with progress("Grading") as on_progress, executor_at(scheduler) as executor:
             result = stepmark.Workspace(db).grade(
-                rubric,
+                **passed_on(context, "grader", "no_mask", "scheduler"),
                 graders=grader or (),
-                run=run,
-                where=where,
-                criterion=criterion,
-                sample=sample,
-                seed=seed,
-                against=against or (),
-                repeats=repeats,
-                concurrency=concurrency,
-                max_cost=max_cost,
-                dry_run=dry_run,
-                batch=batch,
                 mask_secrets=not no_mask,
                 executor=executor,
                 on_progress=on_progress,
@@ -123,6 +113,7 @@ def grade(
 
 @app.command()
 def probe(
+    context: Context,
     rubric: Rubric,
     grader: Graders = None,
     criterion: Annotated[str | None, Option(metavar="ID", help="Only this criterion.")] = None,
@@ -136,21 +127,13 @@ def probe(
     json: Json = False,
 ) -> None:
     """Test a grader with no labels: plant faults and noise in copies of transcripts that it passed."""
+    from stepmark_core.figure_tables import percent
     from stepmark_core.text import plural
     from stepmark_graders.run.result import usd
 
     with progress("Probing") as on_progress:
         result = stepmark.Workspace(db).probe(
-            rubric,
-            graders=grader or (),
-            criterion=criterion,
-            run=run,
-            where=where,
-            sample=sample,
-            concurrency=concurrency,
-            max_cost=max_cost,
-            dry_run=dry_run,
-            on_progress=on_progress,
+            **passed_on(context, "grader"), graders=grader or (), on_progress=on_progress
         )
     if result.not_graded:
         note(f"Warning: The cost limit left {plural(result.not_graded, 'transcript')} unfinished.")
@@ -161,19 +144,19 @@ def probe(
             f"{plural(result.requests, 'request')} at about {usd(result.cost_usd)}, plus 3 for each fault caught."
         )
     else:
+        rows = (
+            [
+                p.criterion,
+                p.grader,
+                p.probe,
+                p.n,
+                p.unscored,
+                *map(percent, (p.caught, p.right_step, p.flipped)),
+            ]
+            for p in result.probes
+        )
         table(
-            ["criterion", "grader", "probe", "n", "unscored", "caught", "right step quoted", "flipped"],
-            (
-                [
-                    p.criterion,
-                    p.grader,
-                    p.probe,
-                    p.n,
-                    p.unscored,
-                    *(f and f.percent() for f in (p.caught, p.right_step, p.flipped)),
-                ]
-                for p in result.probes
-            ),
+            ["criterion", "grader", "probe", "n", "unscored", "caught", "right step quoted", "flipped"], rows
         )
         say(f"{plural(result.requests, 'request')}, at {usd(result.cost_usd)}.")
     raise Exit(1 if result.unscored or result.not_graded else 0)

@@ -1,9 +1,9 @@
 """Options that many commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Context, Option
 
 Db = Annotated[
     Path | None,
@@ -23,3 +23,8 @@ Where = Annotated[
 Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Do the work on this Dask cluster.")
 ]
+
+
+def passed_on(context: Context, *others: str) -> dict[str, Any]:
+    """A command's options that its `Workspace` method takes under the same names: all but these `others`."""
+    return {name: value for name, value in context.params.items() if name not in ("db", "json", *others)}

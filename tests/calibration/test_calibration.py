@@ -11,7 +11,7 @@ from sklearn.metrics import accuracy_score, cohen_kappa_score, confusion_matrix,
 from builders import SHARED, add, label_file, needs_shared, refund
 from judged import judge, label, numbered, store_of, word
 from stepmark import UsageError
-from stepmark_calibration.labels.splits import is_dev
+from stepmark_calibration.labels.reference import is_dev
 from stepmark_calibration.measure import agreement
 from stepmark_calibration.measure.confidence import accept_threshold, threshold
 from stepmark_calibration.reporting import presentation

@@ -7,7 +7,7 @@ from streamlit.testing.v1 import AppTest
 
 from builders import label_file
 from judged import judge, label, numbered, store_of, word
-from stepmark_calibration.labels.splits import is_dev
+from stepmark_calibration.labels.reference import is_dev
 from stepmark_services.audits import draw_audit
 
 

@@ -4,15 +4,11 @@ from functools import cached_property
 
 import pandas as pd
 
-from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.criterion import Criterion, Targets
 from stepmark_core.model.selection import EVERYTHING, Selection
-from stepmark_core.model.targets import Targets
 from stepmark_core.store import Store
-from stepmark_core.store.queries import (
-    labelled_items,
-    rubrics,
-    runs,
-)
+from stepmark_core.store.queries import labelled_items, rubrics, runs
+from stepmark_core.text import digest
 
 UNTARGETED = ("audit", "import", "list")
 """The ways of picking an item that do not look at its verdicts."""
@@ -88,3 +84,12 @@ class Evidence:
 
 def answered(frame: pd.DataFrame, column: str = "verdict") -> pd.DataFrame:
     return frame[frame[column].notna() & (frame[column] != "unknown")]
+
+
+def is_dev(task: str) -> bool:
+    """Tune a rubric on dev tasks only. The others are held back, to judge it."""
+    return bool(int(digest("split", task), 16) % 2)
+
+
+def in_dev(labels: pd.DataFrame) -> "pd.Series[bool]":
+    return labels["task_key"].map(is_dev).astype(bool)

@@ -18,9 +18,8 @@ from stepmark_calibration.measure.grader_differences import VersionChange, versi
 from stepmark_calibration.measure.pass_rates import RunFigures
 from stepmark_calibration.measure.trust import Trust
 from stepmark_core.errors import UsageError
-from stepmark_core.model.criterion import MAX_SCALE_POINTS, Level
+from stepmark_core.model.criterion import MAX_SCALE_POINTS, Level, Targets
 from stepmark_core.model.selection import EVERYTHING, Selection
-from stepmark_core.model.targets import Targets
 from stepmark_core.stats.intervals import Figure, clustered_rate
 from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, summaries, verdict_counts

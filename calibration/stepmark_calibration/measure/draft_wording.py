@@ -3,8 +3,7 @@
 import pandas as pd
 from msgspec import Struct
 
-from stepmark_calibration.labels.reference import Evidence, answered
-from stepmark_calibration.labels.splits import in_dev
+from stepmark_calibration.labels.reference import Evidence, answered, in_dev
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.store import Store

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 from msgspec import Struct
 
-from stepmark_calibration.labels.reference import Evidence
-from stepmark_calibration.labels.splits import in_dev
+from stepmark_calibration.labels.reference import Evidence, in_dev
 from stepmark_calibration.measure import agreement
 from stepmark_calibration.measure.agreement import Agreement
 from stepmark_core.stats.intervals import Figure, clustered_rate

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from stepmark_calibration.measure.agreement import PASS_FAIL, WINNERS, Agreement
-from stepmark_core.model.targets import Targets
+from stepmark_core.model.criterion import Targets
 from stepmark_core.stats.intervals import Figure, wilson
 from stepmark_core.text import percent, plural
 

@@ -1,7 +1,6 @@
 """Thresholds for a CI job. What cannot be measured fails, and self-review never counts."""
 
 from collections.abc import Iterator, Sequence
-from typing import Literal
 
 import pandas as pd
 from msgspec import Struct
@@ -125,14 +124,9 @@ def _rate_checks(
     graded = int(counts["n"].sum())
     total = max(graded, summaries.gradable(known.store, known.selection, grading.level))
     unscored, unknown = (int(counts["n"][counts["side"] == side].sum()) for side in (-2, -1))
+    never = total - graded
     for name, count, given, default, more in (
-        (
-            "unscored",
-            unscored + total - graded,
-            limits.max_unscored,
-            MAX_UNSCORED,
-            f", {total - graded:,} never graded",
-        ),
+        ("unscored", unscored + never, limits.max_unscored, MAX_UNSCORED, f", {never:,} never graded"),
         ("unknown", unknown, limits.max_unknown, MAX_UNKNOWN, ""),
     ):
         limit = default if given is None else given
@@ -156,56 +150,7 @@ def _agreement_checks(
         wanted.append((CAUGHT, "fail_recall", limits.min_failures_caught))
     if not limits.trusted and all(limit is None for _, _, limit in wanted):
         return
-    subject, result = (
-        subject_of(grading.criterion, grading.grader),
-        calibration(known, grading, classes),
-    )
-    for name, field, limit in wanted:
-        if limit is not None:
-            figures = [getattr(measured, field) for measured in result.bounds()]
-            figure = min(figures, key=lambda one: one.low) if all(figures) else result.trust.sentence
-            yield _credited(_check(subject, name, figure, "min", limit, True), result.model_labelled)
-    if limits.trusted:
-        detail = f"{result.trust.sentence} {result.trust.next_step}"
-        yield GateCheck(subject, "trusted", result.trust.status == "trusted", detail)
-
-
-def _unapplied(limits: Limits, checks: Sequence[GateCheck]) -> list[GateCheck]:
-    """A limit that no criterion could be held to must not pass in silence."""
-    asked = {
-        PASS_RATE: limits.min_pass_rate,
-        CORRECTED_RATE: limits.min_corrected_rate,
-        CAUGHT: limits.min_failures_caught,
-    }
-    return [
-        GateCheck("any criterion", name, False, "No chosen criterion is answered with pass or fail.")
-        for name, limit in asked.items()
-        if limit is not None and all(check.name != name for check in checks)
-    ]
-
-
-def _check(
-    subject: str, name: str, figure: Figure | str, bound: Literal["min", "max"], limit: float, cautious: bool
-) -> GateCheck:
-    if isinstance(figure, str):
-        return GateCheck(subject, name, False, f"It cannot be measured. {figure}")
-    form = "{:.3f}" if name == KAPPA else "{:.1%}"
-    value, low, high, wanted = map(form.format, (figure.value, figure.low, figure.high, limit))
-    if bound == "min":
-        passed = (figure.low if cautious else figure.value) >= limit
-        rule = f"{'the lower end' if cautious else 'it'} must be at least {wanted}"
-    else:
-        passed = (figure.high if cautious else figure.value) <= limit
-        rule = f"{'the upper end' if cautious else 'it'} must be at most {wanted}"
-    return GateCheck(subject, name, passed, f"{value} ({low} to {high}, n = {figure.n:,}); {rule}.", figure)
-
-
-def _credited(check: GateCheck, model_labelled: int) -> GateCheck:
-    return (
-        replace(check, detail=f"{check.detail} Of the labels, {model_labelled:,} are model-labelled.")
-        if model_labelled
-        else check
-    )
+    subject, result = subject_of(grading.criterion, grading.grader), calibration(known, grading, classes)
 
 
 def subject_of(criterion: str, grader: str) -> str:

@@ -24,7 +24,7 @@ class Card(Struct, frozen=True):
     title: str
     figure: Figure | None
     meaning: str
-    absent: str = "Nothing to compare yet."
+    absent: str
     decimal: bool = False
     target: float | None = None
 
@@ -41,57 +41,39 @@ class Card(Struct, frozen=True):
 
 def agreement_cards(c: Calibration) -> list[Card]:
     judged = {name: getattr(c.targets, name) for name in trust.judged_on(c.classes) if not c.self_review}
+
+    def card(name: str, title: str, meaning: str, absent: str = "Nothing to compare yet.") -> Card:
+        return Card(
+            title, getattr(c, name), meaning, absent, name in ("kappa", "reviewer_alpha"), judged.get(name)
+        )
+
+    kappa = "Agreement beyond chance: 0 is no better than chance, and 1 is perfect."
     cards = [
-        Card(
-            "Accuracy", c.accuracy, "How often the grader and the label agree.", target=judged.get("accuracy")
-        ),
-        Card(
-            "Kappa",
-            c.kappa,
-            "Agreement beyond chance: 0 is no better than chance, and 1 is perfect.",
-            "Needs two kinds of answer.",
-            True,
-            judged.get("kappa"),
-        ),
+        card("accuracy", "Accuracy", "How often the grader and the label agree."),
+        card("kappa", "Kappa", kappa, "Needs two kinds of answer."),
     ]
     if c.classes == PASS_FAIL:
-        caught, kept = judged.get("fail_recall"), judged.get("pass_recall")
+        share = "Of the items labelled {0}, the share that the grader also {0}ed.".format
+        alarms = "Of the labelled items that the grader failed, the share labelled pass."
         cards += [
-            Card(
-                "Failures caught",
-                c.fail_recall,
-                "Of the items labelled fail, the share that the grader also failed.",
-                "No label is a fail.",
-                target=caught,
-            ),
-            Card(
-                "Passes kept",
-                c.pass_recall,
-                "Of the items labelled pass, the share that the grader also passed.",
-                "No label is a pass.",
-                target=kept,
-            ),
-            Card(
-                "False alarms",
-                c.false_alarms,
-                "Of the labelled items that the grader failed, the share labelled pass.",
-                "The grader failed no labelled item.",
-            ),
+            card("fail_recall", "Failures caught", share("fail"), "No label is a fail."),
+            card("pass_recall", "Passes kept", share("pass"), "No label is a pass."),
+            card("false_alarms", "False alarms", alarms, "The grader failed no labelled item."),
         ]
     if c.classes == WINNERS:
         same = "How often the grader gives the same answer when the two attempts swap places."
         first = "How often the winner is the attempt shown first. 50% means no position bias."
         cards += [
-            Card("Order agreement", c.order_agreement, same, "Needs both orders."),
-            Card("First shown wins", c.first_shown_win_rate, first, "The grader named no winner."),
+            card("order_agreement", "Order agreement", same, "Needs both orders."),
+            card("first_shown_win_rate", "First shown wins", first, "The grader named no winner."),
         ]
     if c.classes == PASS_FAIL and c.level == "step":
         meaning = "How often the first step that the grader fails is the first step labelled bad."
-        cards.append(Card("First bad step", c.first_bad_step, meaning, "No bad step is marked."))
+        cards.append(card("first_bad_step", "First bad step", meaning, "No bad step is marked."))
     meaning = "How well people agree with each other (Krippendorff’s alpha). Expect no more of a grader."
-    cards.append(Card("Among people", c.reviewer_alpha, meaning, "Needs two people on the same items.", True))
+    cards.append(card("reviewer_alpha", "Among people", meaning, "Needs two people on the same items."))
     if c.self_agreement:
-        cards.append(Card("With itself", c.self_agreement, "How often a repeat gave the same answer."))
+        cards.append(card("self_agreement", "With itself", "How often a repeat gave the same answer."))
     return cards
 
 

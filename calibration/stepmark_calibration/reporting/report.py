@@ -125,8 +125,7 @@ def _context(store: Store, selection: Selection, found: Calibrations) -> Context
     }
     steps = {
         t.transcript_id: {s.number: _start(s) for s in t.steps if (t.transcript_id, s.number) in wanted}
-        for batch in transcripts.batches(store, sorted({id_ for id_, _ in wanted}))
-        for t in batch
+        for t in transcripts.load(store, sorted({id_ for id_, _ in wanted}))
     }
     return Context(
         made_at=datetime.now(UTC).replace(microsecond=0),

@@ -4,8 +4,28 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field, to_builtins
 
-from stepmark_core.model.targets import Targets
 from stepmark_core.text import digest
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+OpenShare = Annotated[float, Meta(gt=0, lt=1)]
+
+
+class Targets(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    """What a grader must reach to be trusted. Each is compared with the lower end of its figure's interval."""
+
+    fail_recall: Share = 0.8
+    pass_recall: Share = 0.8
+    kappa: Share = 0.6
+    """For a scale."""
+    accuracy: Share = 0.8
+    """For pairs."""
+    false_alarms: Share = 0.3
+    """Above this, readers are warned not to rely on the grader's fails."""
+    accept_agreement: OpenShare = 0.85
+    """The agreement that verdicts accepted on their confidence must reach."""
+    precision: OpenShare = 0.05
+    """The half-width wanted of the corrected pass rate's interval."""
+
 
 Level = Literal["step", "outcome", "pair"]
 MAX_SCALE_POINTS = 21

@@ -1,5 +1,5 @@
 """The workspace's DuckDB file. All SQL lives in this package."""
 
-from stepmark_core.store.engine.store import Store
+from stepmark_core.store.engine.store import Frame, Row, Store
 
-__all__ = ["Store"]
+__all__ = ["Frame", "Row", "Store"]

@@ -29,10 +29,9 @@ class Roster:
         rubric: Rubric,
         names: Sequence[str],
         settings: Settings,
-        *,
         agent_models: Iterable[str | None],
-        code_folder: Path | None = None,
-        threshold: Threshold | None = None,
+        code_folder: Path | None,
+        threshold: Threshold | None,
     ) -> None:
         """The user's own functions and commands are run only if `code_folder`, the rubric's, is given."""
         self._rubric, self._settings, self._threshold = rubric, settings, threshold

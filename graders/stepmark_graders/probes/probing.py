@@ -19,14 +19,12 @@ from stepmark_core.store.queries import transcripts, verdicts
 from stepmark_core.store.tables import replies
 from stepmark_graders.kinds.grader import Grader
 from stepmark_graders.kinds.question import Question, Subject
-from stepmark_graders.kinds.roster import Roster
 from stepmark_graders.probes.faults import FAULTS, NOISE, with_noise
-from stepmark_graders.run.grading import open_sender
+from stepmark_graders.run.grading import prepare
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.questions import allowed_answers
 from stepmark_graders.run.session import Saver, Session
 from stepmark_graders.run.threads import run_lanes
-from stepmark_graders.sending.budget import Budget
 from stepmark_graders.sending.circuit_breaker import CircuitBreaker
 from stepmark_graders.sending.live import NotSent
 
@@ -68,14 +66,7 @@ def probe(store: Store, rubric: Rubric, options: Options) -> ProbeResult:
     )
     ids = transcripts.ids(store, options.selection)
     models = [outline.model for outline in transcripts.outlines(store, ids).values()]
-    roster = Roster(
-        rubric,
-        options.graders,
-        options.settings,
-        agent_models=models,
-        code_folder=options.code_folder,
-        threshold=options.threshold,
-    )
+    roster, sender, _ = prepare(store, rubric, options, models)
     chosen = []
     for criterion, grader in roster.assignments:
         doubts = verdicts.doubts(store, grader.name, [criterion.id])
@@ -88,7 +79,6 @@ def probe(store: Store, rubric: Rubric, options: Options) -> ProbeResult:
         raise UsageError(
             "This grader has passed no outcome here, so there is nothing to copy. Run `stepmark grade` first."
         )
-    sender = open_sender(store, roster, options, Budget(options.max_cost))
     saver = None if options.dry_run else Saver(store)
     copies: dict[tuple[str, str, str], list[_Copy]] = defaultdict(list)
     finished: list[bool] = []

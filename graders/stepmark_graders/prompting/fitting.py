@@ -72,17 +72,10 @@ def squeezed(text: str, room: int) -> str:
 
 def _task(view: View, room: int) -> View:
     """The header, the first system message, and the first thing that the user really asked."""
-    first = {
-        next(
-            (
-                n
-                for n, text in view.steps.items()
-                if re.match(rf'<step n="\d+" role="{role}"( speaker="[^"]*")?>', text)
-            ),
-            0,
-        )
-        for role in ("system", "user")
-    }
+    openings = (
+        re.compile(rf'<step n="[0-9]+" role="{role}"( speaker="[^"]*")?>') for role in ("system", "user")
+    )
+    first = {next((n for n, text in view.steps.items() if opening.match(text)), 0) for opening in openings}
     steps = {number: squeezed(view.steps[number], room // 8) for number in sorted(first - {0})}
     return View(squeezed(view.header, room // 16), steps)
 

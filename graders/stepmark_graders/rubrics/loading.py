@@ -10,8 +10,7 @@ import yaml
 from msgspec.structs import replace
 
 from stepmark_core.errors import RubricError
-from stepmark_core.model.criterion import Criterion, Rubric
-from stepmark_core.model.targets import Targets
+from stepmark_core.model.criterion import Criterion, Rubric, Targets
 from stepmark_graders.rubrics.checks import CHECKS
 
 MAX_RUBRIC_BYTES = 2**20

@@ -1,7 +1,7 @@
 """Grading a workspace against a rubric. What is already answered is not asked for again."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -39,18 +39,26 @@ def grade(store: Store, rubric: Rubric, options: Options | None = None) -> Grade
     return _Grading(store, rubric, options or Options()).run()
 
 
-def open_sender(store: Store, roster: Roster, options: Options, budget: Budget) -> Sender:
+def prepare(
+    store: Store, rubric: Rubric, options: Options, models: Iterable[str | None]
+) -> tuple[Roster, Sender, Budget]:
+    """Who answers what, and how requests are sent. Whatever would fail every request is refused here."""
+    roster = Roster(rubric, options.graders, options.settings, models, options.code_folder, options.threshold)
+    graders, budget = roster.models(), Budget(options.max_cost)
     if options.dry_run:
-        return DryRun()
-    models = roster.models()
-    for model in models if options.max_cost is not None else ():
+        return roster, DryRun(), budget
+    for model in graders if options.max_cost is not None else ():
         require_price(model)
     if not options.batch:
-        batches.refuse_if_open(store, models)
-        return Live(models, budget, options.stop, options.executor)
+        batches.refuse_if_open(store, graders)
+        return roster, Live(graders, budget, options.stop, options.executor), budget
     if any(criterion.tools for criterion, _ in roster.assignments):
         raise UsageError("A criterion with tools needs several turns, so it cannot be graded with --batch.")
-    return batches.Batches(store, models, budget, options.stop, options.on_notice or (lambda _: None))
+    return (
+        roster,
+        batches.Batches(store, graders, budget, options.stop, options.on_notice or (lambda _: None)),
+        budget,
+    )
 
 
 class _Grading:
@@ -58,16 +66,8 @@ class _Grading:
         self._whole, rubric = rubric, options.asked_of(rubric)
         self.store, self.options = store, options
         self.questions = Questions(store, rubric, options)
-        self.roster = Roster(
-            rubric,
-            options.graders,
-            options.settings,
-            agent_models=(outline.model for outline in self.questions.outlines.values()),
-            code_folder=options.code_folder,
-            threshold=options.threshold,
-        )
-        self.budget = Budget(options.max_cost)
-        self.sender = open_sender(store, self.roster, options, self.budget)
+        models = (outline.model for outline in self.questions.outlines.values())
+        self.roster, self.sender, self.budget = prepare(store, rubric, options, models)
         self.saver = None if options.dry_run else Saver(store)
         self.result = GradeResult(dry_run=options.dry_run)
         self._unscored: dict[str, Judgement] = {}

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from stepmark_core.model.criterion import Criterion, Rubric
+from stepmark_core.model.criterion import Rubric
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.model.verdict import Item, Verdict
 from stepmark_core.store import Store
 from stepmark_core.store.queries import verdicts
 from stepmark_core.store.tables.verdicts import save_verdicts
 from stepmark_core.text import digest
-from stepmark_graders.prompting.prompt import Prompt, about_item
+from stepmark_graders.prompting.prompt import about_item
 from stepmark_graders.prompting.reply import read_reply
 from stepmark_graders.prompting.view import build_view
 
@@ -27,10 +27,6 @@ class Recording(Struct, frozen=True):
     reply: str
 
 
-def prompt_for(transcript: Transcript, criterion: Criterion, step: int | None) -> Prompt:
-    return about_item(build_view(transcript, criterion).up_to(step), criterion, step, criterion.answers)
-
-
 def replay(
     store: Store,
     rubric: Rubric,
@@ -42,8 +38,8 @@ def replay(
     made = []
     for recording in recordings:
         transcript, criterion = transcripts[recording.transcript], criteria[recording.criterion]
-        prompt = prompt_for(transcript, criterion, recording.step)
         view = build_view(transcript, criterion).up_to(recording.step)
+        prompt = about_item(view, criterion, recording.step, criterion.answers)
         if digest(prompt.texts) == recording.prompt_hash:
             made.append(
                 Verdict(

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from stepmark_core.errors import GraderError, UsageError
 from stepmark_core.model.verdict import Unscored
+from stepmark_core.parallel import batched
 from stepmark_core.store import Store
 from stepmark_core.store.tables import replies
 from stepmark_graders.prompting import fitting
@@ -91,8 +92,11 @@ class Batches:
         # On another thread, so that Ctrl-C cannot come between making a batch and recording it.
         with ThreadPoolExecutor(1) as thread:
             for model, requests in gathered.items():
-                for chunk in _chunks(requests):
-                    thread.submit(self._submit, model, chunk).result()
+                for part in batched(
+                    requests.items(), MAX_BYTES, lambda one: fitting.size(one[1].prompt.texts)
+                ):
+                    for chunk in batched(part, MAX_REQUESTS):
+                        thread.submit(self._submit, model, dict(chunk)).result()
         return any(gathered.values())
 
     def _submit(self, model: Model, chunk: dict[str, Request]) -> None:
@@ -151,15 +155,3 @@ class Batches:
         with self._store.transaction():
             replies.save(self._store, rows)
             replies.close_batch(self._store, batch_id)
-
-
-def _chunks(requests: dict[str, Request]) -> Iterator[dict[str, Request]]:
-    chunk: dict[str, Request] = {}
-    size = 0
-    for custom_id, request in requests.items():
-        chunk[custom_id] = request
-        if (size := size + fitting.size(request.prompt.texts)) >= MAX_BYTES or len(chunk) == MAX_REQUESTS:
-            yield chunk
-            chunk, size = {}, 0
-    if chunk:
-        yield chunk

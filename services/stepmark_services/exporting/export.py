@@ -1,8 +1,8 @@
 """Choosing an export's rows, and streaming them to a file that appears only once it is whole."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import get_args
 
 import msgspec
 import pyarrow as pa
@@ -14,6 +14,7 @@ from stepmark_core.model.criterion import Level
 from stepmark_core.model.selection import Selection
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.model.verdict import JudgedBy
+from stepmark_core.parallel import batched
 from stepmark_core.store import Store
 from stepmark_core.store.catalog import EXPORTED
 from stepmark_core.store.queries import exports, transcripts
@@ -39,8 +40,6 @@ _NEEDS = {
     "pairs": "a winner that holds in both orders, or a pair label. Grade or label with the `pairwise` rubric",
     "fixes": "a failed criterion. Grade or label first",
 }
-
-T = TypeVar("T")
 
 
 class Exported(Struct, frozen=True):
@@ -100,7 +99,7 @@ def _rows(store: Store, what: str, selection: Selection, judges: Judges) -> Iter
     sizes = exports.sizes(store, selection)
 
     def loaded(ids: Iterable[str]) -> Iterator[Transcript]:
-        for batch in _batched(ids, LOAD_STEPS, sizes.__getitem__):
+        for batch in batched(ids, LOAD_STEPS, sizes.__getitem__):
             yield from transcripts.load(store, batch)
 
     if what == "transcripts":
@@ -125,7 +124,7 @@ def _pairs(store: Store, selection: Selection, judges: Judges) -> Iterator[Json]
             for one in own
             if one.other_id in sizes and (one.transcript_id in chosen or one.other_id in chosen)
         )
-        for batch in _batched(pairs, LOAD_STEPS, lambda pair: sizes[pair[0]] + sizes[pair[1]]):
+        for batch in batched(pairs, LOAD_STEPS, lambda pair: sizes[pair[0]] + sizes[pair[1]]):
             ids = list({id_ for a, b, _ in batch for id_ in (a, b)})
             loaded = {one.transcript_id: one for one in transcripts.load(store, ids)}
             # A run may be deleted while this goes on.
@@ -138,7 +137,7 @@ def _judged(
     store: Store, ids: list[str], levels: Sequence[Level], judges: Judges
 ) -> Iterator[dict[str, list[Judged]]]:
     """For each batch of `ids`, the judgements of those that have any."""
-    for batch in _batched(ids, JUDGED_BATCH):
+    for batch in batched(ids, JUDGED_BATCH):
         found: dict[str, list[Judged]] = {id_: [] for id_ in batch}
         for one in exports.judged(store, batch, levels, judges):
             found[one.transcript_id].append(one)
@@ -159,18 +158,7 @@ def _parquet(path: Path, rows: Iterable[Json], schema: pa.Schema) -> int:
     if schema is native.SCHEMA:
         rows = (row | {name: dumps(row[name]) for name in native.NESTED if name in row} for row in rows)
     with path.open("wb") as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
-        for batch in _batched(rows, GROUP_ROWS):
+        for batch in batched(rows, GROUP_ROWS):
             writer.write_table(pa.Table.from_pylist(batch, schema))
             count += len(batch)
     return count
-
-
-def _batched(items: Iterable[T], limit: int, size: Callable[[T], int] = lambda _: 1) -> Iterator[list[T]]:
-    batch, held = [], 0
-    for item in items:
-        batch.append(item)
-        if (held := held + size(item)) >= limit:
-            yield batch
-            batch, held = [], 0
-    if batch:
-        yield batch

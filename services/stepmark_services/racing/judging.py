@@ -12,11 +12,9 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import paired_runs, verdicts
 from stepmark_graders.kinds import self_review
 from stepmark_graders.kinds.question import total_cost
-from stepmark_graders.kinds.roster import Roster
 from stepmark_graders.rubrics.loading import load_rubric
-from stepmark_graders.run.grading import grade, open_sender
+from stepmark_graders.run.grading import grade, prepare
 from stepmark_graders.run.options import Options
-from stepmark_graders.sending.budget import Budget
 from stepmark_services.grading import configured
 from stepmark_services.revision import Failure
 
@@ -36,11 +34,8 @@ class RaceGraders:
         self._review = _part(rubric, pairs=False)
         self._tiebreak = (_part(rubric, pairs=True) or load_rubric("pairwise")) if options.graders else None
         for part in filter(None, (self._review, self._tiebreak)):
-            roster = Roster(
-                part, options.graders, options.settings, agent_models=(), code_folder=options.code_folder
-            )
             store.create()
-            open_sender(store, roster, options, Budget(options.max_cost))
+            prepare(store, part, options, ())
 
     def review(self, transcript_ids: Sequence[str]) -> None:
         if self._review:
@@ -55,13 +50,7 @@ class RaceGraders:
         } - set(self._options.graders)
         checked = {one.id for one in self._review.criteria if one.check} if self._review else set()
         return [
-            Failure(
-                criterion=one.criterion,
-                step=one.step,
-                judge=one.grader,
-                explanation=one.explanation,
-                fix=one.fix,
-            )
+            Failure(one.criterion, one.step, one.grader, one.explanation, one.fix)
             for one in verdicts.about(self._store, transcript_id, independent=True)
             if one.verdict == "fail" and (one.grader not in members or one.criterion in checked)
         ]

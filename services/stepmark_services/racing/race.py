@@ -59,8 +59,10 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 
 class Race:
-    def __init__(self, store: Store, plan: Plan, judges: RaceGraders, tell: Callable[[str], None]) -> None:
-        self._store, self._plan, self._judges, self._tell = store, plan, judges, tell
+    def __init__(
+        self, store: Store, plan: Plan, judges: RaceGraders, tell: Callable[[str], None] | None
+    ) -> None:
+        self._store, self._plan, self._judges, self._tell = store, plan, judges, tell or (lambda _: None)
         self._prompt = _read_prompt(plan.prompt_file)
         self._start = start_of(plan.repo, plan.protect)
         self._prices = load_settings(store.path).prices

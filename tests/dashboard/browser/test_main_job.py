@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from browser.actions import metric, on_screen, saved, settle, visit
 from builders import add, label_file, refund, wait_until, write_jsonl
 from scripted_server import answer, message, text_of
-from stepmark_calibration.labels.splits import is_dev
+from stepmark_calibration.labels.reference import is_dev
 
 
 def test_upload_grade_label_and_report(serve, page, server, workspace):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import duckdb
 from msgspec import Struct
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
+Frame: TypeAlias = "pd.DataFrame"
 Row = dict[str, Any]
 """A row on its way to or from DuckDB. What leaves the store is a struct or a frame."""
 S = TypeVar("S", bound=Struct)
@@ -100,7 +101,12 @@ class Store:
         with self.reading() as cursor:
             return [row[0] for row in cursor.execute(sql, params).fetchall()]
 
-    def frame(self, sql: str, **params: Any) -> "pd.DataFrame":
+    def mapping(self, sql: str, **params: Any) -> dict[Any, Any]:
+        """The second column by the first."""
+        with self.reading() as cursor:
+            return dict(cursor.execute(sql, params).fetchall())
+
+    def frame(self, sql: str, **params: Any) -> Frame:
         with self.reading() as cursor:
             return cursor.execute(sql, params).df()
 

@@ -2,18 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from stepmark_core.model.selection import EVERYTHING, Selection
-from stepmark_core.store.engine.store import Row, Store
+from stepmark_core.store import Frame, Row, Store
 from stepmark_core.store.queries import runs
 from stepmark_core.store.queries.selections import selected
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 SEARCH_ROWS = 122_880
 """One of DuckDB's row groups. A search reads this many steps at a time, so that it can show hits and be stopped."""
@@ -74,7 +71,7 @@ _ORDERS: dict[Sort, str] = {
 
 def listing(
     store: Store, where: Filter, *, sort: Sort = "task", limit: int | None = None, offset: int = 0
-) -> "pd.DataFrame":
+) -> Frame:
     """The columns of `transcript_totals`."""
     sql, params = _filtered(where)
     order = f"{_ORDERS[sort]}, place, try_cast(task AS BIGINT), task, trial, started_at, source, record"
@@ -92,7 +89,7 @@ def ids(store: Store, where: Filter) -> list[str]:
     return store.column(f"SELECT transcript_id FROM ({sql}) ORDER BY run, source, record", **params)
 
 
-def rows_of(store: Store, transcript_ids: Sequence[str]) -> "pd.DataFrame":
+def rows_of(store: Store, transcript_ids: Sequence[str]) -> Frame:
     return store.frame(
         "FROM transcript_totals WHERE transcript_id IN (SELECT unnest($ids::TEXT[])) ORDER BY run, source, record",
         ids=transcript_ids,
@@ -112,27 +109,22 @@ def search(store: Store, where: Filter, words: str, part: int, *, limit: int) ->
     """
     sql, params = _filtered(where)
     rows = f"rowid >= {part * SEARCH_ROWS:d} AND rowid < {(part + 1) * SEARCH_ROWS:d}"
-    return store.structs(
-        Hit,
-        f"""
-        WITH texts AS (
-            SELECT transcript_id, 0 AS step, concat_ws(' ', transcript_id, source_id, task) AS text
-            FROM transcripts WHERE {part:d} = 0
-            UNION ALL SELECT transcript_id, step, concat_ws(' ', text, reasoning) FROM steps WHERE {rows}
-            UNION ALL SELECT transcript_id, step, concat_ws(' ', tool, arguments, result) FROM tool_calls WHERE {rows}
-        ), hits AS (
-            SELECT transcript_id, step, substr(text, greatest(strpos(lower(text), $words) - 40, 1), 200) AS passage
-            FROM texts WHERE contains(lower(text), $words)
-        )
-        SELECT root_id AS transcript_id, arg_min(passage, step) AS passage,
-            nullif(min(step) FILTER (parent_id IS NULL), 0) AS step
-        FROM hits JOIN transcripts USING (transcript_id) WHERE root_id IN (SELECT transcript_id FROM ({sql}))
-        GROUP BY root_id ORDER BY root_id LIMIT $limit
-        """,
-        **params,
-        words=words.lower(),
-        limit=limit,
+    sql = f"""
+    WITH texts AS (
+        SELECT transcript_id, 0 AS step, concat_ws(' ', transcript_id, source_id, task) AS text
+        FROM transcripts WHERE {part:d} = 0
+        UNION ALL SELECT transcript_id, step, concat_ws(' ', text, reasoning) FROM steps WHERE {rows}
+        UNION ALL SELECT transcript_id, step, concat_ws(' ', tool, arguments, result) FROM tool_calls WHERE {rows}
+    ), hits AS (
+        SELECT transcript_id, step, substr(text, greatest(strpos(lower(text), $words) - 40, 1), 200) AS passage
+        FROM texts WHERE contains(lower(text), $words)
     )
+    SELECT root_id AS transcript_id, arg_min(passage, step) AS passage,
+        nullif(min(step) FILTER (parent_id IS NULL), 0) AS step
+    FROM hits JOIN transcripts USING (transcript_id) WHERE root_id IN (SELECT transcript_id FROM ({sql}))
+    GROUP BY root_id ORDER BY root_id LIMIT $limit
+    """
+    return store.structs(Hit, sql, **params, words=words.lower(), limit=limit)
 
 
 def tool_names(store: Store) -> list[str]:
@@ -140,15 +132,12 @@ def tool_names(store: Store) -> list[str]:
 
 
 def failed_criteria(store: Store, transcript_ids: Sequence[str]) -> dict[str, str]:
-    rows = store.rows(
-        """
-        SELECT transcript_id, string_agg(DISTINCT criterion, ', ' ORDER BY criterion) AS criteria
-        FROM independent_verdicts WHERE verdict = 'fail' AND transcript_id IN (SELECT unnest($ids::TEXT[]))
-        GROUP BY transcript_id
-        """,
-        ids=transcript_ids,
-    )
-    return {row["transcript_id"]: row["criteria"] for row in rows}
+    sql = """
+    SELECT transcript_id, string_agg(DISTINCT criterion, ', ' ORDER BY criterion) AS criteria
+    FROM independent_verdicts WHERE verdict = 'fail' AND transcript_id IN (SELECT unnest($ids::TEXT[]))
+    GROUP BY transcript_id
+    """
+    return store.mapping(sql, ids=transcript_ids)
 
 
 def _filtered(where: Filter) -> tuple[str, Row]:

@@ -62,7 +62,7 @@ def copy(store: Store, table: Table, path: Path, format: Format, selection: Sele
 def sizes(store: Store, selection: Selection = EVERYTHING) -> dict[str, int]:
     """Each transcript's and sub-agent's steps. Stored order keeps a batch's rows close together in the file."""
     sql = f"SELECT transcript_id, steps FROM transcripts WHERE {selected(selection)} ORDER BY rowid"
-    return {row["transcript_id"]: row["steps"] for row in store.rows(sql)}
+    return store.mapping(sql)
 
 
 def choices(store: Store, column: Literal["criterion", "grader"]) -> list[str]:
@@ -72,26 +72,20 @@ def choices(store: Store, column: Literal["criterion", "grader"]) -> list[str]:
 
 def judged(store: Store, ids: Sequence[str], levels: Sequence[Level], judges: Judges) -> list[Judged]:
     """Passes and fails; and for pairs, winners that hold in both orders. Labels come first."""
-    return store.structs(
-        Judged,
-        f"""
-        SELECT * REPLACE (coalesce(explanation, '') AS explanation) FROM (
-            SELECT *, CASE judged_by WHEN 'person' THEN $person ELSE $model END AS judge, note AS explanation
-            FROM settled_labels
-            UNION ALL BY NAME
-            SELECT *, judge AS grader, result AS verdict FROM ({PAIR_RESULTS}) WHERE {"pair" in levels}
-            UNION ALL BY NAME
-            SELECT transcript_id, step, criterion, grader, grader AS judge, judged_by, verdict, fix,
-                CASE verdict WHEN 'fail' THEN explanation END AS explanation
-            FROM independent_verdicts WHERE other_id IS NULL AND {set(levels) != {"pair"}}
-        )
-        WHERE transcript_id IN (SELECT unnest(string_split($ids, ' '))) AND list_contains($levels, {LEVEL})
-            AND verdict IN ('pass', 'fail', 'a', 'b') AND ($criterion IS NULL OR criterion = $criterion)
-            AND ($grader IS NULL OR grader = $grader) AND ($judged_by IS NULL OR judged_by = $judged_by)
-        ORDER BY grader IS NOT NULL, criterion, grader, step, other_id
-        """,
-        ids=" ".join(ids),
-        levels=list(levels),
-        **JUDGES,
-        **asdict(judges),
+    sql = f"""
+    SELECT * REPLACE (coalesce(explanation, '') AS explanation) FROM (
+        SELECT *, CASE judged_by WHEN 'person' THEN $person ELSE $model END AS judge, note AS explanation
+        FROM settled_labels
+        UNION ALL BY NAME
+        SELECT *, judge AS grader, result AS verdict FROM ({PAIR_RESULTS}) WHERE {"pair" in levels}
+        UNION ALL BY NAME
+        SELECT transcript_id, step, criterion, grader, grader AS judge, judged_by, verdict, fix,
+            CASE verdict WHEN 'fail' THEN explanation END AS explanation
+        FROM independent_verdicts WHERE other_id IS NULL AND {set(levels) != {"pair"}}
     )
+    WHERE transcript_id IN (SELECT unnest(string_split($ids, ' '))) AND list_contains($levels, {LEVEL})
+        AND verdict IN ('pass', 'fail', 'a', 'b') AND ($criterion IS NULL OR criterion = $criterion)
+        AND ($grader IS NULL OR grader = $grader) AND ($judged_by IS NULL OR judged_by = $judged_by)
+    ORDER BY grader IS NOT NULL, criterion, grader, step, other_id
+    """
+    return store.structs(Judged, sql, ids=" ".join(ids), levels=list(levels), **JUDGES, **asdict(judges))

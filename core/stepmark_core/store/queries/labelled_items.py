@@ -1,16 +1,11 @@
 """One criterion's labelled items in full. `cluster` stands for an item's task, the unit that intervals resample."""
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct
 
 from stepmark_core.model.selection import Selection
-from stepmark_core.store import Store
+from stepmark_core.store import Frame, Store
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import ITEM, ITEM_TASK, NAME
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 LABELLED = "transcript_id IN (SELECT transcript_id FROM labels WHERE criterion = $criterion)"
 
@@ -25,76 +20,67 @@ class DrawnSample(Struct, frozen=True):
     """Whether all of the sample has a label, however it was picked."""
 
 
-def labels(store: Store, criterion: str, selection: Selection) -> "pd.DataFrame":
+def labels(store: Store, criterion: str, selection: Selection) -> Frame:
     """Current labels, oldest first, each with its `item` and its transcript's run, model, task and name.
 
     One label of an item is `settled`, and stands for it; that one is `blind` only if all that agree are. An item is
     `disputed` if the labels that have a say differ. `first_picked` and `audited` outlive the label that set them.
     """
-    return store.frame(
-        f"""
-        SELECT item, transcript_id, step, other_id, {ITEM_TASK} AS task_key, hash(task_key) AS cluster,
-            t.run, t.model, t.task, {NAME} AS name, reviewer, kind, verdict AS label, deferred, note,
-            criterion_version, first_picked, audited, coalesce(s.blind, l.blind) AS blind, s.seq IS NOT NULL AS settled,
-            item IN (
-                SELECT {ITEM} FROM deciding_labels WHERE criterion = $criterion
-                GROUP BY ALL HAVING count(DISTINCT verdict) > 1
-            ) AS disputed
-        FROM (SELECT *, {ITEM} AS item FROM current_labels WHERE criterion = $criterion) l
-        JOIN (
-            SELECT {ITEM} AS item, arg_min(picked, seq) AS first_picked, count(audit_id) > 0 AS audited
-            FROM labels WHERE criterion = $criterion GROUP BY ALL
-        ) USING (item)
-        LEFT JOIN (SELECT seq, blind FROM settled_labels WHERE criterion = $criterion) s ON s.seq = l.seq
-        LEFT JOIN transcripts t USING (transcript_id) WHERE {selected(selection)} ORDER BY l.seq
-        """,
-        criterion=criterion,
-    )
+    sql = f"""
+    SELECT item, transcript_id, step, other_id, {ITEM_TASK} AS task_key, hash(task_key) AS cluster,
+        t.run, t.model, t.task, {NAME} AS name, reviewer, kind, verdict AS label, deferred, note,
+        criterion_version, first_picked, audited, coalesce(s.blind, l.blind) AS blind, s.seq IS NOT NULL AS settled,
+        item IN (
+            SELECT {ITEM} FROM deciding_labels WHERE criterion = $criterion
+            GROUP BY ALL HAVING count(DISTINCT verdict) > 1
+        ) AS disputed
+    FROM (SELECT *, {ITEM} AS item FROM current_labels WHERE criterion = $criterion) l
+    JOIN (
+        SELECT {ITEM} AS item, arg_min(picked, seq) AS first_picked, count(audit_id) > 0 AS audited
+        FROM labels WHERE criterion = $criterion GROUP BY ALL
+    ) USING (item)
+    LEFT JOIN (SELECT seq, blind FROM settled_labels WHERE criterion = $criterion) s ON s.seq = l.seq
+    LEFT JOIN transcripts t USING (transcript_id) WHERE {selected(selection)} ORDER BY l.seq
+    """
+    return store.frame(sql, criterion=criterion)
 
 
 def drawn_samples(store: Store, criterion: str) -> list[DrawnSample]:
     """Each seeded audit that has labels on a criterion."""
-    return store.structs(
-        DrawnSample,
-        """
-        SELECT audit_id, len(population) AS drawn_from, population[:size] AS sample, answered,
-            list_has_all((
-                SELECT list(transcript_id) FROM current_labels WHERE criterion = $criterion AND NOT deferred
-            ), population[:size]) AS complete
-        FROM audits JOIN (
-            SELECT audit_id, list(DISTINCT transcript_id) AS answered FROM labels
-            WHERE criterion = $criterion AND verdict IS NOT NULL GROUP BY audit_id
-        ) USING (audit_id) WHERE seed IS NOT NULL ORDER BY audit_id
-        """,
-        criterion=criterion,
-    )
+    sql = """
+    SELECT audit_id, len(population) AS drawn_from, population[:size] AS sample, answered,
+        list_has_all((
+            SELECT list(transcript_id) FROM current_labels WHERE criterion = $criterion AND NOT deferred
+        ), population[:size]) AS complete
+    FROM audits JOIN (
+        SELECT audit_id, list(DISTINCT transcript_id) AS answered FROM labels
+        WHERE criterion = $criterion AND verdict IS NOT NULL GROUP BY audit_id
+    ) USING (audit_id) WHERE seed IS NOT NULL ORDER BY audit_id
+    """
+    return store.structs(DrawnSample, sql, criterion=criterion)
 
 
 def census_runs(store: Store, criterion: str, selection: Selection) -> list[str]:
     """The runs in which every graded item has a label, so that it does not matter how each was picked."""
-    return store.column(
-        f"""
-        SELECT run FROM (SELECT transcript_id, {ITEM} AS item FROM current_verdicts WHERE criterion = $criterion)
-        JOIN transcripts USING (transcript_id) WHERE {selected(selection)} GROUP BY run
-        HAVING bool_and(item IN (SELECT {ITEM} FROM current_labels WHERE criterion = $criterion AND NOT deferred))
-        """,
-        criterion=criterion,
-    )
+    sql = f"""
+    SELECT run FROM (SELECT transcript_id, {ITEM} AS item FROM current_verdicts WHERE criterion = $criterion)
+    JOIN transcripts USING (transcript_id) WHERE {selected(selection)} GROUP BY run
+    HAVING bool_and(item IN (SELECT {ITEM} FROM current_labels WHERE criterion = $criterion AND NOT deferred))
+    """
+    return store.column(sql, criterion=criterion)
 
 
-def verdicts(store: Store, criterion: str, selection: Selection) -> "pd.DataFrame":
+def verdicts(store: Store, criterion: str, selection: Selection) -> Frame:
     """Every grader's verdicts on labelled transcripts, under each `version` of the wording, `current` or not."""
-    return store.frame(
-        f"""
-        SELECT {ITEM} AS item, transcript_id, step, grader, shown_order, verdict, confidence, v.cost_usd,
-            explanation, quotes, coalesce(v.criterion_version, c.criterion_version) AS version,
-            version IS NOT DISTINCT FROM c.criterion_version AS current
-        FROM verdicts v LEFT JOIN current_criteria c USING (criterion)
-        WHERE criterion = $criterion AND NOT stale AND repeat = 1 AND {LABELLED} AND {selected(selection)}
-        QUALIFY row_number() OVER (
-            PARTITION BY item, grader, shown_order, version ORDER BY verdict IS NOT NULL DESC, v.seq DESC
-        ) = 1
-        ORDER BY v.seq
-        """,
-        criterion=criterion,
-    )
+    sql = f"""
+    SELECT {ITEM} AS item, transcript_id, step, grader, shown_order, verdict, confidence, v.cost_usd,
+        explanation, quotes, coalesce(v.criterion_version, c.criterion_version) AS version,
+        version IS NOT DISTINCT FROM c.criterion_version AS current
+    FROM verdicts v LEFT JOIN current_criteria c USING (criterion)
+    WHERE criterion = $criterion AND NOT stale AND repeat = 1 AND {LABELLED} AND {selected(selection)}
+    QUALIFY row_number() OVER (
+        PARTITION BY item, grader, shown_order, version ORDER BY verdict IS NOT NULL DESC, v.seq DESC
+    ) = 1
+    ORDER BY v.seq
+    """
+    return store.frame(sql, criterion=criterion)

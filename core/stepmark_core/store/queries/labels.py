@@ -1,7 +1,6 @@
 """Labels and audits."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -10,12 +9,9 @@ from stepmark_core.model.criterion import Level
 from stepmark_core.model.label import Audit, Label
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.verdict import Item
-from stepmark_core.store.engine.store import Row, Store
+from stepmark_core.store import Frame, Row, Store
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import LEVEL
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class AuditProgress(Struct, frozen=True):
@@ -36,27 +32,21 @@ class CriterionInUse(Struct, frozen=True):
 
 def current(store: Store, *, reviewer: str | None = None, transcript_id: str | None = None) -> list[Label]:
     """Labels that stand, and deferrals, oldest first."""
-    rows = store.rows(
-        """
-        SELECT * FROM current_labels
-        WHERE ($reviewer IS NULL OR reviewer = $reviewer) AND ($id IS NULL OR transcript_id = $id)
-        ORDER BY seq
-        """,
-        reviewer=reviewer,
-        id=transcript_id,
-    )
-    return [_label(row) for row in rows]
+    sql = """
+    SELECT * FROM current_labels
+    WHERE ($reviewer IS NULL OR reviewer = $reviewer) AND ($id IS NULL OR transcript_id = $id)
+    ORDER BY seq
+    """
+    return [_label(row) for row in store.rows(sql, reviewer=reviewer, id=transcript_id)]
 
 
-def frame(store: Store, selection: Selection = EVERYTHING, *, criterion: str | None = None) -> "pd.DataFrame":
+def frame(store: Store, selection: Selection = EVERYTHING, *, criterion: str | None = None) -> Frame:
     """The columns of `current_labels`, with each transcript's `run`, `task` and `source_id`."""
-    return store.frame(
-        f"""
-        SELECT l.*, t.run, t.task, t.source_id FROM current_labels l LEFT JOIN transcripts t USING (transcript_id)
-        WHERE {selected(selection)} AND ($criterion IS NULL OR l.criterion = $criterion) ORDER BY l.seq
-        """,
-        criterion=criterion,
-    )
+    sql = f"""
+    SELECT l.*, t.run, t.task, t.source_id FROM current_labels l LEFT JOIN transcripts t USING (transcript_id)
+    WHERE {selected(selection)} AND ($criterion IS NULL OR l.criterion = $criterion) ORDER BY l.seq
+    """
+    return store.frame(sql, criterion=criterion)
 
 
 def audits(store: Store) -> list[Audit]:
@@ -66,83 +56,65 @@ def audits(store: Store) -> list[Audit]:
 
 def audit_progress(store: Store, selection: Selection = EVERYTHING) -> list[AuditProgress]:
     """Each audit that was drawn from any of a selection, with how many of its sample have a label."""
-    return store.structs(
-        AuditProgress,
-        f"""
-        SELECT * REPLACE (len(population) AS population, coalesce(labelled, 0) AS labelled)
-        FROM audits LEFT JOIN (
-            SELECT audit_id, count(*) AS labelled
-            FROM (SELECT audit_id, unnest(population[:size]) AS transcript_id FROM audits)
-            SEMI JOIN (FROM current_labels WHERE NOT deferred) USING (transcript_id) GROUP BY audit_id
-        ) USING (audit_id)
-        WHERE {selection == EVERYTHING} OR audit_id IN (
-            SELECT audit_id FROM (SELECT audit_id, unnest(population) AS transcript_id FROM audits)
-            WHERE {selected(selection)}
-        ) ORDER BY audit_id
-        """,
-    )
+    sql = f"""
+    SELECT * REPLACE (len(population) AS population, coalesce(labelled, 0) AS labelled)
+    FROM audits LEFT JOIN (
+        SELECT audit_id, count(*) AS labelled
+        FROM (SELECT audit_id, unnest(population[:size]) AS transcript_id FROM audits)
+        SEMI JOIN (FROM current_labels WHERE NOT deferred) USING (transcript_id) GROUP BY audit_id
+    ) USING (audit_id)
+    WHERE {selection == EVERYTHING} OR audit_id IN (
+        SELECT audit_id FROM (SELECT audit_id, unnest(population) AS transcript_id FROM audits)
+        WHERE {selected(selection)}
+    ) ORDER BY audit_id
+    """
+    return store.structs(AuditProgress, sql)
 
 
-def item_audits(store: Store) -> dict[tuple[Item, str], tuple[str, int | None]]:
-    """The audit that each item and criterion was last labelled in, and how many it was drawn from.
+def origins(store: Store) -> dict[tuple[Item, str], tuple[str, str | None, int | None]]:
+    """For each item and criterion: how it was first picked, its last audit, and how many that was drawn from.
 
     That number is None where it is not known, as for a sample of items that have no transcript here.
     """
-    rows = store.rows(
-        """
-        SELECT * FROM (
-            SELECT transcript_id, step, other_id, criterion, arg_max(audit_id, seq) AS audit_id
-            FROM labels WHERE audit_id IS NOT NULL GROUP BY ALL
-        ) JOIN (
-            SELECT audit_id, CASE WHEN seed IS NOT NULL OR len(population) > size THEN len(population) END AS n
-            FROM audits
-        ) USING (audit_id)
-        """
-    )
-    return {(_item(row), row["criterion"]): (row["audit_id"], row["n"]) for row in rows}
-
-
-def first_picked(store: Store) -> dict[tuple[Item, str], str]:
-    """How each item and criterion came to be labelled in the first place."""
-    rows = store.rows(
-        "SELECT transcript_id, step, other_id, criterion, arg_min(picked, seq) AS picked FROM labels GROUP BY ALL"
-    )
-    return {(_item(row), row["criterion"]): row["picked"] for row in rows}
+    sql = """
+    SELECT * FROM (
+        SELECT transcript_id, step, other_id, criterion, arg_min(picked, seq) AS picked,
+            arg_max(audit_id, seq) AS audit_id
+        FROM labels GROUP BY ALL
+    ) LEFT JOIN (
+        SELECT audit_id, CASE WHEN seed IS NOT NULL OR len(population) > size THEN len(population) END AS n FROM audits
+    ) USING (audit_id)
+    """
+    return {(_item(r), r["criterion"]): (r["picked"], r["audit_id"], r["n"]) for r in store.rows(sql)}
 
 
 def in_same_runs(store: Store, transcript_ids: Sequence[str]) -> list[str]:
-    return store.column(
-        """
-        SELECT transcript_id FROM transcripts WHERE parent_id IS NULL AND run IN (
-            SELECT run FROM transcripts WHERE transcript_id IN (SELECT unnest($ids::TEXT[]))
-        ) ORDER BY transcript_id
-        """,
-        ids=transcript_ids,
-    )
+    sql = """
+    SELECT transcript_id FROM transcripts WHERE parent_id IS NULL AND run IN (
+        SELECT run FROM transcripts WHERE transcript_id IN (SELECT unnest($ids::TEXT[]))
+    ) ORDER BY transcript_id
+    """
+    return store.column(sql, ids=transcript_ids)
 
 
 def criteria_in_use(store: Store) -> list[CriterionInUse]:
     """Each criterion that has stored answers."""
-    return store.structs(
-        CriterionInUse,
-        f"""
-        SELECT criterion, list(DISTINCT verdict) AS answers, max({LEVEL}) AS level FROM (
-            SELECT criterion, step, other_id, verdict FROM verdicts WHERE NOT stale
-            UNION ALL SELECT criterion, step, other_id, verdict FROM current_labels
-        ) WHERE verdict <> 'unknown' GROUP BY criterion
-        """,
-    )
+    sql = f"""
+    SELECT criterion, list(DISTINCT verdict) AS answers, max({LEVEL}) AS level FROM (
+        SELECT criterion, step, other_id, verdict FROM verdicts WHERE NOT stale
+        UNION ALL SELECT criterion, step, other_id, verdict FROM current_labels
+    ) WHERE verdict <> 'unknown' GROUP BY criterion
+    """
+    return store.structs(CriterionInUse, sql)
 
 
 def labelled_criteria(store: Store) -> dict[str, bool]:
     """Each criterion that has labels, and whether they pass and fail whole transcripts."""
-    rows = store.rows(
-        f"""
-        SELECT criterion, max({LEVEL}) = 'outcome' AND bool_or(verdict IN ('pass', 'fail')) AS has_pass_rate
-        FROM current_labels WHERE NOT deferred GROUP BY criterion ORDER BY criterion
-        """
-    )
-    return {row["criterion"]: row["has_pass_rate"] for row in rows}
+    sql = f"""
+    SELECT criterion, max({LEVEL}) = 'outcome' AND bool_or(verdict IN ('pass', 'fail')) AS has_pass_rate
+    FROM current_labels WHERE NOT deferred GROUP BY criterion ORDER BY criterion
+    """
+    return store.mapping(sql)
 
 
 def raters(store: Store) -> list[str]:
@@ -151,14 +123,13 @@ def raters(store: Store) -> list[str]:
 
 def unattached(store: Store) -> list[str]:
     """The names of the labelled or judged items that are no transcript's id."""
-    return store.column(
-        """
-        SELECT DISTINCT transcript_id FROM (
-            SELECT transcript_id FROM current_labels
-            UNION ALL SELECT transcript_id FROM verdicts WHERE criterion_version IS NULL AND NOT stale
-        ) ANTI JOIN transcripts USING (transcript_id) ORDER BY transcript_id
-        """
-    )
+    sql = """
+    SELECT DISTINCT transcript_id FROM (
+        SELECT transcript_id FROM current_labels
+        UNION ALL SELECT transcript_id FROM verdicts WHERE criterion_version IS NULL AND NOT stale
+    ) ANTI JOIN transcripts USING (transcript_id) ORDER BY transcript_id
+    """
+    return store.column(sql)
 
 
 def _item(row: Row) -> Item:

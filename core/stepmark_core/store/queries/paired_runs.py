@@ -1,19 +1,15 @@
 """Runs set against each other: their tasks side by side, and their pairs' results. None of this reads step text."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from stepmark_core.model.selection import EVERYTHING, Selection
-from stepmark_core.store import Store
+from stepmark_core.store import Frame, Store
 from stepmark_core.store.queries import runs
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import LEVEL, TASK, natural
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MEASURES = (
     *("tool_calls", "tool_errors_marked", "tool_errors_inferred"),
@@ -56,7 +52,7 @@ class Attempt(Struct, frozen=True):
     ended: str | None
 
 
-def tasks(store: Store, a: str, b: str, basis: Basis, selection: Selection) -> "pd.DataFrame":
+def tasks(store: Store, a: str, b: str, basis: Basis, selection: Selection) -> Frame:
     """A row for each `task` of either run, with `_a` and `_b` columns of its trials, scored, passes and MEASURES."""
     columns = {"trials": "count(*)", "scored": "count(passed)", "passes": "count_if(passed)"}
     sides = ", ".join(
@@ -79,21 +75,17 @@ def pairs(store: Store, a: str, b: str, selection: Selection = EVERYTHING) -> li
 
     A pair is selected if either of its attempts is.
     """
-    rows = store.rows(
-        f"""
-        WITH attempts AS (
-            SELECT transcript_id, run, {TASK} AS name, {selected(selection)} AS is_selected,
-                row_number() OVER (PARTITION BY run, name ORDER BY {_IN_TURN}) AS place
-            FROM transcripts t WHERE parent_id IS NULL AND run IN ($a, $b)
-        )
-        SELECT least(a.transcript_id, b.transcript_id) AS a, greatest(a.transcript_id, b.transcript_id) AS b
-        FROM attempts a JOIN attempts b USING (name, place)
-        WHERE a.run = $a AND b.run = $b AND a.run <> b.run AND (a.is_selected OR b.is_selected) ORDER BY name, place
-        """,
-        a=a,
-        b=b,
+    sql = f"""
+    WITH attempts AS (
+        SELECT transcript_id, run, {TASK} AS name, {selected(selection)} AS is_selected,
+            row_number() OVER (PARTITION BY run, name ORDER BY {_IN_TURN}) AS place
+        FROM transcripts t WHERE parent_id IS NULL AND run IN ($a, $b)
     )
-    return [(row["a"], row["b"]) for row in rows]
+    SELECT least(a.transcript_id, b.transcript_id) AS a, greatest(a.transcript_id, b.transcript_id) AS b
+    FROM attempts a JOIN attempts b USING (name, place)
+    WHERE a.run = $a AND b.run = $b AND a.run <> b.run AND (a.is_selected OR b.is_selected) ORDER BY name, place
+    """
+    return [(row["a"], row["b"]) for row in store.rows(sql, a=a, b=b)]
 
 
 def have_scores(store: Store, a: str, b: str) -> bool:
@@ -113,38 +105,35 @@ def gradings(store: Store, a: str, b: str) -> list[Basis]:
 
 def rivals(store: Store, run: str) -> list[str]:
     """The other runs, those that share most tasks with this one first."""
-    return store.column(
-        f"""
-        WITH named AS (SELECT DISTINCT run, {TASK} AS name FROM transcripts t WHERE parent_id IS NULL)
-        SELECT run FROM ({runs.places()}) LEFT JOIN (
-            SELECT run, count(*) AS shared FROM named
-            WHERE name IN (SELECT name FROM named WHERE run = $run) GROUP BY run
-        ) USING (run) WHERE run <> $run ORDER BY shared DESC NULLS LAST, place
-        """,
-        run=run,
-    )
+    sql = f"""
+    WITH named AS (SELECT DISTINCT run, {TASK} AS name FROM transcripts t WHERE parent_id IS NULL)
+    SELECT run FROM ({runs.places()}) LEFT JOIN (
+        SELECT run, count(*) AS shared FROM named
+        WHERE name IN (SELECT name FROM named WHERE run = $run) GROUP BY run
+    ) USING (run) WHERE run <> $run ORDER BY shared DESC NULLS LAST, place
+    """
+    return store.column(sql, run=run)
 
 
-def judged_pairs(store: Store, selection: Selection) -> "pd.DataFrame":
+def judged_pairs(store: Store, selection: Selection) -> Frame:
     """Pairs between `run_a` and `run_b`, counted in `n` by `criterion`, `judge`, `cluster` and `result`.
 
     A `result` of `a` is a win for `run_a`. Labels `is_label`, and their `judge` is who wrote them. `both_orders` and
     `by_position` count pairs, and `picks` and `first_picks` count verdicts that named a winner.
     """
-    return store.frame(
-        f"""
-        SELECT is_label, criterion, judge, t.run AS run_a, b.run AS run_b, hash({TASK}) AS cluster, result,
-            count(*) AS n, count(*) FILTER (both_orders) AS both_orders,
-            count(*) FILTER (picks = 2 AND result = 'inconsistent') AS by_position,
-            coalesce(sum(picks), 0)::BIGINT AS picks, coalesce(sum(first_picks), 0)::BIGINT AS first_picks
-        FROM (
-            SELECT *, false AS is_label FROM ({PAIR_RESULTS}) UNION ALL BY NAME
-            SELECT transcript_id, other_id, criterion, judged_by AS judge, verdict AS result, true AS is_label
-            FROM settled_labels
-        ) p JOIN transcripts t USING (transcript_id) JOIN transcripts b ON b.transcript_id = p.other_id
-        WHERE t.run <> b.run AND {selected(selection, "p.transcript_id", "other_id")} GROUP BY 1, 2, 3, 4, 5, 6, 7
-        """
-    )
+    sql = f"""
+    SELECT is_label, criterion, judge, t.run AS run_a, b.run AS run_b, hash({TASK}) AS cluster, result,
+        count(*) AS n, count(*) FILTER (both_orders) AS both_orders,
+        count(*) FILTER (picks = 2 AND result = 'inconsistent') AS by_position,
+        coalesce(sum(picks), 0)::BIGINT AS picks, coalesce(sum(first_picks), 0)::BIGINT AS first_picks
+    FROM (
+        SELECT *, false AS is_label FROM ({PAIR_RESULTS}) UNION ALL BY NAME
+        SELECT transcript_id, other_id, criterion, judged_by AS judge, verdict AS result, true AS is_label
+        FROM settled_labels
+    ) p JOIN transcripts t USING (transcript_id) JOIN transcripts b ON b.transcript_id = p.other_id
+    WHERE t.run <> b.run AND {selected(selection, "p.transcript_id", "other_id")} GROUP BY 1, 2, 3, 4, 5, 6, 7
+    """
+    return store.frame(sql)
 
 
 def winners(store: Store, ids: Sequence[str], graders: Sequence[str]) -> list[str]:

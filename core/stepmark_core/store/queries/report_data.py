@@ -3,9 +3,8 @@
 from msgspec import Struct
 
 from stepmark_core.model.selection import Selection
-from stepmark_core.store import Store
+from stepmark_core.store import Row, Store
 from stepmark_core.store.catalog import Table
-from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries.selections import selected
 
 

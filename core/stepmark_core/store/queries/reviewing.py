@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from stepmark_core.store.engine.store import Store
+from stepmark_core.store import Store
 
 
 class Answered(Struct, frozen=True):
@@ -18,15 +18,12 @@ class Answered(Struct, frozen=True):
 
 def progress(store: Store, criteria: Sequence[str]) -> list[Answered]:
     """Oldest first."""
-    return store.structs(
-        Answered,
-        """
-        SELECT concat_ws(' ', transcript_id, other_id) AS item, criterion, reviewer, kind,
-            bool_and(deferred) AS deferred
-        FROM current_labels WHERE list_contains($criteria::TEXT[], criterion) GROUP BY ALL ORDER BY max(seq)
-        """,
-        criteria=criteria,
-    )
+    sql = """
+    SELECT concat_ws(' ', transcript_id, other_id) AS item, criterion, reviewer, kind,
+        bool_and(deferred) AS deferred
+    FROM current_labels WHERE list_contains($criteria::TEXT[], criterion) GROUP BY ALL ORDER BY max(seq)
+    """
+    return store.structs(Answered, sql, criteria=criteria)
 
 
 def has_seen(store: Store, reviewer: str, transcript_ids: Sequence[str]) -> bool:

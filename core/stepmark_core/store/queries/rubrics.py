@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stepmark_core.model.criterion import Criterion, Rubric
-from stepmark_core.store.engine.store import Store
+from stepmark_core.store import Store
 
 
 def load(store: Store) -> dict[str, Rubric]:

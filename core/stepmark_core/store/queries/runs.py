@@ -3,8 +3,7 @@
 from msgspec import Struct
 
 from stepmark_core.model.selection import EVERYTHING, Selection
-from stepmark_core.store import Store
-from stepmark_core.store.engine.store import Row
+from stepmark_core.store import Row, Store
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import natural
 
@@ -36,20 +35,18 @@ def sources(store: Store) -> list[Row]:
 
 
 def listing(store: Store) -> list[Run]:
-    return store.structs(
-        Run,
-        f"""
-        SELECT run, count(t.transcript_id) FILTER (parent_id IS NULL) AS transcripts,
-            coalesce(list(DISTINCT model ORDER BY model) FILTER (model IS NOT NULL), []) AS models,
-            coalesce(sum(v.n), 0)::BIGINT AS verdicts, coalesce(any_value(l.n), 0) AS labels,
-            strftime(created_at, '%Y-%m-%d %H:%M') AS created
-        FROM runs JOIN ({places()}) USING (run) LEFT JOIN transcripts t USING (run)
-        LEFT JOIN (SELECT transcript_id, count(*) AS n FROM current_verdicts GROUP BY ALL) v USING (transcript_id)
-        LEFT JOIN (
-            SELECT run, count(DISTINCT seq) AS n
-            FROM (SELECT seq, unnest([transcript_id, other_id]) AS transcript_id FROM current_labels WHERE NOT deferred)
-            JOIN transcripts USING (transcript_id) GROUP BY run
-        ) l USING (run)
-        GROUP BY run, created_at, place ORDER BY place
-        """,
-    )
+    sql = f"""
+    SELECT run, count(t.transcript_id) FILTER (parent_id IS NULL) AS transcripts,
+        coalesce(list(DISTINCT model ORDER BY model) FILTER (model IS NOT NULL), []) AS models,
+        coalesce(sum(v.n), 0)::BIGINT AS verdicts, coalesce(any_value(l.n), 0) AS labels,
+        strftime(created_at, '%Y-%m-%d %H:%M') AS created
+    FROM runs JOIN ({places()}) USING (run) LEFT JOIN transcripts t USING (run)
+    LEFT JOIN (SELECT transcript_id, count(*) AS n FROM current_verdicts GROUP BY ALL) v USING (transcript_id)
+    LEFT JOIN (
+        SELECT run, count(DISTINCT seq) AS n
+        FROM (SELECT seq, unnest([transcript_id, other_id]) AS transcript_id FROM current_labels WHERE NOT deferred)
+        JOIN transcripts USING (transcript_id) GROUP BY run
+    ) l USING (run)
+    GROUP BY run, created_at, place ORDER BY place
+    """
+    return store.structs(Run, sql)

@@ -1,19 +1,17 @@
 """Totals for overviews. None of these reads step text."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct
 
 from stepmark_core.model.criterion import Level
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.stats.pass_at_k import Trials
+from stepmark_core.store import Frame
 from stepmark_core.store.engine.store import Store
 from stepmark_core.store.queries import runs
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import TASK, natural
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Grouping = Literal["run", "model", "task"]
 GROUP_COLUMNS: dict[Grouping, str] = {"run": "run", "model": "model", "task": "task"}
@@ -64,25 +62,23 @@ def totals(store: Store, selection: Selection = EVERYTHING) -> Totals:
 
 def trials(store: Store, selection: Selection) -> Trials:
     """Each run's attempts at a task stand apart."""
-    return store.column(
-        f"""
-        SELECT (count(*) FILTER (score = 1), count(*)) FROM transcripts t
-        WHERE parent_id IS NULL AND score IS NOT NULL AND {selected(selection)} GROUP BY run, {TASK}
-        """
-    )
+    sql = f"""
+    SELECT (count(*) FILTER (score = 1), count(*)) FROM transcripts t
+    WHERE parent_id IS NULL AND score IS NOT NULL AND {selected(selection)} GROUP BY run, {TASK}
+    """
+    return store.column(sql)
 
 
-def scores(store: Store, selection: Selection, *, by: Grouping = "run") -> "pd.DataFrame":
+def scores(store: Store, selection: Selection, *, by: Grouping = "run") -> Frame:
     """The `hits` among `n` recorded scores, for each `part` and each task's `cluster`."""
-    return store.frame(
-        f"""
-        SELECT {GROUP_COLUMNS[by]} AS part, hash({TASK}) AS cluster, count(*) FILTER (score = 1) AS hits, count(*) AS n
-        FROM transcripts t WHERE parent_id IS NULL AND score IS NOT NULL AND {selected(selection)} GROUP BY ALL
-        """
-    )
+    sql = f"""
+    SELECT {GROUP_COLUMNS[by]} AS part, hash({TASK}) AS cluster, count(*) FILTER (score = 1) AS hits, count(*) AS n
+    FROM transcripts t WHERE parent_id IS NULL AND score IS NOT NULL AND {selected(selection)} GROUP BY ALL
+    """
+    return store.frame(sql)
 
 
-def tool_errors(store: Store, selection: Selection) -> "pd.DataFrame":
+def tool_errors(store: Store, selection: Selection) -> Frame:
     """For each task, the errors as `hits` among `n` calls."""
     counts = "sum(tool_errors_marked + tool_errors_inferred)::BIGINT AS hits, sum(tool_calls)::BIGINT AS n"
     return store.frame(
@@ -98,74 +94,68 @@ def gradable(store: Store, selection: Selection, level: Level) -> int:
     )
 
 
-def grouped(store: Store, by: Grouping, selection: Selection = EVERYTHING) -> "pd.DataFrame":
+def grouped(store: Store, by: Grouping, selection: Selection = EVERYTHING) -> Frame:
     """A row for each value of `by`, with the fields of `Totals`."""
     column = GROUP_COLUMNS[by]
-    return store.frame(
-        f"""
-        SELECT {column}, {_TOTALS} FROM transcript_totals JOIN ({runs.places()}) USING (run) WHERE {selected(selection)}
-        GROUP BY {column} ORDER BY {"min(place)" if by == "run" else natural(column)}
-        """
-    )
+    sql = f"""
+    SELECT {column}, {_TOTALS} FROM transcript_totals JOIN ({runs.places()}) USING (run) WHERE {selected(selection)}
+    GROUP BY {column} ORDER BY {"min(place)" if by == "run" else natural(column)}
+    """
+    return store.frame(sql)
 
 
-def tools(store: Store, selection: Selection = EVERYTHING) -> "pd.DataFrame":
+def tools(store: Store, selection: Selection = EVERYTHING) -> Frame:
     """A row for each `tool`, most called first: its calls, its errors and their fates, and its results' medians."""
-    return store.frame(
-        f"""
-        SELECT tool, count(*) AS tool_calls,
-            count(*) FILTER (error = 'marked') AS tool_errors_marked,
-            count(*) FILTER (error = 'inferred') AS tool_errors_inferred,
-            count(error) / count(*) AS error_rate,
-            count(*) FILTER (error_fate = 'recovered') AS recovered,
-            count(*) FILTER (error_fate = 'unrecovered') AS unrecovered,
-            count(*) FILTER (error_fate = 'claimed_success') AS claimed_success,
-            count(*) FILTER (is_repeat) AS repeats,
-            count(*) - count(result_chars) AS unanswered,
-            median(result_chars) AS median_result_chars,
-            median(latency_seconds) AS median_latency_seconds
-        FROM tool_calls JOIN transcripts USING (transcript_id) WHERE {selected(selection)}
-        GROUP BY tool ORDER BY count(*) DESC, tool
-        """
-    )
+    sql = f"""
+    SELECT tool, count(*) AS tool_calls,
+        count(*) FILTER (error = 'marked') AS tool_errors_marked,
+        count(*) FILTER (error = 'inferred') AS tool_errors_inferred,
+        count(error) / count(*) AS error_rate,
+        count(*) FILTER (error_fate = 'recovered') AS recovered,
+        count(*) FILTER (error_fate = 'unrecovered') AS unrecovered,
+        count(*) FILTER (error_fate = 'claimed_success') AS claimed_success,
+        count(*) FILTER (is_repeat) AS repeats,
+        count(*) - count(result_chars) AS unanswered,
+        median(result_chars) AS median_result_chars,
+        median(latency_seconds) AS median_latency_seconds
+    FROM tool_calls JOIN transcripts USING (transcript_id) WHERE {selected(selection)}
+    GROUP BY tool ORDER BY count(*) DESC, tool
+    """
+    return store.frame(sql)
 
 
-def error_messages(store: Store, selection: Selection, *, limit: int) -> "pd.DataFrame":
+def error_messages(store: Store, selection: Selection, *, limit: int) -> Frame:
     """Each `tool` and `error_message`, with how many `errors` and `transcripts` have it. Most first."""
-    return store.frame(
-        f"""
-        SELECT tool, error_message, count(*) AS errors, count(DISTINCT root_id) AS transcripts
-        FROM tool_calls JOIN transcripts USING (transcript_id)
-        WHERE error_message IS NOT NULL AND {selected(selection)}
-        GROUP BY ALL ORDER BY errors DESC, tool, error_message LIMIT $limit
-        """,
-        limit=limit,
-    )
+    sql = f"""
+    SELECT tool, error_message, count(*) AS errors, count(DISTINCT root_id) AS transcripts
+    FROM tool_calls JOIN transcripts USING (transcript_id)
+    WHERE error_message IS NOT NULL AND {selected(selection)}
+    GROUP BY ALL ORDER BY errors DESC, tool, error_message LIMIT $limit
+    """
+    return store.frame(sql, limit=limit)
 
 
-def failures(store: Store, selection: Selection) -> "pd.DataFrame":
+def failures(store: Store, selection: Selection) -> Frame:
     """For each criterion and grader, how many transcripts it `failed`, of how many it `answered`. Most first."""
-    return store.frame(
-        f"""
-        SELECT criterion, grader, count(*) FILTER (failed) AS failed, count(*) AS answered FROM (
-            SELECT criterion, grader, bool_or(verdict = 'fail') AS failed
-            FROM independent_verdicts JOIN transcripts USING (transcript_id)
-            WHERE verdict IN ('pass', 'fail') AND {selected(selection)}
-            GROUP BY criterion, grader, transcript_id
-        ) GROUP BY ALL HAVING bool_or(failed) ORDER BY 3 DESC, criterion, grader
-        """
-    )
+    sql = f"""
+    SELECT criterion, grader, count(*) FILTER (failed) AS failed, count(*) AS answered FROM (
+        SELECT criterion, grader, bool_or(verdict = 'fail') AS failed
+        FROM independent_verdicts JOIN transcripts USING (transcript_id)
+        WHERE verdict IN ('pass', 'fail') AND {selected(selection)}
+        GROUP BY criterion, grader, transcript_id
+    ) GROUP BY ALL HAVING bool_or(failed) ORDER BY 3 DESC, criterion, grader
+    """
+    return store.frame(sql)
 
 
-def tags(store: Store, selection: Selection) -> "pd.DataFrame":
+def tags(store: Store, selection: Selection) -> Frame:
     """Each `tag`, with how many `transcripts` have it. Most first."""
-    return store.frame(
-        f"""
-        SELECT tag, count(DISTINCT transcript_id) AS transcripts
-        FROM (SELECT transcript_id, unnest(tags) AS tag FROM current_labels) JOIN transcripts USING (transcript_id)
-        WHERE {selected(selection)} GROUP BY tag ORDER BY transcripts DESC, tag
-        """
-    )
+    sql = f"""
+    SELECT tag, count(DISTINCT transcript_id) AS transcripts
+    FROM (SELECT transcript_id, unnest(tags) AS tag FROM current_labels) JOIN transcripts USING (transcript_id)
+    WHERE {selected(selection)} GROUP BY tag ORDER BY transcripts DESC, tag
+    """
+    return store.frame(sql)
 
 
 def sample_runs(store: Store, selection: Selection) -> list[str]:

@@ -1,7 +1,7 @@
 """Loading stored transcripts."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -69,22 +69,15 @@ def without_agent_steps(store: Store) -> list[str]:
     return store.column("SELECT transcript_id FROM transcripts WHERE agent_steps = 0")
 
 
-def batches(store: Store, wanted: Sequence[str]) -> Iterator[list[Transcript]]:
-    for start in range(0, len(wanted), LOAD_BATCH):
-        yield load(store, wanted[start : start + LOAD_BATCH])
-
-
 def subagents(store: Store, root_ids: Sequence[str]) -> dict[str, list[Transcript]]:
     """All sub-agents below each of these transcripts, at any depth."""
     found: dict[str, list[Transcript]] = {root_id: [] for root_id in root_ids}
     if root_ids:
-        rows = store.rows(
-            """
-            SELECT transcript_id, root_id FROM transcripts
-            WHERE parent_id IS NOT NULL AND root_id IN (SELECT unnest($ids::TEXT[])) ORDER BY started_at
-            """,
-            ids=root_ids,
-        )
+        sql = """
+        SELECT transcript_id, root_id FROM transcripts
+        WHERE parent_id IS NOT NULL AND root_id IN (SELECT unnest($ids::TEXT[])) ORDER BY started_at
+        """
+        rows = store.rows(sql, ids=root_ids)
         roots = {row["transcript_id"]: row["root_id"] for row in rows}
         for transcript in load(store, list(roots)):
             found[roots[transcript.transcript_id]].append(transcript)
@@ -96,12 +89,11 @@ def positions(store: Store, wanted: Sequence[str]) -> dict[tuple[str, int | None
     with store.snapshot():
         if (rows := _rows_of(store, wanted)) is None:
             return {}
-        found = store.rows(
-            f"""
-            SELECT transcript_id, step, position FROM steps WHERE {rows}
-            UNION SELECT transcript_id, step, result_position FROM tool_calls WHERE {rows} ORDER BY step DESC
-            """
-        )
+        sql = f"""
+        SELECT transcript_id, step, position FROM steps WHERE {rows}
+        UNION SELECT transcript_id, step, result_position FROM tool_calls WHERE {rows} ORDER BY step DESC
+        """
+        found = store.rows(sql)
     return {(row["transcript_id"], row["position"]): row["step"] for row in found}
 
 

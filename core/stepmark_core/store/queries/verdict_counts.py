@@ -1,20 +1,16 @@
 """Verdicts as counts. `cluster` stands for a task, the unit that intervals resample."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from stepmark_core.model.criterion import Level
 from stepmark_core.model.selection import Selection
-from stepmark_core.store.engine.store import Store
+from stepmark_core.store import Frame, Store
 from stepmark_core.store.queries.labelled_items import LABELLED
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.summaries import GROUP_COLUMNS, Grouping
 from stepmark_core.store.queries.terms import ITEM, ITEM_TASK, LEVEL, NAME
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 UNAUDITED, ELSEWHERE = 0, 1
 """The strata of transcripts that no audit was drawn from, and of items that have no transcript here."""
@@ -48,102 +44,88 @@ class Failure(Struct, frozen=True):
 
 
 def gradings(store: Store, *, criterion: str | None = None) -> list[Grading]:
-    return store.structs(
-        Grading,
-        f"""
-        SELECT criterion, grader, max(v.level) AS level, list(DISTINCT mode ORDER BY mode) AS modes,
-            bool_or(mode = 'self_review') AS self_review,
-            coalesce(list(DISTINCT model ORDER BY model) FILTER (model IS NOT NULL), []) AS models,
-            coalesce(list(DISTINCT verdict ORDER BY verdict) FILTER (verdict <> 'unknown'), []) AS answers,
-            max(repeat) AS repeats
-        FROM (
-            SELECT DISTINCT criterion, criterion_version, grader, mode, model, verdict, repeat, {LEVEL} AS level
-            FROM verdicts WHERE NOT stale AND ($criterion IS NULL OR criterion = $criterion)
-        ) v LEFT JOIN current_criteria c USING (criterion)
-        WHERE v.criterion_version IS NULL OR v.criterion_version = c.criterion_version
-        GROUP BY criterion, grader ORDER BY criterion, self_review, grader
-        """,
-        criterion=criterion,
-    )
+    sql = f"""
+    SELECT criterion, grader, max(v.level) AS level, list(DISTINCT mode ORDER BY mode) AS modes,
+        bool_or(mode = 'self_review') AS self_review,
+        coalesce(list(DISTINCT model ORDER BY model) FILTER (model IS NOT NULL), []) AS models,
+        coalesce(list(DISTINCT verdict ORDER BY verdict) FILTER (verdict <> 'unknown'), []) AS answers,
+        max(repeat) AS repeats
+    FROM (
+        SELECT DISTINCT criterion, criterion_version, grader, mode, model, verdict, repeat, {LEVEL} AS level
+        FROM verdicts WHERE NOT stale AND ($criterion IS NULL OR criterion = $criterion)
+    ) v LEFT JOIN current_criteria c USING (criterion)
+    WHERE v.criterion_version IS NULL OR v.criterion_version = c.criterion_version
+    GROUP BY criterion, grader ORDER BY criterion, self_review, grader
+    """
+    return store.structs(Grading, sql, criterion=criterion)
 
 
-def tally(
-    store: Store, criterion: str, grader: str, selection: Selection, *, by: Grouping = "run"
-) -> "pd.DataFrame":
+def tally(store: Store, criterion: str, grader: str, selection: Selection, *, by: Grouping = "run") -> Frame:
     """One grader's verdicts, counted in `n`. Only a labelled transcript's rows name their `item`.
 
     `side` is 1 for a pass, 0 for a fail, 2 for another answer, -1 for unknown and -2 for unscored.
     Transcripts share a `stratum` when the same audits could have drawn them.
     """
     column = GROUP_COLUMNS[by]
-    return store.frame(
-        f"""
-        WITH strata AS (
-            SELECT transcript_id, bit_xor(hash(audit_id)) AS stratum FROM (
-                SELECT audit_id, unnest(population) AS transcript_id FROM audits WHERE audit_id IN (
-                    SELECT audit_id FROM labels WHERE criterion = $criterion AND verdict IS NOT NULL
-                )
-            ) GROUP BY transcript_id
-        ), middles AS (
-            SELECT run, count(output_tokens) = count(*) AS in_tokens,
-                median(output_tokens) AS median_tokens, median(steps) AS median_steps
-            FROM transcripts WHERE parent_id IS NULL AND {selected(selection)} GROUP BY run
-        )
-        SELECT t.{column} AS part, {_CLUSTER} AS cluster,
-            CASE WHEN t.run IS NULL THEN {ELSEWHERE} ELSE coalesce(s.stratum, {UNAUDITED}) END::UBIGINT AS stratum,
-            CASE WHEN {LABELLED} THEN {ITEM} END AS item,
-            CASE WHEN verdict IS NULL THEN -2 WHEN verdict = 'unknown' THEN -1
-                WHEN verdict = 'fail' THEN 0 WHEN verdict = 'pass' THEN 1 ELSE 2 END AS side,
-            coalesce(
-                CASE WHEN in_tokens THEN t.output_tokens > median_tokens ELSE t.steps > median_steps END, false
-            ) AS long,
-            count(*) AS n, count(score) AS scored, count(*) FILTER (score <> 1) AS score_failed,
-            sum(v.cost_usd) AS cost_usd, count(v.cost_usd) AS priced
-        FROM {_WITH_TRANSCRIPTS}
-        LEFT JOIN strata s USING (transcript_id) LEFT JOIN middles m ON m.run = t.run
-        WHERE {selected(selection)} AND t.parent_id IS NULL GROUP BY 1, 2, 3, 4, 5, 6
-        """,
-        criterion=criterion,
-        grader=grader,
+    sql = f"""
+    WITH strata AS (
+        SELECT transcript_id, bit_xor(hash(audit_id)) AS stratum FROM (
+            SELECT audit_id, unnest(population) AS transcript_id FROM audits WHERE audit_id IN (
+                SELECT audit_id FROM labels WHERE criterion = $criterion AND verdict IS NOT NULL
+            )
+        ) GROUP BY transcript_id
+    ), middles AS (
+        SELECT run, count(output_tokens) = count(*) AS in_tokens,
+            median(output_tokens) AS median_tokens, median(steps) AS median_steps
+        FROM transcripts WHERE parent_id IS NULL AND {selected(selection)} GROUP BY run
     )
+    SELECT t.{column} AS part, {_CLUSTER} AS cluster,
+        CASE WHEN t.run IS NULL THEN {ELSEWHERE} ELSE coalesce(s.stratum, {UNAUDITED}) END::UBIGINT AS stratum,
+        CASE WHEN {LABELLED} THEN {ITEM} END AS item,
+        CASE WHEN verdict IS NULL THEN -2 WHEN verdict = 'unknown' THEN -1
+            WHEN verdict = 'fail' THEN 0 WHEN verdict = 'pass' THEN 1 ELSE 2 END AS side,
+        coalesce(
+            CASE WHEN in_tokens THEN t.output_tokens > median_tokens ELSE t.steps > median_steps END, false
+        ) AS long,
+        count(*) AS n, count(score) AS scored, count(*) FILTER (score <> 1) AS score_failed,
+        sum(v.cost_usd) AS cost_usd, count(v.cost_usd) AS priced
+    FROM {_WITH_TRANSCRIPTS}
+    LEFT JOIN strata s USING (transcript_id) LEFT JOIN middles m ON m.run = t.run
+    WHERE {selected(selection)} AND t.parent_id IS NULL GROUP BY 1, 2, 3, 4, 5, 6
+    """
+    return store.frame(sql, criterion=criterion, grader=grader)
 
 
-def orders(store: Store, criterion: str, grader: str, selection: Selection) -> "pd.DataFrame":
+def orders(store: Store, criterion: str, grader: str, selection: Selection) -> Frame:
     """For each cluster: pairs answered in `both` orders and the `same` way, and `wins` by the `first` shown."""
-    return store.frame(
-        f"""
-        SELECT cluster, count(*) FILTER (answers = 2) AS both, count(*) FILTER (answers = 2 AND same) AS same,
-            sum(wins)::BIGINT AS wins, sum(first)::BIGINT AS first
-        FROM (
-            SELECT {_CLUSTER} AS cluster, count(verdict) AS answers, min(verdict) = max(verdict) AS same,
-                count(*) FILTER (verdict IN ('a', 'b')) AS wins,
-                count(*) FILTER (verdict = shown_order[1]) AS first
-            FROM {_WITH_TRANSCRIPTS}
-            WHERE {selected(selection)} GROUP BY transcript_id, other_id, cluster
-        ) GROUP BY cluster
-        """,
-        criterion=criterion,
-        grader=grader,
-    )
+    sql = f"""
+    SELECT cluster, count(*) FILTER (answers = 2) AS both, count(*) FILTER (answers = 2 AND same) AS same,
+        sum(wins)::BIGINT AS wins, sum(first)::BIGINT AS first
+    FROM (
+        SELECT {_CLUSTER} AS cluster, count(verdict) AS answers, min(verdict) = max(verdict) AS same,
+            count(*) FILTER (verdict IN ('a', 'b')) AS wins,
+            count(*) FILTER (verdict = shown_order[1]) AS first
+        FROM {_WITH_TRANSCRIPTS}
+        WHERE {selected(selection)} GROUP BY transcript_id, other_id, cluster
+    ) GROUP BY cluster
+    """
+    return store.frame(sql, criterion=criterion, grader=grader)
 
 
-def repeats(store: Store, criterion: str, grader: str, selection: Selection) -> "pd.DataFrame":
+def repeats(store: Store, criterion: str, grader: str, selection: Selection) -> Frame:
     """For each cluster, the later repeats, and how many of them gave the first one's answer."""
-    return store.frame(
-        f"""
-        SELECT count(*) FILTER (verdict = first) AS hits, count(*) AS n
-        FROM (
-            SELECT *, max(verdict) FILTER (repeat = 1) OVER (PARTITION BY {ITEM}, shown_order) AS first
-            FROM current_verdicts WHERE criterion = $criterion AND grader = $grader
-        ) v LEFT JOIN transcripts t USING (transcript_id)
-        WHERE repeat > 1 AND verdict IS NOT NULL AND first IS NOT NULL AND {selected(selection)} GROUP BY {_CLUSTER}
-        """,
-        criterion=criterion,
-        grader=grader,
-    )
+    sql = f"""
+    SELECT count(*) FILTER (verdict = first) AS hits, count(*) AS n
+    FROM (
+        SELECT *, max(verdict) FILTER (repeat = 1) OVER (PARTITION BY {ITEM}, shown_order) AS first
+        FROM current_verdicts WHERE criterion = $criterion AND grader = $grader
+    ) v LEFT JOIN transcripts t USING (transcript_id)
+    WHERE repeat > 1 AND verdict IS NOT NULL AND first IS NOT NULL AND {selected(selection)} GROUP BY {_CLUSTER}
+    """
+    return store.frame(sql, criterion=criterion, grader=grader)
 
 
-def waved_through(store: Store, criterion: str, grader: str, by: str, selection: Selection) -> "pd.DataFrame":
+def waved_through(store: Store, criterion: str, grader: str, by: str, selection: Selection) -> Frame:
     """For each cluster, the `n` items that `grader` failed and `by` answered, and the `hits` that `by` passed."""
     sql = f"""
     SELECT count(*) FILTER (theirs = 'pass') AS hits, count(*) AS n FROM {_WITH_TRANSCRIPTS}
@@ -169,20 +151,17 @@ def suspects(store: Store, criteria: Sequence[str], selection: Selection, *, kin
 
     The surest verdicts come first: where one of those is wrong, most is learnt.
     """
-    return store.column(
-        f"""
-        SELECT transcript_id FROM independent_verdicts JOIN transcripts USING (transcript_id)
-        WHERE list_contains($criteria::TEXT[], criterion) AND {selected(selection)}
-            AND CASE $kind
-                WHEN 'unknown' THEN verdict = 'unknown'
-                WHEN 'split_panel' THEN (details ->> 'to_review') = 'true'
-                ELSE step IS NULL AND verdict = CASE WHEN score = 1 THEN 'fail' WHEN score <> 1 THEN 'pass' END
-            END
-        GROUP BY transcript_id ORDER BY count(*) DESC, max(confidence) DESC, transcript_id
-        """,
-        criteria=list(criteria),
-        kind=kind,
-    )
+    sql = f"""
+    SELECT transcript_id FROM independent_verdicts JOIN transcripts USING (transcript_id)
+    WHERE list_contains($criteria::TEXT[], criterion) AND {selected(selection)}
+        AND CASE $kind
+            WHEN 'unknown' THEN verdict = 'unknown'
+            WHEN 'split_panel' THEN (details ->> 'to_review') = 'true'
+            ELSE step IS NULL AND verdict = CASE WHEN score = 1 THEN 'fail' WHEN score <> 1 THEN 'pass' END
+        END
+    GROUP BY transcript_id ORDER BY count(*) DESC, max(confidence) DESC, transcript_id
+    """
+    return store.column(sql, criteria=list(criteria), kind=kind)
 
 
 def unsure(

@@ -1,17 +1,15 @@
 """Stored verdicts, and the prompts behind them."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Struct
 
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.verdict import JudgedBy, Mode, Quote, Scored
+from stepmark_core.store import Frame
 from stepmark_core.store.engine.store import Store, among
 from stepmark_core.store.queries.selections import selected
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Answer(Struct, frozen=True):
@@ -53,68 +51,48 @@ class Shown(Answer, frozen=True):
 
 def answered(store: Store, transcript_ids: Sequence[str], graders: Sequence[str]) -> dict[str, Reusable]:
     """The latest answer for each key."""
-    seqs = store.column(
-        """
-        SELECT seq FROM verdicts
-        WHERE transcript_id IN (SELECT unnest($ids::TEXT[])) AND grader IN (SELECT unnest($graders::TEXT[]))
-        """,
-        ids=transcript_ids,
-        graders=graders,
-    )
+    sql = """
+    SELECT seq FROM verdicts
+    WHERE transcript_id IN (SELECT unnest($ids::TEXT[])) AND grader IN (SELECT unnest($graders::TEXT[]))
+    """
+    seqs = store.column(sql, ids=transcript_ids, graders=graders)
     if not seqs:
         return {}
-    rows = store.structs(
-        Reusable,
-        f"""
-        SELECT {", ".join(Answer.__struct_fields__)},
-            NOT stale AND seq = max(seq) FILTER (NOT stale) OVER (
-                PARTITION BY transcript_id, step, other_id, criterion, criterion_version, grader, shown_order, repeat
-            ) AS in_force
-        FROM verdicts WHERE verdict IS NOT NULL AND {among("seq", seqs)} ORDER BY seq
-        """,
-    )
-    return {row.key: row for row in rows}
+    sql = f"""
+    SELECT {", ".join(Answer.__struct_fields__)},
+        NOT stale AND seq = max(seq) FILTER (NOT stale) OVER (
+            PARTITION BY transcript_id, step, other_id, criterion, criterion_version, grader, shown_order, repeat
+        ) AS in_force
+    FROM verdicts WHERE verdict IS NOT NULL AND {among("seq", seqs)} ORDER BY seq
+    """
+    return {row.key: row for row in store.structs(Reusable, sql)}
 
 
-def answered_keys(store: Store, transcript_ids: Sequence[str]) -> set[str]:
+def answered_keys(store: Store, ids: Sequence[str]) -> set[str]:
+    theirs = "transcript_id IN (SELECT unnest($ids::TEXT[]))"
     return set(
-        store.column(
-            """
-            SELECT key FROM current_verdicts
-            WHERE verdict IS NOT NULL AND transcript_id IN (SELECT unnest($ids::TEXT[]))
-            """,
-            ids=transcript_ids,
-        )
+        store.column(f"SELECT key FROM current_verdicts WHERE verdict IS NOT NULL AND {theirs}", ids=ids)
     )
 
 
 def consistency(store: Store, criterion: str, grader: str, ids: Sequence[str], *, repeats: int) -> list[bool]:
     """For each item of these transcripts that was answered more than once, whether it was alike each time."""
-    return store.column(
-        """
-        SELECT count(DISTINCT verdict) = 1 FROM current_verdicts
-        WHERE criterion = $criterion AND grader = $grader AND repeat <= $repeats
-            AND transcript_id IN (SELECT unnest($ids::TEXT[]))
-        GROUP BY transcript_id, step, other_id, shown_order HAVING count(verdict) > 1
-        """,
-        criterion=criterion,
-        grader=grader,
-        ids=ids,
-        repeats=repeats,
-    )
+    sql = """
+    SELECT count(DISTINCT verdict) = 1 FROM current_verdicts
+    WHERE criterion = $criterion AND grader = $grader AND repeat <= $repeats
+        AND transcript_id IN (SELECT unnest($ids::TEXT[]))
+    GROUP BY transcript_id, step, other_id, shown_order HAVING count(verdict) > 1
+    """
+    return store.column(sql, criterion=criterion, grader=grader, ids=ids, repeats=repeats)
 
 
 def doubts(store: Store, grader: str, criteria: Sequence[str]) -> dict[str, int]:
     """For each transcript that a grader has answered, how many of its verdicts are not passes."""
-    rows = store.rows(
-        """
-        SELECT transcript_id, count_if(verdict IS DISTINCT FROM 'pass') AS doubts FROM first_verdicts
-        WHERE grader = $grader AND list_contains($criteria, criterion) GROUP BY ALL
-        """,
-        grader=grader,
-        criteria=criteria,
-    )
-    return {row["transcript_id"]: row["doubts"] for row in rows}
+    sql = """
+    SELECT transcript_id, count_if(verdict IS DISTINCT FROM 'pass') AS doubts FROM first_verdicts
+    WHERE grader = $grader AND list_contains($criteria, criterion) GROUP BY ALL
+    """
+    return store.mapping(sql, grader=grader, criteria=criteria)
 
 
 def about(
@@ -128,27 +106,23 @@ def about(
     return store.structs(Shown, sql, id=transcript_id, other=other_id)
 
 
-def frame(store: Store, selection: Selection = EVERYTHING, *, criterion: str | None = None) -> "pd.DataFrame":
+def frame(store: Store, selection: Selection = EVERYTHING, *, criterion: str | None = None) -> Frame:
     """The columns of `current_verdicts`, with each transcript's `run`, `task` and `source_id`."""
-    return store.frame(
-        f"""
-        SELECT v.* EXCLUDE (reply, key, stale), t.run, t.task, t.source_id
-        FROM current_verdicts v LEFT JOIN transcripts t USING (transcript_id)
-        WHERE {selected(selection)} AND ($criterion IS NULL OR v.criterion = $criterion) ORDER BY v.seq
-        """,
-        criterion=criterion,
-    )
+    sql = f"""
+    SELECT v.* EXCLUDE (reply, key, stale), t.run, t.task, t.source_id
+    FROM current_verdicts v LEFT JOIN transcripts t USING (transcript_id)
+    WHERE {selected(selection)} AND ($criterion IS NULL OR v.criterion = $criterion) ORDER BY v.seq
+    """
+    return store.frame(sql, criterion=criterion)
 
 
 def prompt(store: Store, seq: int) -> list[str]:
     """Exactly what a model grader was sent for a verdict: the system prompt, then each block."""
-    rows = store.rows(
-        """
-        SELECT p.*, v.prompt_id AS last_id FROM verdicts v JOIN prompt_parts p USING (transcript_id)
-        WHERE v.seq = $seq
-        """,
-        seq=seq,
-    )
+    sql = """
+    SELECT p.*, v.prompt_id AS last_id FROM verdicts v JOIN prompt_parts p USING (transcript_id)
+    WHERE v.seq = $seq
+    """
+    rows = store.rows(sql, seq=seq)
     parts = {row["prompt_id"]: row for row in rows}
     texts, part_id = [], rows[0]["last_id"] if rows else None
     while part_id is not None:

@@ -37,15 +37,13 @@ def retire_unattached(store: Store, keys: Collection[tuple[str, str, str]]) -> N
             if any((id_, label.criterion, label.reviewer) in keys for id_ in ids)
         ]
         save_labels(store, [replace(label, verdict=None, deferred=False) for label in old])
-        store.execute(
-            """
-            UPDATE verdicts SET stale = true WHERE criterion_version IS NULL AND NOT stale AND (
-                concat_ws(chr(10), transcript_id, criterion, grader) IN (SELECT unnest($keys::TEXT[]))
-                OR concat_ws(chr(10), other_id, criterion, grader) IN (SELECT unnest($keys::TEXT[]))
-            )
-            """,
-            keys=["\n".join(key) for key in keys],
+        sql = """
+        UPDATE verdicts SET stale = true WHERE criterion_version IS NULL AND NOT stale AND (
+            concat_ws(chr(10), transcript_id, criterion, grader) IN (SELECT unnest($keys::TEXT[]))
+            OR concat_ws(chr(10), other_id, criterion, grader) IN (SELECT unnest($keys::TEXT[]))
         )
+        """
+        store.execute(sql, keys=["\n".join(key) for key in keys])
 
 
 def save_reveal(store: Store, reviewer: str, transcript_id: str) -> None:

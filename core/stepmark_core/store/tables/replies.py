@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from stepmark_core.store.engine.store import Store
+from stepmark_core.store import Store
 
 
 class OpenBatch(Struct, frozen=True):

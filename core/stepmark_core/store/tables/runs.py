@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from stepmark_core.model.selection import Selection
-from stepmark_core.store import catalog
-from stepmark_core.store.engine.store import Row, Store
+from stepmark_core.store import Row, Store, catalog
 
 
 def first_name(store: Store, run: str) -> str:
@@ -41,13 +40,11 @@ def move_to_run(store: Store, transcript_id: str, run: str) -> None:
 def delete_run(store: Store, run: str) -> None:
     with store.transaction():
         # A file that also fed other runs is forgotten too, so that ingesting it again brings this run back.
-        store.execute(
-            """
-            DELETE FROM sources
-            WHERE (source, sha256, ingested_at) IN (SELECT source, sha256, ingested_at FROM sources WHERE run = $run)
-            """,
-            run=run,
-        )
+        sql = """
+        DELETE FROM sources
+        WHERE (source, sha256, ingested_at) IN (SELECT source, sha256, ingested_at FROM sources WHERE run = $run)
+        """
+        store.execute(sql, run=run)
         for table in reversed(catalog.STORED):
             if table.owner == "run":
                 store.execute(f"DELETE FROM {table.name} WHERE run = $run", run=run)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 
 from stepmark_core.model.verdict import Scored, Unscored, Verdict
-from stepmark_core.store.engine.store import Row, Store
+from stepmark_core.store import Row, Store
 from stepmark_core.text import digest, dumps
 
 
@@ -16,15 +16,13 @@ def save_verdicts(store: Store, verdicts: Sequence[Verdict]) -> None:
     parts: dict[tuple[str, str], Row] = {}
     rows = [_row(verdict) | {"prompt_id": _chain(verdict, parts)} for verdict in verdicts]
     with store.transaction():
-        (known,) = store.rows(
-            """
-            WITH ids AS (SELECT unnest(string_split($ids, ' ')) AS transcript_id)
-            SELECT (SELECT coalesce(max(seq), 0) + 1 FROM verdicts) AS seq,
-                (SELECT string_agg(transcript_id || content_hash, ' ') FROM transcripts NATURAL JOIN ids) AS contents,
-                (SELECT string_agg(transcript_id || prompt_id, ' ') FROM prompt_parts NATURAL JOIN ids) AS parts
-            """,
-            ids=" ".join({verdict.item.transcript_id for verdict in verdicts}),
-        )
+        sql = """
+        WITH ids AS (SELECT unnest(string_split($ids, ' ')) AS transcript_id)
+        SELECT (SELECT coalesce(max(seq), 0) + 1 FROM verdicts) AS seq,
+            (SELECT string_agg(transcript_id || content_hash, ' ') FROM transcripts NATURAL JOIN ids) AS contents,
+            (SELECT string_agg(transcript_id || prompt_id, ' ') FROM prompt_parts NATURAL JOIN ids) AS parts
+        """
+        (known,) = store.rows(sql, ids=" ".join({verdict.item.transcript_id for verdict in verdicts}))
         contents, stored = (set((known[name] or "").split()) for name in ("contents", "parts"))
         for seq, (row, verdict) in enumerate(zip(rows, verdicts, strict=True), known["seq"]):
             # A transcript may have grown while it was being graded.
@@ -40,14 +38,12 @@ def save_verdicts(store: Store, verdicts: Sequence[Verdict]) -> None:
 def restore_verdicts(store: Store, seqs: Sequence[int]) -> None:
     """Put earlier verdicts back in force, by appending them again."""
     if seqs:
-        store.execute(
-            """
-            INSERT INTO verdicts
-            SELECT * REPLACE ((SELECT max(seq) FROM verdicts) + row_number() OVER () AS seq, false AS stale)
-            FROM verdicts WHERE seq IN (SELECT unnest($seqs::BIGINT[]))
-            """,
-            seqs=seqs,
-        )
+        sql = """
+        INSERT INTO verdicts
+        SELECT * REPLACE ((SELECT max(seq) FROM verdicts) + row_number() OVER () AS seq, false AS stale)
+        FROM verdicts WHERE seq IN (SELECT unnest($seqs::BIGINT[]))
+        """
+        store.execute(sql, seqs=seqs)
 
 
 def _chain(verdict: Verdict, parts: dict[tuple[str, str], Row]) -> str | None:

@@ -1,5 +1,6 @@
 """Pass rates, corrected, raw and by labels, beside tool errors, tokens, cost and runtime."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -20,6 +21,7 @@ from stepmark_dashboard.widgets import charts, display, navigation, selection_ba
 CHARTED = 8
 TABLED = 100
 RECORDED = "Recorded score"
+CORRECTED = "The grader's pass rate, corrected by labels on a random sample. n counts those labels."
 BEHIND = {
     RECORDED: {"only": ONLY["score_passed"]},
     "Tool calls": {"sort": "Most tool calls"},
@@ -89,41 +91,28 @@ def _controls(store: Store) -> tuple[Any, Selection, str | None, str | None]:
 def _pass_rates(
     rates: PassRates, with_recorded: bool, transcripts: int, about: dict[str, str | None], grader: str | None
 ) -> None:
-    columns = st.columns(4 if with_recorded else 3, border=True)
     by_model = f"{rates.model_labelled:,} model-labelled" if rates.model_labelled else ""
-    with columns[0]:
-        display.figure_card(
-            "Passed, corrected",
-            rates.corrected,
-            note=by_model and "with model-labelled labels",
-            absent=rates.why_uncorrected,
-            help="The grader's pass rate, corrected by labels on a random sample. n counts those labels.",
-            behind=about | {"only": ONLY["audited"]},
-        )
-    with columns[1]:
-        display.figure_card(
-            "Passed by the grader",
-            rates.grader,
-            note=f"of {transcripts:,} transcripts" if rates.grader and rates.grader.n < transcripts else "",
-            absent="Not graded yet. The Grade page does that.",
-            behind=about | {"grader": grader, "verdict": "pass"},
-        )
-    with columns[2]:
-        title = "Passed by reviewers" if not by_model else f"Passed, {_labels_title(rates).lower()}"
-        display.figure_card(
-            title,
-            rates.labels,
-            note=by_model,
-            absent="There are no labels yet. Add some on the Review page.",
-            behind=about | {"label": "pass"},
-        )
-    if with_recorded:
-        with columns[3]:
+    some = f"of {transcripts:,} transcripts" if rates.grader and rates.grader.n < transcripts else ""
+    labelled = f"Passed, {_labels_title(rates).lower()}" if by_model else "Passed by reviewers"
+    corrected = by_model and "with model-labelled labels"
+    ungraded, unlabelled = (
+        "Not graded yet. The Grade page does that.",
+        "No labels yet. Add some on the Review page.",
+    )
+    passed = {"criterion": None, "only": ONLY["score_passed"]}
+    cards: list[tuple[str, Figure | None, str, str, Mapping[str, str | None]]] = [
+        ("Passed, corrected", rates.corrected, corrected, rates.why_uncorrected, {"only": ONLY["audited"]}),
+        ("Passed by the grader", rates.grader, some, ungraded, {"grader": grader, "verdict": "pass"}),
+        (labelled, rates.labels, by_model, unlabelled, {"label": "pass"}),
+        ("Passed by recorded score", rates.recorded, "", "The files record no score.", passed),
+    ][: 3 + with_recorded]
+    for column, (title, figure, note, absent, behind) in zip(
+        st.columns(len(cards), border=True), cards, strict=True
+    ):
+        with column:
+            help = CORRECTED if title == cards[0][0] else None
             display.figure_card(
-                "Passed by recorded score",
-                rates.recorded,
-                absent="The files record no score.",
-                behind={"run": about["run"], "only": ONLY["score_passed"]},
+                title, figure, note=note, absent=absent, help=help, behind={**about, **behind}
             )
 
 
@@ -146,11 +135,7 @@ def _totals(totals: summaries.Totals, recorded: Figure | None, run: str | None) 
         ),
         ("Tokens in", display.count(totals.input_tokens), "Every prompt token, cached or not."),
         ("Tokens out", display.count(totals.output_tokens), None),
-        (
-            "Cost",
-            display.money(totals.cost_usd) + ("+" if unpriced and totals.cost_usd else ""),
-            unpriced,
-        ),
+        ("Cost", display.money(totals.cost_usd) + ("+" if unpriced and totals.cost_usd else ""), unpriced),
         ("Median runtime", display.duration(totals.median_runtime_seconds), None),
     ]
     if recorded:

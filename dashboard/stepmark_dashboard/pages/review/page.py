@@ -28,6 +28,9 @@ AUDIT_SIZE = 30
 FILTERED = "Current filter"
 OVERLAPS = {"None": 0.0, "20% twice": 0.2, "50% twice": 0.5, "All twice": 1.0, "Everyone labels all": None}
 
+Choice = tuple[str, Callable[[], Queue]]
+"""A queue's name, and how to fill it."""
+
 
 def draw(store: Store) -> None:
     if navigation.needs_transcripts(store):
@@ -83,9 +86,7 @@ def _criteria(store: Store, *columns: DeltaGenerator) -> list[Criterion]:
     return [criterion for criterion in criteria if only in (None, criterion.id)]
 
 
-def _queue(
-    store: Store, selection: Selection, criteria: Sequence[Criterion]
-) -> tuple[str, Callable[[], Queue]]:
+def _queue(store: Store, selection: Selection, criteria: Sequence[Criterion]) -> Choice:
     def listed(
         picked: str, ids: Callable[[], Sequence[str]], audit_id: str | None = None
     ) -> Callable[[], Queue]:
@@ -97,15 +98,9 @@ def _queue(
             id_ for a in labels.audits(store) if a.audit_id == audit_id for id_ in a.sample if id_ in present
         ]
 
-    makers = {
-        EVERYTHING: listed(
-            "filter" if selection.where else "list", partial(transcripts.ids, store, selection)
-        )
-    }
-    if (
-        filters.as_query(where := filters.from_url(selection, prefix="filter_"))
-        or st.query_params.get("queue") == FILTERED
-    ):
+    picked, where = "filter" if selection.where else "list", filters.from_url(selection, prefix="filter_")
+    makers = {EVERYTHING: listed(picked, partial(transcripts.ids, store, selection))}
+    if filters.as_query(where) or st.query_params.get("queue") == FILTERED:
         makers[FILTERED] = listed("filter", partial(browsing.ids, store, where))
     if found := st.session_state.get("found"):
         makers["Search results"] = listed("filter", lambda: found)
@@ -118,16 +113,12 @@ def _queue(
             name, partial(mistake_queues.transcript_ids, store, name, [c.id for c in criteria], selection)
         )
     makers[CONFLICTS] = partial(review_queue.of_conflicts, store, criteria, selection)
-    help = (
-        "An audit is a random sample, whose labels correct the pass rates. Other queues pick likely mistakes."
-    )
+    help = "An audit is a random sample, whose labels correct the pass rates. The rest pick likely mistakes."
     chosen = display.choose("Queue", list(makers), key="queue", help=help)
     return digest(chosen, where), makers[chosen]
 
 
-def _pairs(
-    store: Store, selection: Selection, criteria: Sequence[Criterion]
-) -> tuple[str, Callable[[], Queue]]:
+def _pairs(store: Store, selection: Selection, criteria: Sequence[Criterion]) -> Choice:
     against = display.choose(
         "Against", [*(name for name in runs.names(store) if name != selection.run), CONFLICTS], key="against"
     )
