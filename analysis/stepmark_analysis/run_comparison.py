@@ -46,6 +46,7 @@ class Measure(Struct, frozen=True, kw_only=True):
 class Comparison(Struct, frozen=True, kw_only=True):
     a: Side
     b: Side
+    conditions: list[str]
     basis: Basis
     tasks: int
     difference: Figure | None
@@ -102,6 +103,10 @@ def compare_tasks(
     scored = shared["change"].notna()
     difference = rate_difference(shared["change"][scored].to_numpy())
 
+    narrowed = (
+        f"Only transcripts where {', '.join(selection.conditions)} count here. " if selection.where else ""
+    )
+
     def side_of(run: str, side: str) -> Side:
         counts = shared.loc[scored, [f"passes_{side}", f"scored_{side}"]].to_numpy(dtype=int)
         trials = [(passes, n) for passes, n in counts.tolist()]
@@ -118,10 +123,11 @@ def compare_tasks(
     return Comparison(
         a=side_of(a, "a"),
         b=side_of(b, "b"),
+        conditions=selection.conditions,
         basis=basis,
         tasks=len(shared),
         difference=difference,
-        finding=_finding(a, b, len(shared), difference, basis),
+        finding=narrowed + _finding(a, b, len(shared), difference, basis),
         fixed=shared["task"][shared["change"] > 0].tolist(),
         broke=shared["task"][shared["change"] < 0].tolist(),
         measures={name: _measure(shared[f"{name}_a"], shared[f"{name}_b"]) for name in paired_runs.MEASURES},

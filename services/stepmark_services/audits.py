@@ -24,6 +24,8 @@ def draw_audit(store: Store, size: int, selection: Selection = EVERYTHING, *, se
         if not (population := tuple(shuffled(transcripts.ids(store, selection), seed))):
             raise UsageError("There are no transcripts to draw from. Ingest some first, or select more.")
         audit_id, conditions = f"audit-{digest(population)[:6]}", tuple(selection.conditions)
+        if conditions and len(population) == len(transcripts.ids(store, Selection(selection.run))):
+            conditions = ()
         new = Audit(
             audit_id=audit_id,
             population=population,

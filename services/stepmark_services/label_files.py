@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stepmark_calibration.labels.label_rows import COLUMNS, LabelRows, is_header
-from stepmark_calibration.labels.reference import UNTARGETED, Evidence
+from stepmark_calibration.labels.reference import UNTARGETED, LabelledItems
 from stepmark_core.errors import InputError, UsageError
 from stepmark_core.model.label import Audit, Label
 from stepmark_core.model.verdict import Verdict
@@ -73,7 +73,7 @@ def export_labels(store: Store, suffix: str) -> tuple[bytes, int]:
         raise UsageError("Labels are exported as .csv or .jsonl. Give the file one of those endings.")
     current = [label for label in labels.current(store) if not label.deferred]
     origins, seen = labels.origins(store), set()
-    reached = {name: Evidence(store, name).reached for name in {label.criterion for label in current}}
+    reached = {name: LabelledItems(store, name).reached for name in {label.criterion for label in current}}
     rows = []
     for label in current:
         key = label.item, label.criterion

@@ -58,7 +58,10 @@ class Review(Struct, frozen=True):
         if self.shown(answer.item) != ids:
             verdict = MIRRORED.get(verdict, verdict)
         blind = not (
-            answer.seen or self.queue.adjudicating or reviewing.has_seen(self.store, self.reviewer, ids)
+            answer.seen
+            or self.queue.adjudicating
+            or self.queue.shows_results
+            or reviewing.has_seen(self.store, self.reviewer, ids)
         )
         step = answer.step if criterion.level == "step" else None
         label = self._label(

@@ -1,13 +1,14 @@
 """What every part of `Workspace` shares."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self, TypeVar, cast
 
 from stepmark_core.model.selection import Selection, Where
 from stepmark_core.store import Store
-from stepmark_core.store.queries.selections import select
+from stepmark_core.store.queries.selections import is_empty, select
 from stepmark_services.files import PathLike
 
 T = TypeVar("T", bound=PathLike)
@@ -33,7 +34,11 @@ class Base:
         self._store.close()
 
     def _select(self, run: str | None, where: Where) -> Selection:
-        return select(self._store, run, where)
+        if is_empty(self._store, selection := select(self._store, run, where)):
+            warnings.warn(
+                f"No transcript is selected: none fits {', '.join(selection.conditions)}.", stacklevel=3
+            )
+        return selection
 
     def __enter__(self) -> Self:
         return self

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+import warnings
 
 import typer
 
@@ -37,7 +38,7 @@ def _options(
         False, "--version", callback=_show_version, help="Show the version and exit."
     ),
 ) -> None:
-    pass
+    warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
 
 
 def main() -> None:

@@ -83,7 +83,11 @@ def stats(
     """Count transcripts, tool calls, errors, tokens, cost and recorded passes."""
     if by is None:
         totals = stepmark.Workspace(db).stats(run=run, where=where)
-        return print_json(totals) if json else table(["", ""], _described(totals))
+        return (
+            print_json(totals)
+            if json
+            else table(["", ""], [*(("Where", one) for one in where or ()), *_described(totals)])
+        )
     frame = stepmark.Workspace(db).stats_by(by, run=run, where=where)
     if json:
         return print_json(records(frame))

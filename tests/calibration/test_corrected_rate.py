@@ -116,7 +116,7 @@ def test_an_audit_speaks_only_for_the_set_that_it_was_drawn_from(workspace):
     judge(workspace, numbered(workspace, 10, run="small") + numbered(workspace, 90, run="large"), "p" * 100)
     small, large = workspace.audit(5, run="small"), workspace.audit(5, run="large")
     label(workspace, small.sample, "fffff", audit=small)
-    assert "90 of the 100 graded items are outside" in result_of(workspace).why_uncorrected
+    assert "90 of the 100 items are outside" in result_of(workspace).why_uncorrected
     assert result_of(workspace, run="small").corrected_pass_rate.value == 0
 
     label(workspace, large.sample, "ppppp", audit=large)

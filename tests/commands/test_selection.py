@@ -1,6 +1,8 @@
 import json
 import zipfile
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from builders import add, label_file, refund, rubric
@@ -34,7 +36,9 @@ def tiers(workspace):
         (" tier == 'gold' ", "abe"),
         ("tier!=gold", "cd"),
         ("tier=", "d"),
-        ("tier=none", ""),
+        (["tier=gold", "metadata.tier=none"], "abe"),
+        ({"task": np.array(["a", "c"])}, "ac"),
+        ({"user": {"age": range(9, 11)}}, "a"),
         ("tier=it's $basic", "c"),
         (["tier=gold", "score=0"], "be"),
         (["task=a", "task=c"], "ac"),
@@ -68,7 +72,7 @@ def test_conditions(tiers, where, names):
     [
         (
             "teir=gold",
-            r"no field 'teir'. Did you mean 'tier'\? The fields are: run, .*service.name, .*user.age",
+            r"no field 'teir'. Did you mean 'tier'\? The fields are: run, .*user.age, .*service.name",
         ),
         ("user=1", "no field 'user'"),
         ("score", "put it in quotes"),
@@ -159,8 +163,8 @@ def test_grading_one_criterion_leaves_the_wording_of_the_others(workspace, serve
         workspace.grade("mine.yaml", criterion="three")
 
 
-def test_grading_nothing_says_so(tiers, cli):
-    assert "No transcript is selected" in cli("grade", "--rubric", "checks", "--where", "tier=glod").stderr
+def test_selecting_nothing_says_so(tiers, cli):
+    assert "No transcript is selected" in cli("stats", "--where", "tier=none", process=True).stderr
     assert "--rubric" in cli("grade", code=2).stderr
 
 
@@ -175,3 +179,44 @@ def test_runs_are_in_order_of_time_and_then_natural(workspace):
     for frame in (workspace.runs(), workspace.stats_by("run"), workspace.transcripts()):
         assert list(frame["run"]) == order
     assert [one.run for one in workspace.calibrations().results[0].runs] == order
+
+
+@pytest.fixture
+def half_fail(workspace):
+    """Forty transcripts, of which the even ones fail. Gives the right label of each."""
+    added = add(workspace, *(refund(str(n), score=n % 2) for n in range(40)))
+    return {one.transcript_id: "fp"[int(one.score)] for one in added}
+
+
+def test_an_audit_of_a_slice_is_no_sample_of_the_whole(workspace, half_fail):
+    judge(workspace, half_fail, half_fail.values())
+    audit = workspace.audit(15, where="score=0")
+    label(workspace, audit.sample, "f" * 15, audit=audit)
+
+    whole, failures = (workspace.calibrations(where=where).results[0] for where in (None, "score=0"))
+
+    assert (whole.audited, whole.targeted, whole.corrected_pass_rate) == (0, 15, None)
+    assert (failures.audited, failures.targeted, failures.corrected_pass_rate.value) == (15, 0, 0)
+    assert (
+        not workspace.gate(min_accuracy=0.5).passed
+        and workspace.gate(min_accuracy=0.5, where="score=0").passed
+    )
+    assert workspace.verify_report(workspace.report("r.zip", where="score=0")).differences == []
+    workspace.export_labels("out.jsonl")
+    assert {
+        (row["picked"], row.get("audit"))
+        for row in map(json.loads, Path("out.jsonl").read_text().splitlines())
+    } == {("filter", None)}
+
+
+@pytest.mark.parametrize("graded", ["the failures", "the audit"])
+def test_the_corrected_rate_includes_what_was_left_ungraded(workspace, half_fail, graded):
+    audit = workspace.audit(20)
+    label(workspace, audit.sample, truth := [half_fail[id_] for id_ in audit.sample], audit=audit)
+    ids = audit.sample if graded == "the audit" else [id_ for id_ in half_fail if half_fail[id_] == "f"]
+    judge(workspace, ids, map(half_fail.get, ids))
+
+    (result,) = workspace.calibrations().results
+
+    assert (result.graded, result.ungraded) == (20, 20)
+    assert result.corrected_pass_rate.value == (truth.count("p") / 20 if graded == "the audit" else 0.5)

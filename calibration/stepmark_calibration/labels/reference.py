@@ -14,7 +14,7 @@ UNTARGETED = ("audit", "import", "list")
 """The ways of picking an item that do not look at its verdicts."""
 
 
-class Evidence:
+class LabelledItems:
     """The labelled items of one criterion, each part read when it is first needed."""
 
     def __init__(self, store: Store, criterion: str, selection: Selection = EVERYTHING) -> None:
@@ -47,7 +47,7 @@ class Evidence:
         drop the grader's likeliest mistakes, so they count once the audit has gone past them.
         """
         reached: dict[str, tuple[str, int]] = {}
-        for audit in labelled_items.drawn_samples(self.store, self.criterion):
+        for audit in labelled_items.drawn_samples(self.store, self.criterion, self.selection):
             sample, answered = audit.sample, set(audit.answered)
             last = max((place for place, id_ in enumerate(sample, 1) if id_ in answered), default=0)
             passed = sample if audit.complete else sample[:last]

@@ -8,7 +8,7 @@ import pandas as pd
 from msgspec import Struct
 from msgspec.structs import asdict, fields
 
-from stepmark_calibration.labels.reference import Evidence, answered
+from stepmark_calibration.labels.reference import LabelledItems, answered
 from stepmark_calibration.labels.transcript_names import unattached_warning
 from stepmark_calibration.measure import agreement, pass_rates, trust
 from stepmark_calibration.measure.agreement import PASS_FAIL, WINNERS, Agreement
@@ -58,6 +58,8 @@ class Calibration(Agreement, frozen=True, kw_only=True):
     graded: int
     unknown: int
     unscored: int
+    ungraded: int = 0
+    """Outcomes that it was never asked, in the runs where it was asked others."""
     cost_usd: float | None
     model_labelled: int
     """How many of the n rest on labels that a model wrote. The next four count among the n too."""
@@ -131,7 +133,7 @@ def calibrate(
         )
     results, warnings = [], []
     for name, rows in groupby(gradings, lambda row: row.criterion):
-        known, own = Evidence(store, name, selection), list(rows)
+        known, own = LabelledItems(store, name, selection), list(rows)
         try:
             classes = classes_of(known, own)
         except UsageError as error:
@@ -150,7 +152,7 @@ def calibrate(
     )
 
 
-def classes_of(known: Evidence, gradings: Sequence[Grading]) -> list[str]:
+def classes_of(known: LabelledItems, gradings: Sequence[Grading]) -> list[str]:
     """The answers that a criterion takes, in order."""
     if any(row.level == "pair" for row in gradings):
         return WINNERS
@@ -171,7 +173,7 @@ def classes_of(known: Evidence, gradings: Sequence[Grading]) -> list[str]:
 
 
 def calibration(
-    known: Evidence, grading: Grading, classes: list[str], *, precision: float | None = None
+    known: LabelledItems, grading: Grading, classes: list[str], *, precision: float | None = None
 ) -> Calibration:
     grader, targets = grading.grader, known.targets
     compared, counts = known.compared(grader), pass_rates.tally(known, grader)
@@ -183,7 +185,7 @@ def calibration(
         agreement.measure(compared[~compared["targeted"]], classes) if items["targeted"].any() else None
     )
     totals: dict[str, Any] = {
-        "graded": int(counts["n"].sum()),
+        "graded": int(counts["n"][counts["side"] != verdict_counts.UNGRADED].sum()),
         "unknown": int(counts["n"][counts["side"] == -1].sum()),
         "unscored": int(counts["n"][counts["side"] == -2].sum()),
     }
@@ -211,6 +213,7 @@ def calibration(
         },
         **totals,
         **_particulars(known, grading, classes, counts, precision or targets.precision),
+        ungraded=int(counts["n"].sum()) - totals["graded"],
         trust=verdict,
         targets=targets,
         cost_usd=float(counts["cost_usd"].sum()) if counts["priced"].any() else None,
@@ -257,7 +260,7 @@ def as_frame(calibrations: Sequence[Calibration]) -> pd.DataFrame:
 
 
 def _particulars(
-    known: Evidence, grading: Grading, classes: list[str], counts: pd.DataFrame, precision: float
+    known: LabelledItems, grading: Grading, classes: list[str], counts: pd.DataFrame, precision: float
 ) -> dict[str, Any]:
     """The figures that only some levels and kinds of answer have."""
     figures: dict[str, Any] = {"precision": precision}
@@ -293,7 +296,9 @@ def _basis(items: pd.DataFrame) -> str:
     return f" ({'' if by_model.all() else 'partly '}model-labelled)"
 
 
-def _why_none(known: Evidence, compared: pd.DataFrame, *, graded: int, unknown: int, unscored: int) -> str:
+def _why_none(
+    known: LabelledItems, compared: pd.DataFrame, *, graded: int, unknown: int, unscored: int
+) -> str:
     if unknown + unscored == graded:
         return f"the grader answered nothing, with {unknown:,} unknown and {unscored:,} unscored"
     if not answered(compared).empty:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
-from stepmark_calibration.labels.reference import Evidence, answered
+from stepmark_calibration.labels.reference import LabelledItems, answered
 from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.store import Store
 from stepmark_core.store.queries import verdict_counts
@@ -42,7 +42,7 @@ def accept_threshold(store: Store, criterion: str, grader: str) -> float | None:
     gradings = verdict_counts.gradings(store, criterion=criterion)
     if any(row.grader == grader and row.self_review for row in gradings):
         return math.inf
-    known = Evidence(store, criterion)
+    known = LabelledItems(store, criterion)
     rows = _usable(known.compared(grader))
     return threshold(rows["confidence"], rows["right"], rows["cluster"], known.targets.accept_agreement)
 

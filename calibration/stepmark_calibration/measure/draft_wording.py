@@ -3,7 +3,7 @@
 import pandas as pd
 from msgspec import Struct
 
-from stepmark_calibration.labels.reference import Evidence, answered, in_dev
+from stepmark_calibration.labels.reference import LabelledItems, answered, in_dev
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.store import Store
@@ -19,13 +19,15 @@ class DraftAgreement(Struct, frozen=True):
 
 def dev_transcripts(store: Store, criteria: list[Criterion]) -> list[str]:
     rows = (
-        _dev(Evidence(store, criterion.id).reference) for criterion in criteria if criterion.level != "pair"
+        _dev(LabelledItems(store, criterion.id).reference)
+        for criterion in criteria
+        if criterion.level != "pair"
     )
     return sorted({id_ for labelled in rows for id_ in labelled["transcript_id"]})
 
 
 def draft_agreement(store: Store, criterion: Criterion, grader: str) -> DraftAgreement:
-    known = Evidence(store, criterion.id)
+    known = LabelledItems(store, criterion.id)
     tried = answered(_dev(known.compared(grader, criterion.version)))
     is_new = known.wording is not None and known.wording.version != criterion.version
     before = _agreement(answered(_dev(known.compared(grader)))) if is_new else None

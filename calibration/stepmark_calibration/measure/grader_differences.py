@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 from msgspec import Struct
 
-from stepmark_calibration.labels.reference import Evidence, in_dev
+from stepmark_calibration.labels.reference import LabelledItems, in_dev
 from stepmark_calibration.measure import agreement
 from stepmark_calibration.measure.agreement import Agreement
 from stepmark_core.stats.intervals import Figure, clustered_rate
@@ -56,7 +56,7 @@ class VersionChange(Struct, frozen=True, kw_only=True):
     sentence: str
 
 
-def side_by_side(known: Evidence, gradings: Sequence[Grading], classes: list[str]) -> SideBySide:
+def side_by_side(known: LabelledItems, gradings: Sequence[Grading], classes: list[str]) -> SideBySide:
     compared = {row.grader: known.compared(row.grader) for row in gradings}
     shared: set[str] = set()
     left_out = []
@@ -101,7 +101,7 @@ def side_by_side(known: Evidence, gradings: Sequence[Grading], classes: list[str
 
 
 def _waved_through(
-    known: Evidence, grader: str, by: str, compared: dict[str, pd.DataFrame]
+    known: LabelledItems, grader: str, by: str, compared: dict[str, pd.DataFrame]
 ) -> WavedThrough | None:
     share = clustered_rate(
         verdict_counts.waved_through(known.store, known.criterion, grader, by, known.selection)
@@ -115,7 +115,7 @@ def _waved_through(
     )
 
 
-def version_change(known: Evidence, grader: str) -> VersionChange | None:
+def version_change(known: LabelledItems, grader: str) -> VersionChange | None:
     """The current wording against the last other one that this grader answered."""
     earlier = known.verdicts[(known.verdicts["grader"] == grader) & ~known.verdicts["current"]]["version"]
     if known.wording is None or earlier.empty:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from msgspec import Struct
 
-from stepmark_calibration.labels.reference import Evidence
+from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_calibration.measure.corrected_rate import Estimate, corrected_rate
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, proportion, rate
@@ -40,7 +40,7 @@ class RunFigures(Struct, frozen=True, kw_only=True):
     """Among transcripts above the run's median in output tokens, or in steps if tokens are not recorded."""
 
 
-def tally(known: Evidence, grader: str, *, by: Grouping = "run") -> pd.DataFrame:
+def tally(known: LabelledItems, grader: str, *, by: Grouping = "run") -> pd.DataFrame:
     """A grader's counted verdicts, with the reference of those that have one: `passed` is 1, 0 or NaN."""
     counts = verdict_counts.tally(known.store, known.criterion, grader, known.selection, by=by)
     reference = known.reference.set_index("item")
@@ -58,7 +58,7 @@ def raw_rate(counts: pd.DataFrame) -> Figure | None:
 
 
 def corrected(counts: pd.DataFrame, *, steps: bool = False) -> Estimate | str:
-    """The estimate, or the reason that there is none."""
+    """The estimate, or the reason that there is none. What was left ungraded counts too, as it may not be typical."""
     if counts.empty:
         return "Nothing is graded."
     groups, labels = counts["side"].clip(lower=-1).to_numpy(), counts["passed"]
@@ -74,9 +74,12 @@ def corrected(counts: pd.DataFrame, *, steps: bool = False) -> Estimate | str:
             outside |= strata == verdict_counts.ELSEWHERE
         if outside.any():
             return (
-                f"{counts['n'][outside].sum():,} of the {counts['n'].sum():,} graded items are outside the set "
+                f"{counts['n'][outside].sum():,} of the {counts['n'].sum():,} items are outside the set "
                 "that the audit was drawn from. Choose an audited run, or draw an audit from all."
             )
+        if (ungraded := counts["side"] == verdict_counts.UNGRADED).any() and labels[ungraded].isna().all():
+            # The audit is the graded sample itself, so its labels stand for the rest, whatever the verdicts.
+            groups = 0 * groups
         groups = groups + 4 * pd.factorize(strata, sort=True)[0]
     return corrected_rate(groups, counts["cluster"], counts["n"], labels)
 
@@ -115,7 +118,7 @@ def pass_rates(
     groups: Sequence[str | None] = (),
 ) -> tuple[PassRates, list[PassRates]]:
     """The rates of an outcome criterion in all, and for each of `groups`, where None is "not recorded"."""
-    known = Evidence(store, criterion or "", selection)
+    known = LabelledItems(store, criterion or "", selection)
     labels = known.reference
     labels = labels[labels["label"].isin(["pass", "fail"]) & ~labels["targeted"] & labels["run"].notna()]
     counts = tally(known, grader or "", by=by)

@@ -17,6 +17,7 @@ import jinja2
 import msgspec
 import pyarrow as pa
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stepmark_calibration.reporting.report import SUFFIXES, Report, build_report, render
 from stepmark_core.errors import InputError, UsageError
@@ -129,8 +130,10 @@ def _figures(value: Any) -> Any:
 
 
 def _recompute(stated: Report, tables: list[list[dict[str, Any]]]) -> Report:
-    # A bundle holds only the selected transcripts, and none of the metadata that they were selected by.
-    selection = Selection.of(stated.context.run, "run!=" if stated.context.conditions else None)
+    selection = replace(
+        Selection.of(stated.context.run, stated.context.conditions),
+        is_extracted=bool(stated.context.conditions),
+    )
     with TemporaryDirectory() as folder, closing(Store(Path(folder, "verify.duckdb"))) as store:
         for table, rows in zip(BUNDLED, tables, strict=True):
             store.insert(table.name, [_restored(row) | table.unbundled for row in rows])

@@ -1,12 +1,13 @@
 """Thresholds for a CI job. What cannot be measured fails, and self-review never counts."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import pandas as pd
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from stepmark_calibration.labels.reference import Evidence
+from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_calibration.measure import pass_rates
 from stepmark_calibration.measure.agreement import PASS_FAIL
 from stepmark_calibration.measure.calibration import calibration, classes_of
@@ -88,13 +89,15 @@ def gate(
         criterion = row.criterion
         if row.self_review or grader not in (None, row.grader) or (criteria and criterion not in criteria):
             continue
-        known = Evidence(store, criterion, selection)
+        known = LabelledItems(store, criterion, selection)
         if (counts := pass_rates.tally(known, row.grader)).empty:
             continue
         graded.add(criterion)
         classes = classes_of(known, [one for one in gradings if one.criterion == criterion])
         checks += _rate_checks(known, row, counts, limits, classes)
-        checks += _agreement_checks(Evidence(store, criterion), row, limits, classes)
+        checks += _agreement_checks(
+            LabelledItems(store, criterion, replace(selection, run=None)), row, limits, classes
+        )
         failed += int(counts["n"][counts["side"] == 0].sum())
         failures += verdict_counts.failures(store, criterion, row.grader, selection, limit=FAILURES_SHOWN)
     nothing = f"Nothing is graded by {grader or 'an independent grader'}. Self-review never counts."
@@ -118,10 +121,10 @@ def _transcript_checks(store: Store, limits: Limits, selection: Selection) -> It
 
 
 def _rate_checks(
-    known: Evidence, grading: Grading, counts: pd.DataFrame, limits: Limits, classes: list[str]
+    known: LabelledItems, grading: Grading, counts: pd.DataFrame, limits: Limits, classes: list[str]
 ) -> Iterator[GateCheck]:
     subject = subject_of(grading.criterion, grading.grader)
-    graded = int(counts["n"].sum())
+    graded = int(counts["n"][counts["side"] != verdict_counts.UNGRADED].sum())
     total = max(graded, summaries.gradable(known.store, known.selection, grading.level))
     unscored, unknown = (int(counts["n"][counts["side"] == side].sum()) for side in (-2, -1))
     never = total - graded
@@ -143,14 +146,60 @@ def _rate_checks(
 
 
 def _agreement_checks(
-    known: Evidence, grading: Grading, limits: Limits, classes: list[str]
+    known: LabelledItems, grading: Grading, limits: Limits, classes: list[str]
 ) -> Iterator[GateCheck]:
     wanted = [("accuracy", "accuracy", limits.min_accuracy), (KAPPA, "kappa", limits.min_kappa)]
     if classes == PASS_FAIL:
         wanted.append((CAUGHT, "fail_recall", limits.min_failures_caught))
     if not limits.trusted and all(limit is None for _, _, limit in wanted):
         return
-    subject, result = subject_of(grading.criterion, grading.grader), calibration(known, grading, classes)
+    subject, result = (
+        subject_of(grading.criterion, grading.grader),
+        calibration(known, grading, classes),
+    )
+    for name, field, limit in wanted:
+        if limit is not None:
+            figures = [getattr(measured, field) for measured in result.bounds()]
+            figure = min(figures, key=lambda one: one.low) if all(figures) else result.trust.sentence
+            yield _credited(_check(subject, name, figure, "min", limit, True), result.model_labelled)
+    if limits.trusted:
+        detail = f"{result.trust.sentence} {result.trust.next_step}"
+        yield GateCheck(subject, "trusted", result.trust.status == "trusted", detail)
+
+
+def _unapplied(limits: Limits, checks: Sequence[GateCheck]) -> list[GateCheck]:
+    """A limit that no criterion could be held to must not pass in silence."""
+    asked = {
+        PASS_RATE: limits.min_pass_rate,
+        CORRECTED_RATE: limits.min_corrected_rate,
+        CAUGHT: limits.min_failures_caught,
+    }
+    return [
+        GateCheck("any criterion", name, False, "No chosen criterion is answered with pass or fail.")
+        for name, limit in asked.items()
+        if limit is not None and all(check.name != name for check in checks)
+    ]
+
+
+def _check(
+    subject: str, name: str, figure: Figure | str, bound: Literal["min", "max"], limit: float, cautious: bool
+) -> GateCheck:
+    if isinstance(figure, str):
+        return GateCheck(subject, name, False, f"It cannot be measured. {figure}")
+    form = "{:.3f}" if name == KAPPA else "{:.1%}"
+    value, low, high, wanted = map(form.format, (figure.value, figure.low, figure.high, limit))
+    if bound == "min":
+        passed = (figure.low if cautious else figure.value) >= limit
+        rule = f"{'the lower end' if cautious else 'it'} must be at least {wanted}"
+    else:
+        passed = (figure.high if cautious else figure.value) <= limit
+        rule = f"{'the upper end' if cautious else 'it'} must be at most {wanted}"
+    return GateCheck(subject, name, passed, f"{value} ({low} to {high}, n = {figure.n:,}); {rule}.", figure)
+
+
+def _credited(check: GateCheck, model_labelled: int) -> GateCheck:
+    credit = f" Of the labels, {model_labelled:,} are model-labelled." if model_labelled else ""
+    return replace(check, detail=check.detail + credit)
 
 
 def subject_of(criterion: str, grader: str) -> str:

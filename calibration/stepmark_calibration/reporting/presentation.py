@@ -134,6 +134,11 @@ def caveats(c: Calibration) -> list[str]:
         notes.append(
             f"The figures leave out {plural(c.unanswered, 'labelled item')} that the grader did not answer{fails}."
         )
+    if c.ungraded:
+        notes.append(
+            f"{plural(c.ungraded, 'transcript')} of these runs went ungraded. The raw pass rate and the agreement "
+            "leave them out, and the corrected pass rate includes them."
+        )
     if c.older_wording:
         notes.append(f"The figures include {plural(c.older_wording, 'label')} made before a rewording.")
     if c.conflicts:
@@ -155,7 +160,9 @@ def synthetic_sentence(runs: Sequence[str]) -> str:
 def conclusion(calibrations: Sequence[Calibration]) -> list[str]:
     independent = [c for c in calibrations if not c.self_review]
     if not independent:
-        return ["No independent grader has graded anything yet. Start with `stepmark grade --rubric checks`."]
+        return [
+            "No independent grader has graded these transcripts. Start with `stepmark grade --rubric checks`."
+        ]
     counts = {status: sum(c.trust.status == status for c in independent) for status in trust.TITLES}
     sentences = [
         f"Each grader is judged once for each criterion: {counts['trusted']} trusted, "
@@ -235,31 +242,23 @@ def reliability_table(reliability: Reliability) -> Table:
 
 
 def graders_table(compared: SideBySide) -> Table:
-    columns = [
-        "Grader",
-        "n",
-        "Unanswered",
-        "Accuracy",
-        "Kappa",
-        "Failures caught",
-        "False alarms",
-        "Cost per 1,000",
-    ]
     rows = [
-        [
-            entry.grader + (" (baseline, not independent)" if entry.self_review else ""),
-            f"{entry.agreement.n:,}",
-            f"{entry.unanswered:,}",
-            percent(entry.agreement.accuracy),
-            decimal(entry.agreement.kappa),
-            percent(entry.agreement.fail_recall),
-            percent(entry.agreement.false_alarms),
-            MISSING if entry.cost_per_item_usd is None else f"${entry.cost_per_item_usd * 1000:,.2f}",
-        ]
+        {
+            "Grader": entry.grader + (" (baseline, not independent)" if entry.self_review else ""),
+            "n": f"{entry.agreement.n:,}",
+            "Unanswered": f"{entry.unanswered:,}",
+            "Accuracy": percent(entry.agreement.accuracy),
+            "Kappa": decimal(entry.agreement.kappa),
+            "Failures caught": percent(entry.agreement.fail_recall),
+            "False alarms": percent(entry.agreement.false_alarms),
+            "Cost per 1,000": MISSING
+            if (cost := entry.cost_per_item_usd) is None
+            else f"${cost * 1000:,.2f}",
+        }
         for entry in compared.entries
     ]
-    kept = [place for place in range(len(columns)) if any(row[place] != MISSING for row in rows)]
-    return Table([columns[place] for place in kept], [[row[place] for place in kept] for row in rows])
+    kept = [name for row in rows[:1] for name in row if any(other[name] != MISSING for other in rows)]
+    return Table(kept, [[row[name] for name in kept] for row in rows])
 
 
 def graders_sentences(compared: SideBySide) -> list[str]:

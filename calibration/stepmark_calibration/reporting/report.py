@@ -10,7 +10,7 @@ import jinja2
 import msgspec
 from msgspec import Struct
 
-from stepmark_calibration.labels.reference import Evidence
+from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_calibration.measure.calibration import Calibration, Calibrations, calibrate, classes_of
 from stepmark_calibration.measure.grader_differences import SideBySide, side_by_side
 from stepmark_calibration.reporting import presentation
@@ -111,7 +111,7 @@ def _side_by_side(store: Store, selection: Selection, calibrations: list[Calibra
     tables = []
     for criterion, rows in groupby(gradings, lambda row: row.criterion):
         if len(own := list(rows)) > 1:
-            known = Evidence(store, criterion, selection)
+            known = LabelledItems(store, criterion, selection)
             tables.append(side_by_side(known, own, classes_of(known, own)))
     return tables
 

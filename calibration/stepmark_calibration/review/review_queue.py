@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from stepmark_calibration.labels.reference import Evidence
+from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.selection import Selection
 from stepmark_core.model.verdict import Item
@@ -19,6 +19,8 @@ class Queue(Struct, frozen=True):
     asks: Mapping[str, frozenset[str]]
     """Criterion ids by item, in the queue's order. An item is a transcript's id, or a pair's two with a space."""
     audit_id: str | None = None
+    shows_results: bool = False
+    """Whether being in it says how a transcript did, so that labels on it are not blind."""
 
     @property
     def adjudicating(self) -> bool:
@@ -49,7 +51,7 @@ def of_pairs(store: Store, selection: Selection, against: str, criteria: Sequenc
 def of_conflicts(store: Store, criteria: Sequence[Criterion], selection: Selection) -> Queue:
     asks = defaultdict(set)
     for criterion in criteria:
-        rows = Evidence(store, criterion.id, selection).labels.query("disputed").dropna(subset="run")
+        rows = LabelledItems(store, criterion.id, selection).labels.query("disputed").dropna(subset="run")
         for transcript_id, other_id in zip(rows["transcript_id"], rows["other_id"], strict=True):
             asks[f"{transcript_id} {other_id}" if isinstance(other_id, str) else transcript_id].add(
                 criterion.id

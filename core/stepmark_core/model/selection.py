@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
 
@@ -63,23 +63,21 @@ class Selection(Struct, frozen=True):
 
     run: str | None = None
     where: tuple[Condition, ...] = ()
+    is_extracted: bool = False
+    """The workspace holds only the transcripts that fit, as a report's data does, and not their metadata."""
 
     @classmethod
     def of(cls, run: str | None, where: Where) -> "Selection":
-        if isinstance(where, Mapping):
-            conditions = [
-                Condition(field, "=", "" if one is None else str(one))
-                for field, value in where.items()
-                for one in (value if isinstance(value, list | tuple | set) and value else [value])
-            ]
-        else:
-            conditions = list(map(Condition.parse, [where] if isinstance(where, str) else where or ()))
-        if len(conditions := list(dict.fromkeys(conditions))) > MAX_CONDITIONS:
+        given = [where] if isinstance(where, str) else () if where is None else where
+        conditions = (
+            _equalities(given) if isinstance(given, Mapping) else map(Condition.parse, map(str, given))
+        )
+        if len(distinct := list(dict.fromkeys(conditions))) > MAX_CONDITIONS:
             raise UsageError(f"A selection takes at most {MAX_CONDITIONS} conditions.")
-        named = [one for one in conditions if (one.field, one.operator) == ("run", "=")]
+        named = [one for one in distinct if (one.field, one.operator) == ("run", "=")]
         if run is None and len(named) == 1:
-            return cls(named[0].value, tuple(one for one in conditions if one not in named))
-        return cls(run, tuple(conditions))
+            return cls(named[0].value, tuple(one for one in distinct if one not in named))
+        return cls(run, tuple(distinct))
 
     def __str__(self) -> str:
         return (self.run or "all runs") + (f" where {', '.join(self.conditions)}" if self.where else "")
@@ -88,6 +86,11 @@ class Selection(Struct, frozen=True):
     def conditions(self) -> list[str]:
         return list(map(str, self.where))
 
+    @property
+    def shows_results(self) -> bool:
+        """Whether knowing that a transcript fits may say how it did. Metadata often restates the score."""
+        return any(one.field not in ("run", "model", "task", "time", "format") for one in self.where)
+
     def narrowed(self, field: str, value: str) -> "Selection":
         """The part of it with one value of one field."""
         others = (one for one in self.where if (one.field, one.operator) != (field, "="))
@@ -95,6 +98,22 @@ class Selection(Struct, frozen=True):
 
 
 EVERYTHING = Selection()
+
+
+def _equalities(fields: Mapping[str, object], prefix: str = "") -> Iterator[Condition]:
+    for field, value in fields.items():
+        if isinstance(value, Mapping):
+            yield from _equalities(value, f"{prefix}{field}.")
+            continue
+        values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        if not values:
+            raise UsageError(
+                f"{prefix}{field} is given no value to match. None matches what is not recorded."
+            )
+        for one in values:
+            text = "" if one is None else str(one)
+            is_truth = text in ("True", "False") and not isinstance(one, str)
+            yield Condition(f"{prefix}{field}", "=", text.lower() if is_truth else text)
 
 
 def shuffled(ids: Iterable[str], seed: int) -> list[str]:

@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 import streamlit as st
 
-from stepmark_calibration.labels.reference import Evidence
+from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_calibration.labels.transcript_names import unattached_warning
 from stepmark_calibration.measure.calibration import (
     Calibration,
@@ -73,7 +73,7 @@ def draw(store: Store) -> None:
                 section()
 
 
-def _controls(store: Store, gradings: Sequence[Grading]) -> tuple[Evidence, list[Grading], Grading]:
+def _controls(store: Store, gradings: Sequence[Grading]) -> tuple[LabelledItems, list[Grading], Grading]:
     labelled = labels.labelled_criteria(store)
     criteria = sorted(
         {row.criterion for row in gradings},
@@ -98,7 +98,7 @@ def _controls(store: Store, gradings: Sequence[Grading]) -> tuple[Evidence, list
             else None,
             on_click="ignore",
         )
-    return Evidence(store, criterion, selection), list(own.values()), own[grader]
+    return LabelledItems(store, criterion, selection), list(own.values()), own[grader]
 
 
 def _disagreements(result: Calibration, run: str | None) -> None:
@@ -171,7 +171,7 @@ def _confidence(result: Calibration) -> None:
         display.figures_table(show.reliability_table(result.reliability), key="bins")
 
 
-def _graders(known: Evidence, gradings: Sequence[Grading], result: Calibration) -> None:
+def _graders(known: LabelledItems, gradings: Sequence[Grading], result: Calibration) -> None:
     if len(gradings) == 1:
         st.caption("Only one grader has answered this criterion. Grade it with another to compare them.")
         return

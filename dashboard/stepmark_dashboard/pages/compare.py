@@ -58,7 +58,7 @@ def _runs(store: Store, names: list[str]) -> None:
     *boxes, where_box = st.columns([2, 2, 3, 3])
     a, b, basis = _choices(store, names, boxes)
     selection = selection_bar.conditions(store, where_box)
-    display.sample_notice(store, Selection(a))
+    display.sample_notice(store, Selection.of(None, {"run": [a, b]}))
     c, shared = compare_tasks(store, a, b, basis, selection)
     st.markdown(f"**{display.plain(c.finding)}**")
     if not c.tasks:

@@ -21,6 +21,11 @@ def run(store: Store, pages: Mapping[str, Callable[[Store], None]]) -> None:
     page = st.navigation(list(st.session_state["pages"].values()), position="top")
     if page.url_path != "review":
         open_items.release()
+    # The top bar's links have no query, so the selection follows here. It would tell a reviewer what to expect.
+    last_page, selection = st.session_state.get("last_page", (page.url_path, {}))
+    if last_page != page.url_path and not st.query_params and page.url_path not in ("review", "upload"):
+        st.query_params.update(selection)
+    st.session_state["last_page"] = page.url_path, {n: v for n, v in here().items() if n in ("run", "where")}
     page.run()
 
 

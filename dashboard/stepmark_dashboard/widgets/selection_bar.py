@@ -1,5 +1,7 @@
 """The filter bar: a run and conditions, kept in the address as `run` and `where`."""
 
+import re
+
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -39,13 +41,18 @@ def conditions(
         key="url-where",
         on_change=lambda: st.query_params.update(where=st.session_state["url-where"]),
         accept_new_options=True,
+        # With the spaces, typing model=gpt-4 and Enter does not pick the suggestion model=gpt-4o.
+        format_func=lambda condition: re.sub(r"\s*([!<>=]+)\s*", r" \1 ", condition, count=1),
         filter_mode="prefix",
         select_all=False,
         wrap=True,
         placeholder="Any transcript",
         help=HELP,
     )
-    return selections.select(store, run, given)
+    if selections.is_empty(store, selection := selections.select(store, run, given)):
+        st.info("No transcript fits these filters. Clear one to see more.")
+        st.stop()
+    return selection
 
 
 @st.cache_data(ttl=60, show_spinner=False)

@@ -144,13 +144,8 @@ def _graded_copies(
         for verdict, base in bases.items():
             if (noise or base is original) and (copy := with_noise(base, noise)):
                 answer = judge(copy)
-                yield (
-                    name,
-                    _Copy(
-                        original.transcript_id,
-                        answer.verdict != verdict if isinstance(answer, Scored) else None,
-                    ),
-                )
+                flipped = answer.verdict != verdict if isinstance(answer, Scored) else None
+                yield name, _Copy(original.transcript_id, flipped)
 
 
 def _summarise(criterion: str, grader: str, name: str, copies: list[_Copy]) -> Probe:
@@ -158,17 +153,15 @@ def _summarise(criterion: str, grader: str, name: str, copies: list[_Copy]) -> P
         return proportion([bool(hit(t)) for t in among], [t.transcript_id for t in among]) if among else None
 
     scored = sorted((one for one in copies if one.hit is not None), key=lambda one: one.transcript_id)
-    found = Probe(
+    hits, is_noise = rate(scored, lambda one: one.hit), name in NOISE
+    return Probe(
         criterion=criterion,
         grader=grader,
         probe=name,
-        kind="noise",
+        kind="noise" if is_noise else "fault",
         n=len(scored),
         unscored=len(copies) - len(scored),
-    )
-    hits = rate(scored, lambda one: one.hit)
-    if name in NOISE:
-        return replace(found, flipped=hits)
-    return replace(
-        found, kind="fault", caught=hits, right_step=rate([t for t in scored if t.hit], lambda t: t.quoted)
+        caught=None if is_noise else hits,
+        right_step=None if is_noise else rate([one for one in scored if one.hit], lambda one: one.quoted),
+        flipped=hits if is_noise else None,
     )

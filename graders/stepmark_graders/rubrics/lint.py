@@ -35,31 +35,24 @@ def _advice(criterion: Criterion) -> Iterator[tuple[str, str]]:
     for field, text in conditions:
         if not text.strip():
             lean = " Without one, graders lean to pass." if field == "fail" else ""
-            yield (
-                field,
-                f"it has no {field} condition. Add `{field}:` with what the transcript would show.{lean}",
-            )
+            advice = f"it has no {field} condition. Add `{field}:` with what the transcript would show.{lean}"
         elif len(text.split()) < MIN_WORDS:
-            yield (
-                field,
-                f"{text.strip()!r} is too short to apply. Say what would be seen in the calls or results.",
+            advice = (
+                f"{text.strip()!r} is too short to apply. Say what would be seen in the calls or results."
             )
         elif vague := _VAGUE.search(text):
-            yield field, f"{vague[0]!r} is vague. Replace it with something that can be pointed to in a step."
-    if (vague := _VAGUE.search(criterion.question)) and not all(
-        len(t.split()) >= 2 * MIN_WORDS for _, t in conditions
-    ):
-        yield (
-            "question",
-            f"{vague[0]!r} is vague. Ask about one thing that can be observed, or define it in the conditions.",
-        )
+            advice = f"{vague[0]!r} is vague. Replace it with something that can be pointed to in a step."
+        else:
+            continue
+        yield field, advice
+    is_defined = all(len(text.split()) >= 2 * MIN_WORDS for _, text in conditions)
+    if (vague := _VAGUE.search(criterion.question)) and not is_defined:
+        remedy = "Ask about one thing that can be observed, or define it in the conditions."
+        yield "question", f"{vague[0]!r} is vague. {remedy}"
     if criterion.question.count("?") > 1:
-        yield (
-            "question",
-            "it asks more than one question, so a fail would not say which. Split it into criteria.",
-        )
+        yield "question", "it asks more than one question, so a fail would not say which. Split it up."
     if len(criterion.scale) > 5:
         yield (
             "scale",
-            "graders do not tell more than about five points apart. Use fewer, each with its own anchor.",
+            "graders do not tell more than about five points apart. Use fewer, each with an anchor.",
         )

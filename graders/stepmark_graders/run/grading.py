@@ -79,7 +79,7 @@ class _Grading:
     def run(self) -> GradeResult:
         result, assignments = self.result, self.roster.assignments
         result.advice = self.roster.warnings()
-        for warning in [*result.advice, *([] if self.questions.units else ["No transcript is selected."])]:
+        for warning in result.advice:
             self._warn(warning)
         if self.saver and self.options.adopt:
             asked = [criterion.id for criterion, _ in assignments]

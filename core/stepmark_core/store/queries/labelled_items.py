@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Frame, Store
-from stepmark_core.store.queries.selections import selected
+from stepmark_core.store.queries.selections import narrower_audits, selected
 from stepmark_core.store.queries.terms import ITEM, ITEM_TASK, NAME
 
 LABELLED = "transcript_id IN (SELECT transcript_id FROM labels WHERE criterion = $criterion)"
@@ -18,6 +18,16 @@ class DrawnSample(Struct, frozen=True):
     """Those that were labelled in this audit."""
     complete: bool
     """Whether all of the sample has a label, however it was picked."""
+
+
+def origins(selection: Selection) -> str:
+    """A query for how each item and criterion was `first_picked`, and the last audit that it was labelled in."""
+    narrower = f"coalesce(audit_id IN ({narrower_audits(selection)}), false)"
+    return f"""
+    SELECT transcript_id, step, other_id, criterion, arg_max(audit_id, seq) FILTER (NOT {narrower}) AS audit_id,
+        arg_min(CASE WHEN {narrower} THEN 'filter' ELSE picked END, seq) AS first_picked
+    FROM labels GROUP BY transcript_id, step, other_id, criterion
+    """
 
 
 def labels(store: Store, criterion: str, selection: Selection) -> Frame:
@@ -36,8 +46,8 @@ def labels(store: Store, criterion: str, selection: Selection) -> Frame:
         ) AS disputed
     FROM (SELECT *, {ITEM} AS item FROM current_labels WHERE criterion = $criterion) l
     JOIN (
-        SELECT {ITEM} AS item, arg_min(picked, seq) AS first_picked, count(audit_id) > 0 AS audited
-        FROM labels WHERE criterion = $criterion GROUP BY ALL
+        SELECT {ITEM} AS item, first_picked, audit_id IS NOT NULL AS audited
+        FROM ({origins(selection)}) WHERE criterion = $criterion
     ) USING (item)
     LEFT JOIN (SELECT seq, blind FROM settled_labels WHERE criterion = $criterion) s ON s.seq = l.seq
     LEFT JOIN transcripts t USING (transcript_id) WHERE {selected(selection)} ORDER BY l.seq
@@ -45,9 +55,9 @@ def labels(store: Store, criterion: str, selection: Selection) -> Frame:
     return store.frame(sql, criterion=criterion)
 
 
-def drawn_samples(store: Store, criterion: str) -> list[DrawnSample]:
+def drawn_samples(store: Store, criterion: str, selection: Selection) -> list[DrawnSample]:
     """Each seeded audit that has labels on a criterion."""
-    sql = """
+    sql = f"""
     SELECT audit_id, len(population) AS drawn_from, population[:size] AS sample, answered,
         list_has_all((
             SELECT list(transcript_id) FROM current_labels WHERE criterion = $criterion AND NOT deferred
@@ -55,7 +65,7 @@ def drawn_samples(store: Store, criterion: str) -> list[DrawnSample]:
     FROM audits JOIN (
         SELECT audit_id, list(DISTINCT transcript_id) AS answered FROM labels
         WHERE criterion = $criterion AND verdict IS NOT NULL GROUP BY audit_id
-    ) USING (audit_id) WHERE seed IS NOT NULL ORDER BY audit_id
+    ) USING (audit_id) WHERE seed IS NOT NULL AND audit_id NOT IN ({narrower_audits(selection)}) ORDER BY audit_id
     """
     return store.structs(DrawnSample, sql, criterion=criterion)
 

@@ -10,6 +10,7 @@ from stepmark_core.model.label import Audit, Label
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.verdict import Item
 from stepmark_core.store import Frame, Row, Store
+from stepmark_core.store.queries import labelled_items
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import LEVEL
 
@@ -76,16 +77,12 @@ def origins(store: Store) -> dict[tuple[Item, str], tuple[str, str | None, int |
 
     That number is None where it is not known, as for a sample of items that have no transcript here.
     """
-    sql = """
-    SELECT * FROM (
-        SELECT transcript_id, step, other_id, criterion, arg_min(picked, seq) AS picked,
-            arg_max(audit_id, seq) AS audit_id
-        FROM labels GROUP BY ALL
-    ) LEFT JOIN (
+    sql = f"""
+    FROM ({labelled_items.origins(EVERYTHING)}) LEFT JOIN (
         SELECT audit_id, CASE WHEN seed IS NOT NULL OR len(population) > size THEN len(population) END AS n FROM audits
     ) USING (audit_id)
     """
-    return {(_item(r), r["criterion"]): (r["picked"], r["audit_id"], r["n"]) for r in store.rows(sql)}
+    return {(_item(r), r["criterion"]): (r["first_picked"], r["audit_id"], r["n"]) for r in store.rows(sql)}
 
 
 def in_same_runs(store: Store, transcript_ids: Sequence[str]) -> list[str]:

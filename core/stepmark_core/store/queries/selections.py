@@ -1,6 +1,6 @@
 """A selection as SQL, and the fields that it can name."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from datetime import date, datetime
 from difflib import get_close_matches
@@ -42,19 +42,36 @@ def selected(selection: Selection, *columns: str) -> str:
         return "true"
     tests = [] if selection.run is None else [f"run = {_literal(selection.run)}"]
     alternatives = defaultdict(list)
-    for one in selection.where:
-        alternatives[one.field if one.operator == "=" else one].append(_test(one))
+    for one in () if selection.is_extracted else selection.where:
+        alternatives[_stored(one.field) if one.operator == "=" else one].append(_test(one))
     if own := " AND ".join(f"({' OR '.join(either)})" for either in alternatives.values()):
         tests.append(f"root_id IN (SELECT transcript_id FROM transcripts WHERE parent_id IS NULL AND {own})")
-    ids = f"SELECT transcript_id FROM transcripts WHERE {' AND '.join(tests)}"
+    ids = f"SELECT transcript_id FROM transcripts WHERE {' AND '.join(tests) or 'true'}"
     return f"({' OR '.join(f'{column} IN ({ids})' for column in columns or ['transcript_id'])})"
 
 
-def fields(store: Store) -> list[str]:
-    shapes = store.column(
-        "SELECT any_value(metadata) FROM transcripts WHERE parent_id IS NULL GROUP BY json_structure(metadata)"
+def is_empty(store: Store, selection: Selection) -> bool:
+    """Whether its conditions leave no transcript."""
+    return bool(selection.where) and not store.column(
+        f"SELECT 1 FROM transcripts WHERE {selected(selection)} LIMIT 1"
     )
-    return [*COLUMNS, *sorted({field for shape in shapes for field, _ in _flattened(loads(shape))})]
+
+
+def narrower_audits(selection: Selection) -> str:
+    """A query for the audits that were drawn under a condition that the selection lacks, and so do not sample it."""
+    conditions = f"[{', '.join(map(_literal, selection.conditions))}]::TEXT[]"
+    return f"SELECT audit_id FROM audits WHERE NOT list_has_all({conditions}, conditions)"
+
+
+def fields(store: Store) -> list[str]:
+    """The metadata's come last, those that most transcripts have first."""
+    sql = """
+    SELECT any_value(metadata), count(*) FROM transcripts WHERE parent_id IS NULL GROUP BY json_structure(metadata)
+    """
+    counts = Counter[str]()
+    for metadata, count in store.mapping(sql).items():
+        counts.update({field: count for field, _ in _flattened(loads(metadata))})
+    return [*COLUMNS, *sorted(counts, key=lambda field: (-counts[field], field))]
 
 
 def suggestions(store: Store) -> list[str]:
@@ -72,7 +89,9 @@ def suggestions(store: Store) -> list[str]:
                     values[field].add(one if isinstance(one, str) else dumps(one).removesuffix(".0"))
     return [
         str(Condition(field, "=", value))
-        for field, own in sorted(values.items(), key=lambda pair: (len(pair[1]) == 1, len(pair[1]), pair[0]))
+        for field, own in sorted(
+            values.items(), key=lambda pair: (len(pair[1]) == 1, pair[0].count("."), len(pair[1]))
+        )
         if len(own) <= SUGGESTED_VALUES and max(map(len, own)) <= 60
         for value in sorted(own, key=lambda value: (len(value), value))
     ]
@@ -85,7 +104,8 @@ def _check(store: Store, condition: Condition) -> None:
     field, quantity, is_order = condition.field, condition.quantity, condition.operator not in ("=", "!=")
     if field not in COLUMNS and not any_has(f"json_type({_stored(field)}) <> 'OBJECT'"):
         known = fields(store)
-        guess = "".join(f" Did you mean {name!r}?" for name in get_close_matches(field, known, 1))
+        near = [name for name in known if name.endswith(f".{field}")] or get_close_matches(field, known)
+        guess = "".join(f" Did you mean {name!r}?" for name in near[:1])
         more = f", and {len(known) - FIELDS_LISTED:,} more" if len(known) > FIELDS_LISTED else ""
         raise UsageError(
             f"There is no field {field!r}.{guess} The fields are: {', '.join(known[:FIELDS_LISTED])}{more}."
@@ -110,7 +130,7 @@ def _test(condition: Condition) -> str:
         return f"{_as_quantity(condition)} {operator} {_literal(quantity)}"
     value, stored = _literal(condition.value), _stored(field)
     if condition.is_blank:
-        equal = f"coalesce({_text(field)}, '') = ''"
+        equal = f"coalesce({_text(field)}, '') IN ('', '[]')"
     elif field in ("score", "time"):
         equal = f"{_as_quantity(condition)} = {_literal(quantity)}"
     elif field in COLUMNS:

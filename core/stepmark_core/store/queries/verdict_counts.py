@@ -8,10 +8,11 @@ from stepmark_core.model.criterion import Level
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.queries.labelled_items import LABELLED
-from stepmark_core.store.queries.selections import selected
+from stepmark_core.store.queries.selections import narrower_audits, selected
 from stepmark_core.store.queries.summaries import GROUP_COLUMNS, Grouping
 from stepmark_core.store.queries.terms import ITEM, ITEM_TASK, LEVEL, NAME
 
+UNGRADED = -3
 UNAUDITED, ELSEWHERE = 0, 1
 """The strata of transcripts that no audit was drawn from, and of items that have no transcript here."""
 
@@ -63,15 +64,21 @@ def gradings(store: Store, *, criterion: str | None = None) -> list[Grading]:
 def tally(store: Store, criterion: str, grader: str, selection: Selection, *, by: Grouping = "run") -> Frame:
     """One grader's verdicts, counted in `n`. Only a labelled transcript's rows name their `item`.
 
-    `side` is 1 for a pass, 0 for a fail, 2 for another answer, -1 for unknown and -2 for unscored.
+    `side` is 1 for a pass, 0 for a fail, 2 for another answer, -1 for unknown and -2 for unscored. It is UNGRADED
+    for the outcomes that the grader was never asked, in a run where it was asked others.
     Transcripts share a `stratum` when the same audits could have drawn them.
     """
     column = GROUP_COLUMNS[by]
     sql = f"""
-    WITH strata AS (
+    WITH own AS (FROM {_OWN} WHERE {selected(selection)}), ungraded AS (
+        SELECT transcript_id, true AS is_ungraded FROM transcripts ANTI JOIN own USING (transcript_id)
+        WHERE run IN (SELECT run FROM own JOIN transcripts USING (transcript_id) WHERE {LEVEL} = 'outcome')
+            AND {selected(selection)}
+    ), strata AS (
         SELECT transcript_id, bit_xor(hash(audit_id)) AS stratum FROM (
             SELECT audit_id, unnest(population) AS transcript_id FROM audits WHERE audit_id IN (
                 SELECT audit_id FROM labels WHERE criterion = $criterion AND verdict IS NOT NULL
+                EXCEPT {narrower_audits(selection)}
             )
         ) GROUP BY transcript_id
     ), middles AS (
@@ -82,16 +89,16 @@ def tally(store: Store, criterion: str, grader: str, selection: Selection, *, by
     SELECT t.{column} AS part, {_CLUSTER} AS cluster,
         CASE WHEN t.run IS NULL THEN {ELSEWHERE} ELSE coalesce(s.stratum, {UNAUDITED}) END::UBIGINT AS stratum,
         CASE WHEN {LABELLED} THEN {ITEM} END AS item,
-        CASE WHEN verdict IS NULL THEN -2 WHEN verdict = 'unknown' THEN -1
+        CASE WHEN is_ungraded THEN {UNGRADED} WHEN verdict IS NULL THEN -2 WHEN verdict = 'unknown' THEN -1
             WHEN verdict = 'fail' THEN 0 WHEN verdict = 'pass' THEN 1 ELSE 2 END AS side,
         coalesce(
             CASE WHEN in_tokens THEN t.output_tokens > median_tokens ELSE t.steps > median_steps END, false
         ) AS long,
         count(*) AS n, count(score) AS scored, count(*) FILTER (score <> 1) AS score_failed,
         sum(v.cost_usd) AS cost_usd, count(v.cost_usd) AS priced
-    FROM {_WITH_TRANSCRIPTS}
+    FROM (FROM own UNION ALL BY NAME FROM ungraded) v LEFT JOIN transcripts t USING (transcript_id)
     LEFT JOIN strata s USING (transcript_id) LEFT JOIN middles m ON m.run = t.run
-    WHERE {selected(selection)} AND t.parent_id IS NULL GROUP BY 1, 2, 3, 4, 5, 6
+    WHERE t.parent_id IS NULL GROUP BY 1, 2, 3, 4, 5, 6
     """
     return store.frame(sql, criterion=criterion, grader=grader)
 

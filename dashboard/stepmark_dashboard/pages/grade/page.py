@@ -81,7 +81,13 @@ def _narrowed(rubric: Rubric, options: Options) -> Options:
         ids = [criterion.id for criterion in rubric.criteria]
         only = display.choose("Criterion", ids, key="criterion", everything="All criteria", width=260)
     sample = row.number_input(
-        "Random sample", min_value=1, value=None, placeholder="All transcripts", width=200
+        "Random sample",
+        min_value=1,
+        value=None,
+        **url.kept("sample", range(1, 100_001)),
+        max_value=100_000,
+        placeholder="All transcripts",
+        width=200,
     )
     return replace(options, criteria=[only] if only else (), sample=sample)
 

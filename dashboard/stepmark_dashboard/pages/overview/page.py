@@ -38,9 +38,6 @@ def draw(store: Store) -> None:
         return
     by, selection, criterion, grader = _controls(store)
     run, everything = selection.run, summaries.totals(store, selection)
-    if not everything.transcripts:
-        st.info("No transcript fits these filters. Clear one to see more.")
-        return
     display.sample_notice(store, selection)
     grouping: Grouping = "run" if by in ("tool", "failure") else by
     totals = summaries.grouped(store, grouping, selection)
@@ -105,9 +102,9 @@ def _pass_rates(
         ("Passed by the grader", rates.grader, some, ungraded, {"grader": grader, "verdict": "pass"}),
         (labelled, rates.labels, by_model, unlabelled, {"label": "pass"}),
         ("Passed by recorded score", rates.recorded, "", "The files record no score.", passed),
-    ][: 3 + with_recorded]
+    ]
     for column, (title, figure, note, absent, behind) in zip(
-        st.columns(len(cards), border=True), cards, strict=True
+        st.columns(3 + with_recorded, border=True), cards, strict=False
     ):
         with column:
             help = CORRECTED if title == cards[0][0] else None

@@ -64,7 +64,9 @@ def draw(store: Store) -> None:
     key = "review-" + digest(reviewer, criteria, selection, name, overlap)
     # A queue is fixed when it is opened, so that answering does not reorder it.
     if st.session_state.get("queue_key") != key or key not in st.session_state:
-        st.session_state.update(queue_key=key, queue_items=make())
+        st.session_state.update(
+            queue_key=key, queue_items=replace(make(), shows_results=selection.shows_results)
+        )
     if not (queue := st.session_state["queue_items"]).asks:
         st.info("Nothing is in this queue. Choose another, or clear a filter.")
         return
