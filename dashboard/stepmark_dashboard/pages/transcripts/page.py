@@ -7,11 +7,11 @@ import pandas as pd
 import streamlit as st
 
 from stepmark_core.store import Store
-from stepmark_core.store.queries import browsing, transcripts
+from stepmark_core.store.queries import browsing
 from stepmark_core.store.queries.browsing import Filter, Hit, Sort
 from stepmark_core.text import excerpt, plural
-from stepmark_dashboard.pages.transcripts import filters, search
-from stepmark_dashboard.widgets import display, navigation, url, viewer
+from stepmark_dashboard.pages.transcripts import filters, search, single
+from stepmark_dashboard.widgets import display, navigation, url
 
 PAGE_ROWS = 100
 SORTS: dict[str, Sort] = {
@@ -29,7 +29,7 @@ def draw(store: Store) -> None:
     if navigation.needs_transcripts(store):
         return
     if transcript_id := st.query_params.get("transcript"):
-        _one(store, transcript_id)
+        single.draw(store, transcript_id)
         return
     where, words = filters.controls(store)
     if not words:
@@ -89,7 +89,7 @@ def _table(store: Store, rows: pd.DataFrame, hits: Mapping[str, Hit]) -> None:
         "Task": rows["task"],
         "Trial": rows["trial"],
         **text,
-        "Recorded score": rows["score"].map(_score, na_action="ignore"),
+        "Recorded score": rows["score"].map(single.score_text, na_action="ignore"),
         "Failed criteria": ids.map(browsing.failed_criteria(store, list(ids))),
         "Steps": rows["steps"],
         "Tool calls": rows["tool_calls"],
@@ -105,34 +105,3 @@ def _table(store: Store, rows: pd.DataFrame, hits: Mapping[str, Hit]) -> None:
     if row is not None:
         step = hits[ids.iloc[row]].step if hits else None
         navigation.go("transcripts", **navigation.here(), transcript=ids.iloc[row], step=step)
-
-
-def _one(store: Store, transcript_id: str) -> None:
-    header = st.container(horizontal=True, vertical_alignment="center", height=66, border=False)
-    if header.button("All transcripts", icon=":material/arrow_back:"):
-        navigation.go("transcripts", **navigation.here(without=("transcript", "step")))
-    transcript = transcripts.get(store, transcript_id)
-    facts = [
-        transcript.run,
-        transcript.model,
-        transcript.trial is not None and f"trial {transcript.trial}",
-        transcript.score is not None and f"recorded score {_score(transcript.score)}",
-        transcript.ended and f"ended: {transcript.ended}",
-        transcript.cost_usd is not None and display.money(transcript.cost_usd),
-    ]
-    name = f"Task {transcript.task}" if transcript.task else transcript.source_id or transcript_id
-    title = display.plain(excerpt(name, 60))
-    header.markdown(
-        f"**{title}** · " + " · ".join(display.plain(excerpt(fact, 50)) for fact in facts if fact)
-    )
-    step = st.query_params.get("step", "")
-    viewer.show(
-        store,
-        transcript,
-        step=int(step[:9]) if step.isdecimal() else None,
-        passage=st.query_params.get("text"),
-    )
-
-
-def _score(score: float) -> str:
-    return "✓ 1" if score == 1 else f"✕ {score:g}"
