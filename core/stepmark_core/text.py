@@ -4,7 +4,9 @@ import hashlib
 import io
 import json
 import re
-from itertools import chain
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, pairwise
 from typing import IO, Any
 
 import msgspec
@@ -12,6 +14,9 @@ import msgspec
 MAX_NESTING = 256
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ESCAPE = re.compile(
+    r"(?:\x1b|\\u001[bB])(?:\[[0-9;?]*[A-Za-z]?|\][^\x07\x1b]{0,2000}(?:\x07|\x1b\\)|\(B)?|[\x00-\x08\x0e-\x1f\x7f]"
+)
 _encoder = json.JSONEncoder(ensure_ascii=False)
 
 
@@ -95,3 +100,30 @@ def excerpt(text: str, length: int = 200) -> str:
     """The start of a text, on one line."""
     line = " ".join(text[: length * 4].split())
     return line if len(line) <= length else line[: length - 1] + "…"
+
+
+def told_apart(names: Sequence[str], length: int) -> list[str]:
+    """Names cut to a length, each keeping the part in which it differs from the one most like it."""
+    ordered, shared = sorted(set(names)), Counter[str]()
+    for pair in pairwise(ordered):
+        for name in pair:
+            shared[name] = max(
+                shared[name],
+                next((at for at, (a, b) in enumerate(zip(*pair, strict=False)) if a != b), len(pair[0])),
+            )
+    head = length // 4
+
+    def cut(name: str) -> str:
+        if len(name) <= length or shared[name] < length - 4:
+            return excerpt(name, length)
+        start = min(shared[name] - head, len(name) - (length - head - 1))
+        return f"{name[:head]}…{excerpt(name[start:], length - head - 1)}"
+
+    short = {name: cut(name) for name in ordered}
+    uses = Counter(short.values())
+    return [short[name] if uses[short[name]] == 1 else name for name in names]
+
+
+def without_escapes(text: str) -> str:
+    """Without a terminal's colour and cursor codes, be they raw or spelt out in JSON."""
+    return _ESCAPE.sub("", text)

@@ -38,7 +38,8 @@ STYLE = """<style>
 [class*="st-key-linked-"] a::after { content: ""; position: absolute; inset: 0; }
 .stElementContainer:has(.stHtml script) { display: none; }
 [class*="st-key-csv-"] button { min-height: 1.6rem; }
-[class*="st-key-yaml-"] textarea { font-family: monospace; font-size: 0.85rem; }
+.st-key-headline [data-testid="stMetricValue"] { font-size: 3rem; font-weight: 600; line-height: 1.1; }
+[data-testid="stLayoutWrapper"]:has(> .st-key-headline-text) { flex: 1 1 26rem; }
 </style>"""
 
 

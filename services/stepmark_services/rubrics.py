@@ -1,6 +1,11 @@
 """Finding, adopting and checking rubrics."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
+from itertools import count
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from stepmark_core.errors import RubricError
 from stepmark_core.model.criterion import Rubric
@@ -11,6 +16,24 @@ from stepmark_graders.rubrics.checks import CHECKS
 from stepmark_graders.rubrics.loading import SHIPPED, load_rubric, parse_rubric
 
 
+class Rewording(Struct, frozen=True):
+    criterion: str
+    verdicts_hidden: int
+    labels_kept: int
+    labels_set_aside: int
+    """Their answer, or their level, is not the criterion's any more."""
+    also_in: list[str]
+    """The other rubrics that it would be reworded in, since a criterion's id is the whole workspace's."""
+
+
+class Change(Struct, frozen=True):
+    """What saving a rubric would do."""
+
+    rubric: Rubric
+    replaces: Rubric | None
+    rewordings: list[Rewording]
+
+
 def names(store: Store) -> list[str]:
     """The workspace's own rubrics, and then the shipped ones."""
     stored = rubrics.load(store)
@@ -18,19 +41,19 @@ def names(store: Store) -> list[str]:
 
 
 def named(store: Store, name: str) -> Rubric:
-    return rubrics.load(store).get(name) or load_rubric(name)
+    """The workspace's own or a shipped one, as the workspace words its criteria now."""
+    return rubrics.as_worded_here(store, rubrics.load(store).get(name) or load_rubric(name))
 
 
 def holding(store: Store, criteria: Sequence[str]) -> Rubric | None:
     """The first rubric that has all of these criteria, as the workspace words them."""
     known = (named(store, name) for name in names(store))
-    found = next((rubric for rubric in known if {c.id for c in rubric.criteria} >= set(criteria)), None)
-    return found and rubrics.as_worded_here(store, found)
+    return next((rubric for rubric in known if {c.id for c in rubric.criteria} >= set(criteria)), None)
 
 
 def offer(store: Store, name: str) -> Rubric:
     """A rubric to label with. A shipped one joins the workspace, but replaces no wording that it already has."""
-    rubric = rubrics.as_worded_here(store, named(store, name))
+    rubric = named(store, name)
     if name not in rubrics.load(store):
         save_rubric(store, rubric)
     return rubric
@@ -47,5 +70,39 @@ def typed(data: bytes) -> Rubric:
     return rubric
 
 
-def save_typed(store: Store, data: bytes) -> None:
-    save_rubric(store, typed(data))
+def change_of(store: Store, rubric: Rubric, *, apart: bool = False) -> Change:
+    """With `apart`, a reworded criterion that another rubric has gets a new id, and leaves that rubric as it is."""
+    current, others = rubrics.criteria(store), rubrics.load(store)
+    others.pop(rubric.name, None)
+    criteria, rewordings = [], []
+    for criterion in rubric.criteria:
+        if current.get(criterion.id) != criterion:
+            also_in = [
+                name for name, other in others.items() if any(c.id == criterion.id for c in other.criteria)
+            ]
+            if apart and also_in:
+                criterion, also_in = replace(criterion, id=_free_id(criterion.id, rubric, current)), []
+            rewordings.append(Rewording(criterion.id, *rubrics.at_stake(store, criterion), also_in))
+        criteria.append(criterion)
+    replaced = named(store, rubric.name) if rubric.name in names(store) else None
+    return Change(replace(rubric, criteria=tuple(criteria)), replaced, rewordings)
+
+
+def save(store: Store, change: Change) -> None:
+    """Refused if the rubric that it replaces is no longer the one that was shown."""
+    with store.transaction():
+        if change_of(store, change.rubric).replaces != change.replaces:
+            raise RubricError(
+                f"Someone has just changed {change.rubric.name}. Nothing was saved; look at it again."
+            )
+        save_rubric(store, change.rubric)
+
+
+def _free_id(id_: str, rubric: Rubric, current: Collection[str]) -> str:
+    taken, base = (
+        {*current, *(c.id for c in rubric.criteria)},
+        re.sub(r"[^\w.-]+", "_", f"{id_}_{rubric.name}")[:76],
+    )
+    return next(
+        name for number in count(1) if (name := base + (f"_{number}" if number > 1 else "")) not in taken
+    )

@@ -1,38 +1,13 @@
 import re
-import sys
 from types import SimpleNamespace
 
 import pytest
-from streamlit.testing.v1 import AppTest
+from apptest import metrics, opened, text_of
 
 from builders import label_file
 from judged import judge, label, numbered, store_of, word
 from stepmark_calibration.labels.reference import is_dev
 from stepmark_services.audits import draw_audit
-
-
-@pytest.fixture(autouse=True)
-def main_module(monkeypatch):
-    """AppTest leaves its script as `__main__`, which a process spawned by a later test would run."""
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
-
-
-def opened(page, **query):
-    app = AppTest.from_string(
-        "from stepmark_core.store import Store\n"
-        "from stepmark_dashboard.widgets import navigation\n"
-        f"from stepmark_dashboard.pages.{page} import draw\n"
-        "others = dict.fromkeys(['transcripts', 'review', 'grade'], print)\n"
-        "navigation.run(Store(), {'overview': draw} | others)",
-        default_timeout=60,
-    )
-    app.query_params.update(query)
-    assert not app.run().exception
-    return app
-
-
-def metrics(app):
-    return {metric.label: metric.value for metric in app.metric}
 
 
 @pytest.mark.parametrize("by", ["run", "model", "task"])
@@ -42,10 +17,12 @@ def test_the_overview_names_model_labels_and_keeps_self_review_out(workspace, by
     judge(workspace, ids, "p" * 10, grader="self-review", mode="self_review")
     label(workspace, ids, "p" * 6 + "ffff", kind="model-labelled")
 
-    app = opened("overview.page", by=by)
+    app = opened("overview.page", by=by, criterion="ok")
 
     cards = {"Passed, corrected": "60%", "Passed by the grader": "80%", "Passed, model-labelled": "60%"}
-    assert dict(list(metrics(app).items())[:4]) == cards | {"Transcripts": "10"}
+    assert list(metrics(app).items())[:3] == [
+        (name, cards[name]) for name in sorted(cards, key=lambda name: "by" in name)
+    ]
     assert app.selectbox("url-grader").options == ["judge"]
     assert app.dataframe[0].value["Corrected"][0].startswith("60%")
 
@@ -147,3 +124,46 @@ def test_each_calibration_tab_counts_steps_scales_and_pairs(workspace, header, l
             ["other", "1", "100%"],
         ]
     assert "grade again" in tab("Wording").text
+
+
+def test_every_disagreement_can_be_reached_and_names_its_run(workspace):
+    ids = numbered(workspace, 32)
+    judge(workspace, ids, "p" * 30 + "ff", text="\x1b[31mRed\x1b[0m words.")
+    label(workspace, ids, "f" * 30 + "pp")
+
+    first, second, alarms = (
+        text_of(opened("calibration", **query)) for query in ({}, {"page": "2"}, {"kind": "False alarm"})
+    )
+
+    assert (
+        first.count("Missed failure:"),
+        second.count("Missed failure:"),
+        second.count("False alarm:"),
+    ) == (25, 5, 2)
+    assert "Missed failure:" not in alarms and "False alarm: 31, in run" in alarms
+    for report in (workspace.report(f"r.{ending}").read_text() for ending in ("html", "md")):
+        assert report.count("False alarm:") == 2 and "Red words." in report and "\x1b" not in report
+
+
+def test_a_grader_that_mostly_answers_unknown_is_not_trusted(workspace):
+    ids = numbered(workspace, 200)
+    judge(workspace, ids, "pf" * 30 + "u" * 140)
+    label(workspace, ids, "pf" * 100)
+
+    app = opened("calibration")
+
+    assert "it decided only 30% of its items, and the target is 75%" in app.error[0].value.replace("\\", "")
+    assert "The grader decided 30% of its items." in text_of(app)
+    word(workspace, "Ok?", decided=0.25)
+    assert workspace.calibrate()["trust"][0] == "trusted"
+
+
+def test_the_report_opens_with_what_has_labels_and_folds_the_rest_away(workspace):
+    ids = numbered(workspace, 4)
+    workspace.grade("checks")
+    judge(workspace, ids, "ppff")
+    label(workspace, ids, "pfff")
+
+    shown, folded = workspace.report("r.html").read_text().split("<details>")
+
+    assert "ok, graded by judge" in shown and "no_false_success" not in shown and "no_false_success" in folded

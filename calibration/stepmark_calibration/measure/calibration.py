@@ -200,6 +200,10 @@ def calibration(
             and trust.judge(measured, targets, basis="", why_none="").status != "trusted"
         ):
             verdict = trust.leftovers()
+        # It may answer only the easy items, and agreement on those says nothing of the rest.
+        decided = (totals["graded"] - totals["unknown"] - totals["unscored"]) / max(totals["graded"], 1)
+        if verdict.status == "trusted" and decided < targets.decided:
+            verdict = trust.undecided(decided, targets)
     unanswered = compared[~compared["item"].isin(items["item"])].drop_duplicates("item")
     waiting = known.labels[known.labels["audited"] & ~known.labels["item"].isin(known.reference["item"])]
     unsettled = waiting["item"][~waiting["deferred"]].nunique()
@@ -236,7 +240,7 @@ def calibration(
         ),
         reliability=reliability(compared, targets.accept_agreement, self_review=grading.self_review),
         version_change=version_change(known, grader),
-        disagreements=_disagreements(answered(compared)),
+        disagreements=beside_labels(answered(compared).query("label != verdict")),
     )
 
 
@@ -312,9 +316,8 @@ def _why_none(
     return "no item has a label yet"
 
 
-def _disagreements(rows: pd.DataFrame) -> list[Disagreement]:
-    """Missed failures come first."""
-    rows = rows[rows["label"] != rows["verdict"]]
+def beside_labels(rows: pd.DataFrame) -> list[Disagreement]:
+    """Rows of `LabelledItems.compared` as objects. Those labelled fail come first."""
     rows = rows.sort_values("label", key=lambda label: label != "fail", kind="stable")
     names = [name for name in Disagreement.__struct_fields__ if name != "quotes"]
     return [

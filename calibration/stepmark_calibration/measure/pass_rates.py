@@ -19,9 +19,13 @@ class PassRates(Struct, frozen=True, kw_only=True):
     recorded: Figure | None
     grader: Figure | None
     corrected: Figure | None
+    corrected_items: int
+    """How many transcripts the corrected rate is about."""
     why_uncorrected: str
     labels: Figure | None
     """Labels from mistake-finding queues are left out."""
+    audited: int
+    """How many of the labels' n come from a random sample."""
     model_labelled: int
     """How many of the labels' n a model wrote."""
 
@@ -144,6 +148,8 @@ def _rates(scores: pd.DataFrame, counts: pd.DataFrame, labels: pd.DataFrame) -> 
         recorded=rate(scores["hits"], scores["n"], scores["cluster"]),
         grader=raw_rate(counts),
         corrected=_figure(estimate),
+        corrected_items=0 if isinstance(estimate, str) else estimate.items,
+        audited=int(labels["audited"].sum()),
         why_uncorrected=estimate if isinstance(estimate, str) else "",
         labels=proportion(labels["label"] == "pass", labels["cluster"]),
         model_labelled=int((labels["kind"] == "model-labelled").sum()),

@@ -90,6 +90,13 @@ def judge(measured: Agreement, targets: Targets, *, basis: str, why_none: str) -
     return conclude("trusted", reason, "Audit it again when the agent, the tasks or the wording change.")
 
 
+def undecided(share: float, targets: Targets) -> Trust:
+    reason = f"it decided only {percent(share)} of its items, and the target is {percent(targets.decided)}"
+    return _trust(
+        "not_trusted", reason, "Read its unknown and unscored verdicts, to see what evidence it lacked."
+    )
+
+
 def leftovers() -> Trust:
     reason = "it meets its targets only if the labels from mistake-finding queues are left out"
     return _trust("too_few_labels", reason, "Label a random sample (an audit) to get a fair measure.")

@@ -96,7 +96,7 @@ def verify(name: str, data: bytes) -> Verification:
     made_by, warnings, written = stated.context.stepmark_version, [], msgspec.json.decode(documents[".json"])
     found = msgspec.json.decode(render(recomputed, ".json"))
     if made_by != version("stepmark"):
-        written, found, pages = _figures(written), _figures(found), {}
+        written, found, pages = _figures(msgspec.json.decode(render(stated, ".json"))), _figures(found), {}
         warnings.append(
             f"Stepmark {made_by} made this report, and worded it differently. Only the figures in report.json were "
             "checked. Use that version to check its sentences, report.html and report.md too."
@@ -118,14 +118,14 @@ def verify(name: str, data: bytes) -> Verification:
 
 
 def _figures(value: Any) -> Any:
-    """A report without what versions differ in: its sentences, its order of runs and its empty fields."""
+    """A report without what versions differ in: its sentences and its order of runs and graders."""
     if isinstance(value, list):
         return list(map(_figures, value))
     if not isinstance(value, dict):
         return value
-    kept = {key: _figures(one) for key, one in value.items() if key not in SENTENCES and one != []}
-    if "runs" in kept:
-        kept["runs"].sort(key=lambda run: run["run"] if isinstance(run, dict) else run)
+    kept = {key: _figures(one) for key, one in value.items() if key not in SENTENCES}
+    kept.get("runs", []).sort(key=lambda run: run["run"] if isinstance(run, dict) else run)
+    kept.get("calibrations", []).sort(key=lambda one: (one["criterion"], one["grader"]))
     return kept
 
 

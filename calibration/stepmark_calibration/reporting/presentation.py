@@ -1,5 +1,6 @@
 """Figures as words and tables. The dashboard, the terminal and every report format show these same ones."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -10,7 +11,9 @@ from stepmark_calibration.measure.calibration import Calibration, Disagreement
 from stepmark_calibration.measure.confidence import Reliability
 from stepmark_calibration.measure.grader_differences import SideBySide
 from stepmark_calibration.measure.pass_rates import RunFigures
+from stepmark_core import text
 from stepmark_core.figure_tables import MISSING, Table, decimal, percent
+from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import plural
 
@@ -103,6 +106,8 @@ def precision_sentence(c: Calibration) -> str | None:
 
 def counts_sentence(c: Calibration) -> str:
     counts = f"{plural(c.graded, 'verdict')}: {c.unknown:,} unknown and {c.unscored:,} unscored."
+    if c.unknown or c.unscored:
+        counts += f" The grader decided {text.percent(1 - (c.unknown + c.unscored) / c.graded)} of its items."
     if not c.n:
         return counts
     return (
@@ -163,6 +168,11 @@ def conclusion(calibrations: Sequence[Calibration]) -> list[str]:
         return [
             "No independent grader has graded these transcripts. Start with `stepmark grade --rubric checks`."
         ]
+    unlabelled = sum(not c.n for c in independent)
+    if not (independent := [c for c in independent if c.n]):
+        return [
+            "No verdict has a label to compare it with yet. Draw a sample to label with `stepmark audit --size 50`."
+        ]
     counts = {status: sum(c.trust.status == status for c in independent) for status in trust.TITLES}
     sentences = [
         f"Each grader is judged once for each criterion: {counts['trusted']} trusted, "
@@ -174,10 +184,25 @@ def conclusion(calibrations: Sequence[Calibration]) -> list[str]:
         sentences.append(
             f"These raise too many false alarms to rely on their fail verdicts: {'; '.join(noisy)}."
         )
+    if unlabelled:
+        sentences.append(f"{unlabelled:,} more cannot be judged until there are labels to compare with.")
     if by_model := sum(c.model_labelled for c in independent):
         some = "All" if by_model == sum(c.n for c in independent) else "Some"
         sentences.append(f"{some} of the labels are model-labelled: a model wrote them, not a person.")
     return sentences
+
+
+def by_importance(c: Calibration) -> tuple[object, ...]:
+    """Task success comes first, then the graders that are not trusted, and last those with no labels."""
+    return not c.n, c.self_review, c.criterion != SUCCESS_CRITERION, c.trust.status != "not_trusted", -c.n
+
+
+def unlabelled_table(calibrations: Sequence[Calibration]) -> Table:
+    rows = [
+        [c.criterion, c.grader, c.trust.sentence, f"{c.graded:,}", percent(c.grader_pass_rate)]
+        for c in calibrations
+    ]
+    return Table(["Criterion", "Grader", "Why", "Verdicts", "Raw pass rate"], rows, words=3)
 
 
 def label_word(c: Calibration) -> str:
@@ -280,11 +305,23 @@ def graders_sentences(compared: SideBySide) -> list[str]:
     return sentences
 
 
-def heading(d: Disagreement) -> str:
+def kind_of(d: Disagreement) -> str:
     kinds = {("fail", "pass"): "Missed failure", ("pass", "fail"): "False alarm"}
-    kind = kinds.get((d.label, d.verdict), f"Grader {d.verdict}, label {d.label}")
+    return kinds.get((d.label, d.verdict), f"Grader {d.verdict}, label {d.label}")
+
+
+def heading(d: Disagreement) -> str:
     pair = f" against {d.other_id}, shown {d.shown_order}" if d.other_id else ""
-    return f"{kind}: {d.name}{f', step {d.step}' if d.step else ''}{pair}"
+    return f"{kind_of(d)}: {d.name}{f', step {d.step}' if d.step else ''}{pair}{f', in {d.run}' if d.run else ''}"
+
+
+def some_of_each_kind(disagreements: Sequence[Disagreement], most: int) -> list[Disagreement]:
+    """In their own order. The kinds take turns at the places, so that a common one hides no other."""
+    turns, seen = [], Counter[str]()
+    for d in disagreements:
+        turns.append(seen[kind_of(d)])
+        seen[kind_of(d)] += 1
+    return [disagreements[place] for place in sorted(sorted(range(len(turns)), key=turns.__getitem__)[:most])]
 
 
 def _with_n(figure: Figure | None) -> str:

@@ -30,7 +30,7 @@ from stepmark_core.store.queries import (
     transcripts,
     verdict_counts,
 )
-from stepmark_core.text import dollars, excerpt
+from stepmark_core.text import dollars, excerpt, without_escapes
 
 SUFFIXES = (".html", ".md", ".json")
 DISAGREEMENTS_SHOWN = 20
@@ -67,7 +67,7 @@ def build_report(
 ) -> Report:
     with store.reading():
         found = calibrate(store, selection)
-        calibrations = sorted(found.results, key=lambda calibration: not calibration.n)
+        calibrations = sorted(found.results, key=presentation.by_importance)
         graded = {calibration.criterion for calibration in calibrations}
         return Report(
             conclusion=presentation.conclusion(calibrations),
@@ -95,7 +95,7 @@ def fill(template: str, **values: Any) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("stepmark_calibration.reporting"),
         autoescape=template.endswith(".html"),
-        finalize=_markdown_text if template.endswith(".md") else None,
+        finalize=_markdown_text if template.endswith(".md") else _readable,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -120,7 +120,7 @@ def _context(store: Store, selection: Selection, found: Calibrations) -> Context
     wanted = {
         (d.transcript_id, d.step)
         for c in found.results
-        for d in c.disagreements[:DISAGREEMENTS_SHOWN]
+        for d in presentation.some_of_each_kind(c.disagreements, DISAGREEMENTS_SHOWN)
         if d.step
     }
     steps = {
@@ -140,7 +140,7 @@ def _context(store: Store, selection: Selection, found: Calibrations) -> Context
 
 def _start(step: Step) -> str:
     calls = [f"{c.tool}({c.arguments}) → {c.result.text if c.result else 'no result'}" for c in step.calls]
-    return excerpt(mask_secrets(" ".join([step.text, *calls])), STEP_CHARS)
+    return excerpt(mask_secrets(without_escapes(" ".join([step.text, *calls]))), STEP_CHARS)
 
 
 def _method(report: Report) -> dict[str, Table]:
@@ -183,7 +183,12 @@ def _method(report: Report) -> dict[str, Table]:
     return {title: table for title, table in tables.items() if table.rows}
 
 
+def _readable(value: object) -> object:
+    """A macro's output is a subclass of str, and is already safe."""
+    return without_escapes(value) if type(value) is str else value
+
+
 def _markdown_text(value: object) -> str:
     """Keep a value on one line and free of markup, links, images and mentions."""
-    line = " ".join(str(value).split())
+    line = " ".join(without_escapes(str(value)).split())
     return re.sub(r"[\\`*\[\]<>|#&~$@]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/|(?<=www)\.", r"\\\g<0>", line)

@@ -19,6 +19,8 @@ class Targets(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
     """For a scale."""
     accuracy: Share = 0.8
     """For pairs."""
+    decided: Share = 0.75
+    """The least share of its items that it must answer, with neither unknown nor unscored."""
     false_alarms: Share = 0.3
     """Above this, readers are warned not to rely on the grader's fails."""
     accept_agreement: OpenShare = 0.85

@@ -1,16 +1,19 @@
 """Whether a grader can be trusted, where it differs from the labels, and the report."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from math import ceil
 
 import pandas as pd
 import streamlit as st
 
-from stepmark_calibration.labels.reference import LabelledItems
+from stepmark_calibration.labels.reference import LabelledItems, answered
 from stepmark_calibration.labels.transcript_names import unattached_warning
 from stepmark_calibration.measure.calibration import (
     Calibration,
     Disagreement,
+    beside_labels,
     calibrate,
     calibration,
     classes_of,
@@ -23,11 +26,11 @@ from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, verdict_counts
 from stepmark_core.store.queries.verdict_counts import Grading
+from stepmark_core.text import without_escapes
 from stepmark_dashboard.widgets import charts, display, navigation, selection_bar, url
 from stepmark_dashboard.widgets.display import plain
 
 LISTED = 25
-CHARTED = 15
 DOWNLOADS = {".html": "Download report", ".md": ".md", ".json": ".json", ".zip": ".zip"}
 ALERTS = {"trusted": st.success, "not_trusted": st.error, "too_few_labels": st.info, "baseline": st.info}
 
@@ -59,7 +62,7 @@ def draw(store: Store) -> None:
     st.markdown(f":small[{plain(show.counts_sentence(result))}{caveats}]")
 
     sections = {
-        "Disagreements": partial(_disagreements, result, known.selection.run),
+        "Disagreements": partial(_disagreements, known, result),
         "Pass rate and gaming": partial(_runs, result),
         "Confidence": partial(_confidence, result),
         "Graders side by side": partial(_graders, known, own, result),
@@ -101,7 +104,7 @@ def _controls(store: Store, gradings: Sequence[Grading]) -> tuple[LabelledItems,
     return LabelledItems(store, criterion, selection), list(own.values()), own[grader]
 
 
-def _disagreements(result: Calibration, run: str | None) -> None:
+def _disagreements(known: LabelledItems, result: Calibration) -> None:
     if not result.n:
         st.caption("There is nothing to compare yet.")
         return
@@ -110,19 +113,45 @@ def _disagreements(result: Calibration, run: str | None) -> None:
         matrix = show.confusion_table(result)
         frame = pd.DataFrame(matrix.rows, columns=matrix.columns)
         cell = display.clicked_cell(frame, key=f"matrix-{result.criterion}", right=matrix.columns[1:])
-        st.caption("Click a cell to open its transcripts. Missed failures are listed first.")
-    if cell:
-        verdict = dict(zip(matrix.columns[1:], result.classes, strict=True)).get(cell[1])
-        about = {"run": run, "criterion": result.criterion, "grader": result.grader}
-        navigation.go("transcripts", **about, label=result.classes[cell[0]], verdict=verdict)
-    listed = result.disagreements
+        st.caption("Click a cell to see its items. Missed failures are listed first.")
+    listed, kinds = result.disagreements, Counter(map(show.kind_of, result.disagreements))
     with right:
+        if cell:
+            listed = _in_cell(
+                known,
+                result,
+                cell[0],
+                dict(zip(matrix.columns[1:], result.classes, strict=True)).get(cell[1]),
+            )
+        elif len(kinds) > 1:
+            counted = {kind: plain(f"{kind} ({count:,})") for kind, count in kinds.items()}
+            chosen = st.pills(
+                "Kind",
+                kinds,
+                format_func=counted.__getitem__,
+                label_visibility="collapsed",
+                **url.kept("kind", list(kinds)),
+            )
+            listed = [one for one in listed if chosen in (None, show.kind_of(one))]
         if not listed:
-            st.caption("The grader agrees with every one of these labels.")
-        for disagreement in listed[:LISTED]:
+            st.caption(
+                "This cell has no items." if cell else "The grader agrees with every one of these labels."
+            )
+        start = (url.page_number(ceil(len(listed) / LISTED)) - 1) * LISTED
+        for disagreement in listed[start : start + LISTED]:
             _disagreement(disagreement)
         if len(listed) > LISTED:
-            st.caption(f"These are {LISTED} of {len(listed):,}. The JSON report has all.")
+            st.caption(f"These are {start + 1:,} to {min(start + LISTED, len(listed)):,} of {len(listed):,}.")
+
+
+def _in_cell(known: LabelledItems, result: Calibration, row: int, verdict: str | None) -> list[Disagreement]:
+    """Items that all have a transcript open in the list of transcripts. Others can only be listed here."""
+    label, rows = result.classes[row], answered(known.compared(result.grader))
+    rows = rows[(rows["label"] == label) & ((rows["verdict"] == verdict) | (verdict is None))]
+    if len(rows) and rows["run"].notna().all():
+        about = {"run": known.selection.run, "criterion": result.criterion, "grader": result.grader}
+        navigation.go("transcripts", **about, label=label, verdict=verdict)
+    return beside_labels(rows)
 
 
 def _disagreement(d: Disagreement) -> None:
@@ -132,9 +161,11 @@ def _disagreement(d: Disagreement) -> None:
             if d.run:
                 navigation.link("transcripts", "Open", transcript=d.transcript_id, step=d.step)
         for step, text, found in d.quotes:
-            st.caption(plain(f"Step {step}{'' if found else ' (not found there)'}: “{text}”"))
+            st.caption(
+                plain(f"Step {step}{'' if found else ' (not found there)'}: “{without_escapes(text)}”")
+            )
         if d.explanation:
-            st.text(f"Grader: {d.explanation}")
+            st.text(f"Grader: {without_escapes(d.explanation)}")
         if d.note:
             st.text(f"{d.reviewer} ({d.kind}): {d.note}")
 
@@ -147,13 +178,18 @@ def _runs(result: Calibration) -> None:
     with left:
         display.cards(cards)
         st.caption(show.precision_sentence(result) or "")
-    if runs := result.runs[:CHARTED]:
+    if runs := result.runs[-charts.MOST_GROUPS :]:
         series = {
             "Passes that the score fails": [run.passes_score_fails for run in runs],
             "Passes that a label fails": [run.passes_label_fails for run in runs],
         }
         with right:
-            charts.rates([run.run for run in runs], series, key="gaming", title="Signs of gaming")
+            charts.rates(
+                [run.run for run in runs],
+                series,
+                key="gaming",
+                title="Signs of gaming" + charts.some_of(len(result.runs), "run", "latest"),
+            )
         st.write(plain(" ".join(show.gaming_signs(result.runs))))
         display.figures_table(show.runs_table(result), key="runs")
         st.caption("A recorded score is a fair check only where the criterion asks what the score measures.")
@@ -201,7 +237,7 @@ def _everything(store: Store, selection: Selection) -> None:
     found = calibrate(store, selection)
     for warning in found.warnings:
         st.warning(plain(warning))
-    results, run = found.results, selection.run
+    results, run = sorted(found.results, key=show.by_importance), selection.run
     st.write(plain(" ".join(show.conclusion(results))))
     row = display.figures_table(show.summary_table(results), key="all", rows=16)
     if row is not None:

@@ -1,7 +1,6 @@
 """Two runs on the tasks that both hold, and any one task as two transcripts side by side."""
 
 from collections.abc import Sequence
-from math import ceil
 from typing import Any
 
 import pandas as pd
@@ -16,11 +15,10 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import paired_runs, runs, transcripts
 from stepmark_core.store.queries.paired_runs import Attempt, Basis
 from stepmark_core.store.queries.selections import select
-from stepmark_core.text import excerpt, plural
+from stepmark_core.text import excerpt, plural, told_apart
 from stepmark_dashboard.widgets import display, identity, navigation, selection_bar, url, viewer
 from stepmark_services.reviewing import note_seen
 
-PAGE_ROWS = 100
 COMPACT: dict[str, Any] = {"label_visibility": "collapsed", "width": 170}
 CHANGES = {-1: "✕ broke", 0: "same", 1: "✓ fixed"}
 ONLY = ("Broke", "Fixed")
@@ -46,9 +44,9 @@ def _choices(
     store: Store, names: list[str], places: Sequence[DeltaGenerator], **look: Any
 ) -> tuple[str, str, Basis]:
     with places[0]:
-        a = display.choose("Run A", names, key="a", **look)
+        a = display.choose_run("Run A", names, key="a", **look)
     with places[1]:
-        b = display.choose("Run B", paired_runs.rivals(store, a), key="b", **look)
+        b = display.choose_run("Run B", paired_runs.rivals(store, a), key="b", **look)
     known = {str(basis): basis for basis in bases(store, a, b)}
     with places[2]:
         return a, b, known[display.choose("Passes by", list(known), key="by", **look)]
@@ -81,9 +79,10 @@ def _runs(store: Store, names: list[str]) -> None:
 
 def _cards(c: Comparison) -> None:
     columns = st.columns(4, border=True)
-    for column, letter, side in zip(columns, "AB", (c.a, c.b), strict=False):
+    names = told_apart([c.a.run, c.b.run], 24)
+    for column, letter, side, name in zip(columns, "AB", (c.a, c.b), names, strict=False):
         with column:
-            title = f"{letter} passed · {display.plain(excerpt(side.run, 30))}"
+            title = f"{letter} passed · {display.plain(name)}"
             display.figure_card(title, side.pass_rate, absent="No passes or fails to count.")
     card, d = columns[2].container(gap=None), c.difference
     card.metric("B less A", f"{d.value * 100:+z.0f} points" if d else MISSING)
@@ -106,10 +105,9 @@ def _tasks(shared: pd.DataFrame) -> str | None:
         sign = sign[sign == (1 if only == "Fixed" else -1)]
     footer.caption(f"{plural(len(sign), 'task')}. Click one to see it side by side.")
     with footer:
-        page = url.page_number(ceil(len(sign) / PAGE_ROWS), f"page{only or ''}")
         display.download(lambda: shared.loc[sign.index], key="tasks")
     order = sign.map({-1: 0, 1: 1, 0: 2}).sort_values(kind="stable").index
-    rows = shared.loc[order[(page - 1) * PAGE_ROWS : page * PAGE_ROWS]]
+    rows = shared.loc[order]
 
     def passed(side: str) -> list[str | None]:
         counts = zip(rows[f"passes_{side}"], rows[f"scored_{side}"], strict=True)

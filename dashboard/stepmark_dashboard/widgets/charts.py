@@ -1,4 +1,4 @@
-"""Plotly charts. Series differ by shape or pattern as well as by colour."""
+"""Plotly charts. The colours are Okabe and Ito's, which colour-blind readers can tell apart."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,11 +7,12 @@ import streamlit as st
 
 from stepmark_calibration.measure.confidence import Reliability
 from stepmark_core.stats.intervals import Figure
-from stepmark_dashboard.widgets.display import chart_text
+from stepmark_core.text import told_apart
+from stepmark_dashboard.widgets.escaping import chart_text, plain
 
-COLOURS = ("#8a93a3", "#4479d6", "#d98324", "#2a9d8f")
+COLOURS = ("#9aa1ad", "#0072b2", "#e69f00", "#cc79a7")
 SYMBOLS = ("square", "circle", "diamond", "star")
-PATTERNS = ("", "/", ".", "x")
+MOST_GROUPS = 12
 
 
 def rates(
@@ -49,7 +50,7 @@ def bars(
             x=list(values),
             y=list(range(len(groups))),
             orientation="h",
-            marker={"color": COLOURS[index], "pattern": {"shape": PATTERNS[index], "fillmode": "overlay"}},
+            marker={"color": COLOURS[index]},
             hovertemplate="%{x:,}",
         )
     chart.update_xaxes(showgrid=True, rangemode="nonnegative")
@@ -99,22 +100,27 @@ def _whiskers(figures: Sequence[Figure]) -> dict[str, object]:
 def _draw(chart: go.Figure, groups: Sequence[str], *, key: str, title: str) -> tuple[int, int] | None:
     chart.update_yaxes(
         tickvals=list(range(len(groups))),
-        ticktext=[chart_text(group, 28) for group in groups],
+        ticktext=list(map(chart_text, told_apart(groups, 28))),
         range=[len(groups) - 0.5, -0.5],
         showgrid=False,
         zeroline=False,
     )
     chart.update_layout(
-        title={"text": title, "font": {"size": 14}, "y": 0.98, "yanchor": "top"},
-        height=max(190, 90 + 32 * len(groups)),
-        margin={"l": 0, "r": 10, "t": 52, "b": 0},
+        height=max(140, 70 + 32 * len(groups)),
+        margin={"l": 0, "r": 10, "t": 28, "b": 0},
         legend={"orientation": "h", "y": 1, "yanchor": "bottom", "x": 0, "traceorder": "normal"},
         showlegend=True,
         # Streamlit turns panning on in a chart that takes clicks, and nothing would bring the view back.
         xaxis_fixedrange=True,
         yaxis_fixedrange=True,
     )
+    st.markdown(f"**{plain(title)}**")
     event = st.plotly_chart(
         chart, key=key, on_select="rerun", selection_mode="points", config={"displayModeBar": False}
     )
     return next(((round(point["y"]), point["curve_number"]) for point in event.selection.points), None)
+
+
+def some_of(count: int, noun: str, which: str = "first") -> str:
+    """The end of a title, for a chart that cannot show every group."""
+    return f" ({which} {MOST_GROUPS} of {count:,} {noun}s)" if count > MOST_GROUPS else ""

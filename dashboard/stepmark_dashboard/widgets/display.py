@@ -1,6 +1,5 @@
-"""Showing values. Streamlit reads most strings as Markdown, so users' text goes through `plain` first."""
+"""Showing values, choices and tables."""
 
-import html
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -16,22 +15,9 @@ from stepmark_core.spreadsheets import to_csv
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.store import Store
 from stepmark_core.store.queries import summaries
-from stepmark_core.text import digest, dollars, excerpt
+from stepmark_core.text import digest, dollars, told_apart
 from stepmark_dashboard.widgets import navigation, url
-
-
-def plain(value: object) -> str:
-    """Text that Markdown shows as it is. A code span is the one place where no link or image can form."""
-    text = " ".join(str(value).split())
-    if re.search(r"://|www\.|\w@\w|:[\w/+-]+:", text):
-        fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-        return f"{fence} {text} {fence}"
-    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text)
-
-
-def chart_text(value: object, length: int = 40) -> str:
-    """Plotly reads a subset of HTML, and TeX between dollar signs."""
-    return html.escape(excerpt(str(value), length), quote=False).replace("$", "&#36;")
+from stepmark_dashboard.widgets.escaping import plain as plain
 
 
 def count(value: float | None) -> str:
@@ -72,7 +58,7 @@ def figure_card(
     figure: Figure | None,
     *,
     note: str = "",
-    absent: str,
+    absent: str = "",
     decimal: bool = False,
     help: str | None = None,
     behind: Mapping[str, object] | None = None,
@@ -118,6 +104,12 @@ def choose(
     return st.selectbox(label, options, **url.kept(key, options, default=default), **more)
 
 
+def choose_run(label: str, names: Sequence[str], *, key: str, **more: Any) -> Any:
+    return choose(
+        label, names, key=key, format_func=dict(zip(names, told_apart(names, 20), strict=True)).get, **more
+    )
+
+
 def download(frame: Callable[[], pd.DataFrame], *, key: str) -> None:
     """Streamlit's own export would let a cell that starts with `=` run in a spreadsheet."""
 
@@ -146,11 +138,13 @@ def clicked_cell(
     rows: int = 10,
     right: Sequence[str] = (),
     csv: bool = True,
+    on_header: Callable[[str], None] | None = None,
     **columns: Any,
 ) -> tuple[int, str] | None:
     """A table that opens on a click. Returns the clicked cell's row and column.
 
-    Numbers get thousands separators. `right` names the columns of text that line up with them.
+    Numbers get thousands separators. `right` names the columns of text that line up with them. A table that holds only
+    a page of its rows must not sort them itself, so `on_header` is told which header was clicked.
     """
     numbers = {
         name: st.column_config.NumberColumn(format="localized") for name in frame.select_dtypes("number")
@@ -165,10 +159,12 @@ def clicked_cell(
             placeholder=MISSING,
             column_config={str(name): config for name, config in (numbers | aligned | columns).items()},
             on_select="rerun",
-            selection_mode="single-cell",
+            selection_mode=["single-cell", "single-column"] if on_header else "single-cell",
         )
         if csv:
             download(lambda: frame, key=key)
+    if on_header and event.selection.columns:
+        on_header(event.selection.columns[0])
     return next(((int(row), str(column)) for row, column in event.selection.cells if row < len(frame)), None)
 
 

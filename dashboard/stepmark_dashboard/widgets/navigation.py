@@ -9,6 +9,7 @@ import streamlit as st
 from stepmark_core.store import Store
 from stepmark_core.store.queries import runs
 from stepmark_dashboard.server import open_items
+from stepmark_dashboard.widgets import url
 
 
 def run(store: Store, pages: Mapping[str, Callable[[Store], None]]) -> None:
@@ -26,6 +27,7 @@ def run(store: Store, pages: Mapping[str, Callable[[Store], None]]) -> None:
     if last_page != page.url_path and not st.query_params and page.url_path not in ("review", "upload"):
         st.query_params.update(selection)
     st.session_state["last_page"] = page.url_path, {n: v for n, v in here().items() if n in ("run", "where")}
+    url.begin()
     page.run()
 
 

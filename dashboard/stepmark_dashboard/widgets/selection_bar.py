@@ -1,6 +1,9 @@
 """The filter bar: a run and conditions, kept in the address as `run` and `where`."""
 
 import re
+import time
+from functools import lru_cache
+from pathlib import Path
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -8,7 +11,7 @@ from streamlit.delta_generator import DeltaGenerator
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import runs, selections
-from stepmark_dashboard.widgets import display
+from stepmark_dashboard.widgets import display, url
 
 HELP = (
     "Choose a condition, or type one and press Enter: `tier=gold`, `score<1`, `time>=2026-03-01`. "
@@ -25,7 +28,9 @@ def draw(
     blind: bool = False,
 ) -> Selection:
     with run_box:
-        run = display.choose("Run", runs.names(store), key="run", everything=None if one_run else "All runs")
+        run = display.choose_run(
+            "Run", runs.names(store), key="run", everything=None if one_run else "All runs"
+        )
     return conditions(store, where_box, run, blind=blind)
 
 
@@ -33,13 +38,13 @@ def conditions(
     store: Store, box: DeltaGenerator, run: str | None = None, *, blind: bool = False
 ) -> Selection:
     """A `blind` reviewer is offered no values, since they would show the scores and models that there are."""
-    offered = [] if blind else _suggestions(store, str(store.path), runs.names(store))
+    offered = [] if blind else _suggestions(store.path, tuple(runs.names(store)), time.monotonic() // 60)
     st.session_state["url-where"] = given = list(dict.fromkeys(st.query_params.get_all("where")))
     box.multiselect(
         "Where",
         list(dict.fromkeys([*given, *offered])),
         key="url-where",
-        on_change=lambda: st.query_params.update(where=st.session_state["url-where"]),
+        on_change=lambda: url.choose("where", st.session_state["url-where"]),
         accept_new_options=True,
         # With the spaces, typing model=gpt-4 and Enter does not pick the suggestion model=gpt-4o.
         format_func=lambda condition: re.sub(r"\s*([!<>=]+)\s*", r" \1 ", condition, count=1),
@@ -55,6 +60,7 @@ def conditions(
     return selection
 
 
-@st.cache_data(ttl=60, show_spinner=False)
-def _suggestions(_store: Store, path: str, runs: list[str]) -> list[str]:
-    return selections.suggestions(_store)
+@lru_cache(maxsize=4)
+def _suggestions(path: Path, runs: tuple[str, ...], minute: float) -> list[str]:
+    """Read again when a run is added, and otherwise once a minute."""
+    return selections.suggestions(Store(path))

@@ -5,24 +5,48 @@ open, and it refuses a link that sets one.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from stepmark_core.text import excerpt
+from stepmark_dashboard.widgets.escaping import plain
+
+
+class _Visit(NamedTuple):
+    notice: DeltaGenerator
+    was_edited: bool
+    missing: list[str]
+
+
+def begin() -> None:
+    """Call before a page is drawn."""
+    st.session_state["url"] = _Visit(st.empty(), st.session_state.pop("url_edited", False), [])
 
 
 def kept(name: str, options: Sequence[Any] | None = None, *, default: Any = None) -> dict[str, Any]:
     """The arguments that tie a widget to a parameter. Without `options` it takes any text."""
     given = st.query_params.get(name)
     value = given if options is None else next((option for option in options if str(option) == given), None)
+    if given and value is None:
+        _not_here(name, given, default)
     st.session_state[key := f"url-{name}"] = default if value is None else value
-    return {"key": key, "on_change": lambda: put(name, st.session_state[key])}
+    return {"key": key, "on_change": lambda: choose(name, st.session_state[key])}
+
+
+def choose(name: str, value: object) -> None:
+    """A user's choice, which takes a list back to its first page."""
+    st.session_state["url_edited"] = True
+    put("page", None)
+    put(name, value)
 
 
 def put(name: str, value: object) -> None:
     if value is None or value == "":
         st.query_params.pop(name, None)
     else:
-        st.query_params[name] = str(value)
+        st.query_params[name] = value if isinstance(value, list) else str(value)
 
 
 def tabs(names: Sequence[str]) -> Sequence[Any]:
@@ -30,5 +54,18 @@ def tabs(names: Sequence[str]) -> Sequence[Any]:
     return st.tabs(names, **kept("tab", names, default=names[0]))
 
 
-def page_number(pages: int, name: str = "page") -> int:
-    return int(st.pagination(pages, **kept(name, range(1, pages + 1), default=1))) if pages > 1 else 1
+def page_number(pages: int) -> int:
+    return int(st.pagination(pages, **kept("page", range(1, pages + 1), default=1))) if pages > 1 else 1
+
+
+def _not_here(name: str, given: str, default: Any) -> None:
+    """One choice can rule out another, such as a criterion its grader. Only a link that is wrong needs a word."""
+    visit: _Visit = st.session_state["url"]
+    if visit.was_edited:
+        put(name, None)
+        return
+    instead = "ignores it" if default is None else f"shows “{default}” instead"
+    visit.missing.append(
+        f"The address asks for {name} “{excerpt(given, 80)}”, which is not here. The page {instead}."
+    )
+    visit.notice.warning(plain(" ".join(visit.missing)))

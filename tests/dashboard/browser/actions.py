@@ -39,8 +39,13 @@ def finished(page):
 
 
 def open_first_row(page):
+    click_table(page, 30, 50)
+
+
+def click_table(page, x, y, table=0):
     """A table is a canvas, which takes a click only once it has seen the pointer move over it."""
     settle(page)
-    expect(page.get_by_test_id("stDataFrame").first.locator("[role=gridcell]").first).to_be_attached()
-    page.get_by_test_id("stDataFrame").first.hover(position={"x": 40, "y": 52})
-    page.get_by_test_id("stDataFrame").first.click(position={"x": 30, "y": 50}, delay=100)
+    grid = page.get_by_test_id("stDataFrame").nth(table)
+    expect(grid.locator("[role=gridcell]").first).to_be_attached()
+    grid.hover(position={"x": x + 10, "y": y + 2})
+    grid.click(position={"x": x, "y": y}, delay=100)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from browser.actions import open_first_row
+from browser.actions import metric, open_first_row
 from builders import add, agent, refund, used, user
 
 
@@ -58,7 +58,7 @@ def test_a_row_opens_its_transcripts_under_the_filters_that_were_chosen(url, pag
     page.get_by_role("combobox", name="Run").click()
     page.get_by_role("option", name="hasty").click()
     expect(page).to_have_url(re.compile("run=hasty"))
-    expect(page.get_by_test_id("stMetricValue").first).to_have_text("24")
+    expect(metric(page, "Transcripts")).to_have_text("24")
 
     open_first_row(page)
 

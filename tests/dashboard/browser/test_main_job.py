@@ -127,7 +127,6 @@ def test_labels_are_imported_and_a_rubric_is_edited_and_tried_on_the_dev_half(se
         page.get_by_label("Rubric, as YAML").fill(
             f"name: mine\ncriteria:\n- {{id: task_success, level: outcome, {criterion}}}"
         )
-        page.keyboard.press("Control+Enter")
 
     page.goto(f"{url}/grade?tab=Edit+the+rubric")
     write("check: 'os:getcwd'")
@@ -139,4 +138,5 @@ def test_labels_are_imported_and_a_rubric_is_edited_and_tried_on_the_dev_half(se
     assert len(server.requests) == len(dev) < 8 and workspace.verdicts().empty
 
     page.get_by_role("button", name="Save rubric").click()
+    page.get_by_role("button", name="Confirm and save").click()
     wait_until(lambda: len(workspace.verdicts()) == len(dev))

@@ -1,8 +1,8 @@
 """Filtering, listing and searching transcripts."""
 
+import json
 import re
 from collections.abc import Sequence
-from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -15,7 +15,8 @@ from stepmark_core.store.queries.selections import selected
 SEARCH_ROWS = 122_880
 """One of DuckDB's row groups. A search reads this many steps at a time, so that it can show hits and be stopped."""
 
-Sort = Literal["task", "tool_calls", "tool_errors", "input_tokens", "output_tokens", "cost", "runtime"]
+Sort = str
+"""A key of `_ORDERS`. With a `-` before it, the largest come first."""
 
 
 class Filter(Struct, frozen=True, kw_only=True):
@@ -26,7 +27,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     """A key of `ONLY`."""
     tool: str | None = None
     error: str | None = None
-    """A tool error's message or fate."""
+    """A tool error's message or fate, `marked` or `inferred`; or else `repeats` or `unanswered`."""
     criterion: str | None = None
     grader: str | None = None
     verdict: str | None = None
@@ -50,6 +51,8 @@ SELECT transcript_id FROM (
 """
 _IN_LABELS = f"FROM current_labels WHERE NOT deferred AND {_ASKED}"
 _SETTLED = f"FROM settled_labels l WHERE verdict = $label AND {_ASKED}"
+_WITH_CALLS = "FROM tool_calls JOIN transcripts USING (transcript_id)"
+_FAILS = "FROM independent_verdicts v WHERE verdict = 'fail'"
 ONLY = {
     "tool_errors": "tool_errors_marked + tool_errors_inferred > 0",
     "grader_failed": f"transcript_id IN ({_IN_VERDICTS} AND verdict = 'fail')",
@@ -58,24 +61,31 @@ ONLY = {
     "labelled": f"transcript_id IN (SELECT transcript_id {_IN_LABELS})",
     "audited": f"transcript_id IN (SELECT transcript_id {_IN_LABELS} AND audit_id IS NOT NULL)",
 }
-_ORDERS: dict[Sort, str] = {
-    "task": "place",
-    "tool_calls": "tool_calls DESC",
-    "tool_errors": "tool_errors_marked + tool_errors_inferred DESC",
-    "input_tokens": "input_tokens DESC",
-    "output_tokens": "output_tokens DESC",
-    "cost": "cost_usd DESC",
-    "runtime": "runtime_seconds DESC",
+_ORDERS = {
+    **{
+        name: name
+        for name in ("trial", "opening", "score", "steps", "tool_calls", "input_tokens", "output_tokens")
+    },
+    "run": "place",
+    "task": "(try_cast(task AS BIGINT) IS NULL, try_cast(task AS BIGINT), task)",
+    "failed_criteria": f"(SELECT count(DISTINCT criterion) {_FAILS} AND v.transcript_id = listed.transcript_id)",
+    "tool_errors": "tool_errors_marked + tool_errors_inferred",
+    "tokens": "input_tokens + output_tokens",
+    "cost": "cost_usd",
+    "runtime": "runtime_seconds",
 }
 
 
 def listing(
-    store: Store, where: Filter, *, sort: Sort = "task", limit: int | None = None, offset: int = 0
+    store: Store, where: Filter, *, sort: Sort = "run", limit: int | None = None, offset: int = 0
 ) -> Frame:
     """The columns of `transcript_totals`."""
     sql, params = _filtered(where)
-    order = f"{_ORDERS[sort]}, place, try_cast(task AS BIGINT), task, trial, started_at, source, record"
-    listed = f"SELECT * EXCLUDE (place) FROM ({sql}) JOIN ({runs.places()}) USING (run) ORDER BY {order}"
+    first = _ORDERS[sort.removeprefix("-")] + (" DESC" if sort.startswith("-") else "")
+    order = f"{first}, place, try_cast(task AS BIGINT), task, trial, started_at, source, record"
+    listed = (
+        f"SELECT * EXCLUDE (place) FROM ({sql}) listed JOIN ({runs.places()}) USING (run) ORDER BY {order}"
+    )
     return store.frame(f"{listed} LIMIT $limit OFFSET $offset", **params, limit=limit, offset=offset)
 
 
@@ -108,6 +118,8 @@ def search(store: Store, where: Filter, words: str, part: int, *, limit: int) ->
     Part 0 also looks at ids and tasks. A hit in a sub-agent is its root's.
     """
     sql, params = _filtered(where)
+    spellings = {f"words{number}": one for number, one in enumerate(_spellings(words))}
+    places = ", ".join(f"nullif(strpos(lowered, ${name}), 0)" for name in spellings)
     rows = f"rowid >= {part * SEARCH_ROWS:d} AND rowid < {(part + 1) * SEARCH_ROWS:d}"
     sql = f"""
     WITH texts AS (
@@ -116,15 +128,15 @@ def search(store: Store, where: Filter, words: str, part: int, *, limit: int) ->
         UNION ALL SELECT transcript_id, step, concat_ws(' ', text, reasoning) FROM steps WHERE {rows}
         UNION ALL SELECT transcript_id, step, concat_ws(' ', tool, arguments, result) FROM tool_calls WHERE {rows}
     ), hits AS (
-        SELECT transcript_id, step, substr(text, greatest(strpos(lower(text), $words) - 40, 1), 200) AS passage
-        FROM texts WHERE contains(lower(text), $words)
+        SELECT transcript_id, step, substr(text, greatest(found - 40, 1), 200) AS passage
+        FROM (SELECT *, lower(text) AS lowered, coalesce({places}) AS found FROM texts) WHERE found > 0
     )
-    SELECT root_id AS transcript_id, arg_min(passage, step) AS passage,
+    SELECT root_id AS transcript_id, replace(replace(arg_min(passage, step), '\\"', '"'), '\\n', ' ') AS passage,
         nullif(min(step) FILTER (parent_id IS NULL), 0) AS step
     FROM hits JOIN transcripts USING (transcript_id) WHERE root_id IN (SELECT transcript_id FROM ({sql}))
     GROUP BY root_id ORDER BY root_id LIMIT $limit
     """
-    return store.structs(Hit, sql, **params, words=words.lower(), limit=limit)
+    return store.structs(Hit, sql, **params, **spellings, limit=limit)
 
 
 def tool_names(store: Store) -> list[str]:
@@ -132,12 +144,33 @@ def tool_names(store: Store) -> list[str]:
 
 
 def failed_criteria(store: Store, transcript_ids: Sequence[str]) -> dict[str, str]:
-    sql = """
-    SELECT transcript_id, string_agg(DISTINCT criterion, ', ' ORDER BY criterion) AS criteria
-    FROM independent_verdicts WHERE verdict = 'fail' AND transcript_id IN (SELECT unnest($ids::TEXT[]))
-    GROUP BY transcript_id
+    sql = f"""
+    SELECT transcript_id, string_agg(DISTINCT criterion, ', ' ORDER BY criterion) {_FAILS}
+        AND transcript_id IN (SELECT unnest($ids::TEXT[])) GROUP BY transcript_id
     """
     return store.mapping(sql, ids=transcript_ids)
+
+
+def calls(where: Filter) -> str:
+    """The condition on `tool_calls` that a filter sets, with the parameters `$tool` and `$error`."""
+    failed = "error IS NOT NULL" if where.only == "tool_errors" else "true"
+    return f"""
+    ($tool IS NULL OR tool = $tool) AND {failed} AND CASE $error::TEXT
+        WHEN 'repeats' THEN is_repeat WHEN 'unanswered' THEN result_chars IS NULL
+        ELSE $error IS NULL OR coalesce($error IN (error, error_fate, error_message), false) END
+    """
+
+
+def _spellings(words: str) -> list[str]:
+    """The viewer shows JSON indented and without its escapes, so what is on screen may be stored as any of these."""
+    spaced = {words, words.replace('": ', '":'), re.sub(r'":(?=\S)', '": ', words)}
+    escaped = {
+        json.dumps(one, ensure_ascii=only)[1:-1]
+        for one in (words, words.lower(), words.upper())
+        for only in (True, False)
+    }
+    nested = {json.dumps(words, ensure_ascii=False)[1:-1].replace("\\", "\\\\").replace('"', '\\"')}
+    return sorted({one.lower() for one in spaced | escaped | nested})
 
 
 def _filtered(where: Filter) -> tuple[str, Row]:
@@ -150,10 +183,7 @@ def _filtered(where: Filter) -> tuple[str, Row]:
     conditions = [
         ONLY.get(where.only or ""),
         (where.tool or where.error)
-        and """transcript_id IN (
-            SELECT root_id FROM tool_calls JOIN transcripts USING (transcript_id)
-            WHERE ($tool IS NULL OR tool = $tool) AND ($error IS NULL OR $error IN (error_fate, error_message))
-        )""",
+        and f"transcript_id IN (SELECT root_id {_WITH_CALLS} WHERE {calls(where)})",
         where.verdict and f"transcript_id IN ({_IN_VERDICTS} AND verdict = $verdict {labelled_alike})",
         where.label and f"transcript_id IN (SELECT transcript_id {_SETTLED})",
         where.tag

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.store import Store
+from stepmark_core.store.queries.terms import LEVEL
 
 
 def load(store: Store) -> dict[str, Rubric]:
@@ -23,3 +24,31 @@ def as_worded_here(store: Store, rubric: Rubric, *, but: Collection[str] = ()) -
     """A rubric with the workspace's own wording of each criterion that it has, `but` for these."""
     current = {id_: criterion for id_, criterion in criteria(store).items() if id_ not in but}
     return replace(rubric, criteria=tuple(current.get(one.id, one) for one in rubric.criteria))
+
+
+def history(store: Store, name: str) -> dict[str, Rubric]:
+    """Each version of a rubric that was saved, the latest first, by its number and time."""
+    sql = """
+    SELECT concat(row_number() OVER (ORDER BY seq), strftime(created_at, ', saved %Y-%m-%d %H:%M UTC')), definition
+    FROM rubrics WHERE rubric = $name ORDER BY seq DESC
+    """
+    return {
+        when: msgspec.json.decode(text, type=Rubric) for when, text in store.mapping(sql, name=name).items()
+    }
+
+
+def at_stake(store: Store, new: Criterion) -> tuple[int, int, int]:
+    """If a criterion had this wording: the verdicts that would be hidden, and the labels kept and set aside."""
+    sql = f"""
+    SELECT (
+        (SELECT count(*) FROM current_verdicts WHERE criterion = $id AND criterion_version <> $version),
+        count(*) FILTER (fits), count(*) FILTER (NOT fits)
+    ) FROM (
+        SELECT list_contains($answers, verdict) AND {LEVEL} = $level AS fits FROM current_labels
+        WHERE criterion = $id AND verdict <> 'unknown'
+    )
+    """
+    hidden, kept, set_aside = store.column(
+        sql, id=new.id, version=new.version, answers=new.answers, level=new.level
+    )[0]
+    return hidden, kept, set_aside

@@ -136,14 +136,20 @@ def error_messages(store: Store, selection: Selection, *, limit: int) -> Frame:
 
 
 def failures(store: Store, selection: Selection) -> Frame:
-    """For each criterion and grader, how many transcripts it `failed`, of how many it `answered`. Most first."""
+    """For each `criterion` and `grader`, how many transcripts it `failed` of those that it `answered`. Most first.
+
+    A criterion that no grader has answered is counted by its settled labels, and has no grader.
+    """
     sql = f"""
+    WITH graded AS (FROM independent_verdicts WHERE verdict IN ('pass', 'fail') AND {selected(selection)})
     SELECT criterion, grader, count(*) FILTER (failed) AS failed, count(*) AS answered FROM (
-        SELECT criterion, grader, bool_or(verdict = 'fail') AS failed
-        FROM independent_verdicts JOIN transcripts USING (transcript_id)
-        WHERE verdict IN ('pass', 'fail') AND {selected(selection)}
+        SELECT criterion, grader, bool_or(verdict = 'fail') AS failed FROM (
+            SELECT transcript_id, criterion, grader, verdict FROM graded UNION ALL
+            SELECT transcript_id, criterion, NULL, verdict FROM settled_labels ANTI JOIN graded USING (criterion)
+            WHERE verdict IN ('pass', 'fail') AND {selected(selection)}
+        ) SEMI JOIN (FROM transcripts WHERE parent_id IS NULL) USING (transcript_id)
         GROUP BY criterion, grader, transcript_id
-    ) GROUP BY ALL HAVING bool_or(failed) ORDER BY 3 DESC, criterion, grader
+    ) GROUP BY criterion, grader ORDER BY 3 DESC, criterion, grader
     """
     return store.frame(sql)
 

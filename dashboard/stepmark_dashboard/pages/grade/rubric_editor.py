@@ -1,93 +1,167 @@
-"""Editing a rubric beside its warnings, and trying it on the dev labels before it is saved."""
+"""Editing a rubric beside its warnings. Saving first says what it will change, and earlier versions can be restored."""
 
-import pandas as pd
+from difflib import unified_diff
+from uuid import uuid4
+
 import streamlit as st
-from msgspec.structs import replace
 
-import stepmark_services as services
-from stepmark_calibration.measure.draft_wording import dev_transcripts, draft_agreement
 from stepmark_core.errors import RubricError
 from stepmark_core.model.criterion import Rubric
-from stepmark_core.model.selection import EVERYTHING
 from stepmark_core.store import Store
-from stepmark_core.text import plural
-from stepmark_dashboard.server import jobs
-from stepmark_dashboard.widgets import display, navigation, url
+from stepmark_core.store.queries import rubrics as stored
+from stepmark_core.text import digest, plural
+from stepmark_dashboard.pages.grade import rubric_tryout
+from stepmark_dashboard.widgets import url, viewer
+from stepmark_dashboard.widgets.escaping import plain
 from stepmark_graders.rubrics.lint import lint
 from stepmark_graders.rubrics.loading import MAX_RUBRIC_BYTES, to_yaml
 from stepmark_graders.run.options import Options
+from stepmark_services import rubrics
+
+APART = {
+    True: "Save them under new ids, and leave the other rubrics as they are",
+    False: "Reword them in every rubric",
+}
 
 
 def draw(store: Store, original: Rubric, options: Options, *, busy: bool) -> None:
-    left, right = st.columns([3, 2], gap="medium")
-    key = f"yaml-{original.name}"
-    text = left.text_area(
-        "Rubric, as YAML",
-        to_yaml(original),
-        height=440,
-        key=key,
-        persist_state="session",
-        label_visibility="collapsed",
-    )
-    left.caption("Press Ctrl+Enter, or click outside the box, to check it. A new `name` saves a copy.")
+    left, right = st.columns([6, 5], gap="medium")
+    with left:
+        data = _text(store, original).encode(errors="replace")[: MAX_RUBRIC_BYTES + 1]
     with right:
         try:
-            rubric = services.rubrics.typed(data := text.encode(errors="replace")[: MAX_RUBRIC_BYTES + 1])
+            rubric = rubrics.typed(data)
         except RubricError as error:
-            st.error(display.plain(error))
+            st.error(plain(error))
             return
+        if st.session_state.get("saving") == original.name:
+            _confirm(store, original, rubric)
+            return
+        if (saved := st.session_state.get("saved_rubric")) == rubric == original:
+            st.success(plain(f"Saved {saved.name}. Its earlier versions are kept below."))
         buttons = st.container(horizontal=True)
-        # Enabled even when nothing has changed: an edit only arrives with the click that leaves the box.
-        if buttons.button("Save rubric", type="primary", disabled=busy):
-            services.rubrics.save_typed(store, data)
-            url.put("rubric", rubric.name)
-            st.rerun()
+        # Enabled even when nothing has changed: the last edit may only arrive with the click that leaves the box.
+        buttons.button("Save rubric", type="primary", disabled=busy, on_click=_saving, args=(original.name,))
         buttons.download_button("YAML", data, "rubric.yaml", icon=":material/download:", on_click="ignore")
         for line, advice in (warnings := lint(data, rubric.name)):
-            st.warning(display.plain(f"Line {line}, {advice}"))
+            st.warning(plain(f"Line {line}, {advice}"))
         if not warnings:
             st.caption("No lint warnings.")
         if not busy:
-            _try(store, rubric, options)
+            rubric_tryout.draw(store, rubric, options)
+        _history(store, original)
 
 
-def _try(store: Store, rubric: Rubric, options: Options) -> None:
-    criteria = [criterion for criterion in rubric.criteria if criterion.level != "pair"]
-    if not (dev := dev_transcripts(store, criteria)):
-        st.caption("To try a wording, first label some transcripts on these criteria.")
-        navigation.link("review", "Review transcripts", rubric=rubric.name)
-        return
-    rubric, options = (
-        replace(rubric, criteria=tuple(criteria)),
-        replace(options, selection=EVERYTHING, against=(), only=dev, adopt=False),
-    )
-    estimate = services.grading.estimate(store, rubric, options)
-    if st.button(f"Try on {plural(len(dev), 'dev transcript')}"):
-        jobs.start(store, rubric, options)
-        st.rerun()
-    cost = f"{plural(estimate.requests, 'request')}, about {display.money(estimate.cost_usd)}"
-    st.caption(
-        display.plain(
-            f"{cost}. The other half of the labelled tasks is held back, to judge the wording that you save."
+def _text(store: Store, original: Rubric) -> str:
+    saved, order = to_yaml(original), st.session_state.get("draft_order")
+    key = f"yaml-{digest(original.name, saved, order)}"
+    text: str = st.session_state.get(key, {}).get("text", saved)
+    data = {"draft": _draft(store, original.name), "saved": saved, "known": text, "order": order}
+    viewer.component("editor")(key=key, data=data, default={"text": saved}, on_text_change=lambda: None)
+    row = st.container(horizontal=True, vertical_alignment="center")
+    if text == saved:
+        row.caption("It is checked as you type. A new `name` saves a copy.")
+    else:
+        row.caption("This draft is not saved. It stays in this browser until you save or discard it.")
+        row.button(
+            "Discard draft", type="tertiary", on_click=_set_drafts, args=(store, {original.name: None})
         )
-    )
-    drafts = [
-        draft_agreement(store, c, f"check/{c.check}" if c.check else options.graders[0]) for c in criteria
-    ]
-    for one in drafts:
-        if one.agreement:
-            before = f" The saved wording has {one.before.percent()}." if one.before else ""
-            st.markdown(
-                display.plain(
-                    f"{one.criterion} agrees with {one.agreement.percent()} of {one.agreement.n:,} dev labels.{before}"
-                )
+    return text
+
+
+def _confirm(store: Store, original: Rubric, rubric: Rubric) -> None:
+    st.subheader("What saving will change", anchor=False)
+    change = rubrics.change_of(store, rubric)
+    if shared := [one for one in change.rewordings if one.also_in]:
+        holders = ", ".join(sorted({name for one in shared for name in one.also_in}))
+        question = (
+            f"You changed criteria that are also in {holders}: {', '.join(one.criterion for one in shared)}."
+        )
+        is_copy = rubric.name != original.name
+        apart = st.radio(plain(question), list(APART), index=int(not is_copy), format_func=APART.__getitem__)
+        change = rubrics.change_of(store, rubric, apart=apart)
+    if change.replaces is None:
+        st.write(plain(f"It adds a rubric named {rubric.name}."))
+    elif rubric.name != original.name:
+        st.warning(plain(f"There is already a rubric named {rubric.name}, and this replaces it."))
+    for one in change.rewordings:
+        if sentences := _effects(one):
+            (st.warning if one.labels_set_aside else st.info)(
+                plain(f"{one.criterion}: {' '.join(sentences)}")
             )
-    missed = pd.concat(
-        [one.disagreements.assign(criterion=one.criterion) for one in drafts], ignore_index=True
+    _diff(change.replaces or original, change.rubric)
+    buttons = st.container(horizontal=True)
+    # The key ties the button to what is on screen, so that a later edit is never saved unseen.
+    if buttons.button("Confirm and save", type="primary", key=f"confirm-{digest(repr(change))}"):
+        rubrics.save(store, change)
+        st.session_state["saved_rubric"] = change.rubric
+        _set_drafts(store, dict.fromkeys((original.name, rubric.name)))
+        url.choose("rubric", rubric.name)
+        st.rerun()
+    buttons.button("Cancel", on_click=_saving, args=(None,))
+
+
+def _effects(one: rubrics.Rewording) -> list[str]:
+    sentences = (
+        (
+            one.verdicts_hidden,
+            "verdict",
+            "on the old wording will be hidden, with the calibration that rests on them.",
+        ),
+        (
+            one.labels_set_aside,
+            "label",
+            "will stop counting, since the criterion will not take such answers.",
+        ),
+        (one.labels_kept, "label", "will still count."),
     )
-    if len(missed):
-        shown = missed[["criterion", "name", "label", "verdict", "explanation"]].rename(
-            columns=str.capitalize
+    said = [f"{plural(count, noun)} {effect}" for count, noun, effect in sentences if count]
+    return said + ["Restoring the old wording brings them back."] * bool(
+        one.verdicts_hidden or one.labels_set_aside
+    )
+
+
+def _history(store: Store, original: Rubric) -> None:
+    earlier = {
+        f"Version {when}": one
+        for when, one in stored.history(store, original.name).items()
+        if one != original
+    }
+    if not earlier:
+        return
+    with st.expander(plural(len(earlier), "earlier version")):
+        old = earlier[st.selectbox("Version", list(earlier), label_visibility="collapsed")]
+        changes, whole = st.tabs(["What has changed since", "The whole version"])
+        with changes:
+            _diff(old, original)
+        whole.code(to_yaml(old), language="yaml", wrap_lines=True)
+        if st.button("Restore this version"):
+            _set_drafts(store, {original.name: to_yaml(old)})
+            _saving(original.name)
+            st.rerun()
+
+
+def _diff(old: Rubric, new: Rubric) -> None:
+    lines = list(unified_diff(to_yaml(old).splitlines(), to_yaml(new).splitlines(), n=2))[2:]
+    if lines:
+        st.code(
+            "\n".join("…" if line.startswith("@@") else line for line in lines[1:]),
+            language="diff",
+            wrap_lines=True,
         )
-        if (row := display.table(shown, key="dev-disagreements", rows=5)) is not None:
-            navigation.go("transcripts", transcript=missed["transcript_id"][row])
+    else:
+        st.caption("The text is the same as the saved rubric's.")
+
+
+def _saving(name: str | None) -> None:
+    st.session_state["saving"] = name
+
+
+def _set_drafts(store: Store, drafts: dict[str, str | None]) -> None:
+    """Have the browser replace these rubrics' drafts. None discards one."""
+    keyed = {_draft(store, name): text for name, text in drafts.items()}
+    st.session_state.update(draft_order={"id": uuid4().hex, "drafts": keyed}, saving=None)
+
+
+def _draft(store: Store, name: str) -> str:
+    return f"stepmark-draft-{digest(str(store.path), name)}"

@@ -1,4 +1,4 @@
-"""The Overview split by tool, and by kind of failure."""
+"""What fails: criteria and tools ranked, each tool in detail, and reviewers' tags."""
 
 import pandas as pd
 import streamlit as st
@@ -10,19 +10,73 @@ from stepmark_core.text import percent
 from stepmark_dashboard.pages.transcripts.filters import ONLY
 from stepmark_dashboard.widgets import charts, display, navigation
 
-CHARTED = 6
+RANKED = 8
 MESSAGES = 200
 FATES = {"recovered": "Recovered", "unrecovered": "Unrecovered", "claimed_success": "Then claimed success"}
+CALLS = {title: fate for fate, title in FATES.items()} | {
+    name: name.lower() for name in ("Marked", "Inferred", "Repeats", "Unanswered")
+}
+"""The calls that each column of the tools' table counts, as the list's filter names them."""
 
 
-def by_tool(store: Store, selection: Selection) -> None:
-    tools = summaries.tools(store, selection)
+def rankings(failures: pd.DataFrame, tools: pd.DataFrame, selection: Selection) -> None:
+    errors = tools["tool_errors_marked"] + tools["tool_errors_inferred"]
+    worst = (
+        tools.assign(errors=errors).query("errors > 0").sort_values(["errors", "error_rate"], ascending=False)
+    )
+    shown = [(draw, rows) for draw, rows in ((_criteria, failures), (_tools, worst)) if len(rows)]
+    for column, (draw, rows) in zip(st.columns(max(len(shown), 1), gap="medium"), shown, strict=False):
+        with column:
+            draw(rows.reset_index(drop=True), selection)
+
+
+def _criteria(failures: pd.DataFrame, selection: Selection) -> None:
+    table = {
+        "Criterion": failures["criterion"],
+        **_shares(failures["failed"], failures["answered"], "Transcripts"),
+    }
+    judges = {"Judged by": failures["grader"].astype("str").fillna("labels")}
+    if (row := _ranking("Failures by criterion", table | judges)) is not None:
+        by = (
+            {"label": "fail"}
+            if pd.isna(grader := failures["grader"][row])
+            else {"grader": grader, "verdict": "fail"}
+        )
+        navigation.go("transcripts", run=selection.run, criterion=failures["criterion"][row], **by)
+
+
+def _tools(worst: pd.DataFrame, selection: Selection) -> None:
+    table = {"Tool": worst["tool"], **_shares(worst["errors"], worst["tool_calls"], "Calls")}
+    if (row := _ranking("Tools that fail most", table)) is not None:
+        navigation.go("transcripts", run=selection.run, tool=worst["tool"][row], only=ONLY["tool_errors"])
+
+
+def _shares(failed: "pd.Series[int]", of: "pd.Series[int]", noun: str) -> dict[str, object]:
+    shares = [f"{percent(some / whole)} of {whole:,}" for some, whole in zip(failed, of, strict=True)]
+    return {"Failed": failed, noun: shares}
+
+
+def _ranking(title: str, table: dict[str, object]) -> int | None:
+    st.subheader(title, anchor=False)
+    frame = pd.DataFrame(table)
+    most = max(int(frame["Failed"].max()), 1)
+    bar = st.column_config.ProgressColumn(
+        format="%d", min_value=0, max_value=most, color=charts.COLOURS[2], width=110
+    )
+    return display.table(frame, key=title, rows=RANKED, right=["Transcripts", "Calls"], Failed=bar)
+
+
+def by_tool(store: Store, tools: pd.DataFrame, selection: Selection) -> None:
     if tools.empty:
         st.info("These transcripts have no tool calls.")
         return
     errors = tools["tool_errors_marked"] + tools["tool_errors_inferred"]
     if errors.any():
-        _errors(store, selection, tools.assign(errors=errors).nlargest(CHARTED, "errors").query("errors > 0"))
+        _errors(
+            store,
+            selection,
+            tools.assign(errors=errors).query("errors > 0").sort_values("errors", ascending=False),
+        )
     table = {
         "Tool": tools["tool"],
         "Calls": tools["tool_calls"],
@@ -32,23 +86,24 @@ def by_tool(store: Store, selection: Selection) -> None:
         **{title: tools[fate] for fate, title in FATES.items()},
         "Repeats": tools["repeats"],
         "Unanswered": tools["unanswered"],
-        "Median size": tools["median_result_chars"].map(display.count),
-        "Median latency": tools["median_latency_seconds"].map(display.duration),
+        "Median size": tools["median_result_chars"].map(display.count, na_action="ignore"),
+        "Median latency": tools["median_latency_seconds"].map(display.duration, na_action="ignore"),
     }
     right = ["Error rate", "Median size", "Median latency"]
-    if cell := display.clicked_cell(pd.DataFrame(table), key="tools", rows=6, right=right):
-        fate = next((fate for fate, title in FATES.items() if title == cell[1]), None)
-        only = ONLY["tool_errors"] if cell[1] in ("Error rate", "Marked", "Inferred") else None
-        navigation.go(
-            "transcripts", run=selection.run, tool=tools["tool"].iloc[cell[0]], error=fate, only=only
-        )
+    if cell := display.clicked_cell(
+        pd.DataFrame(table).dropna(axis="columns", how="all"), key="tools", rows=6, right=right
+    ):
+        tool, only = tools["tool"].iloc[cell[0]], ONLY["tool_errors"] if cell[1] == "Error rate" else None
+        navigation.go("transcripts", run=selection.run, tool=tool, error=CALLS.get(cell[1]), only=only)
 
 
 def _errors(store: Store, selection: Selection, worst: pd.DataFrame) -> None:
+    title = "What became of tool errors" + charts.some_of(len(worst), "tool", "worst")
     left, right = st.columns([2, 3])
+    worst = worst.head(charts.MOST_GROUPS)
     with left:
-        series = {title: list(worst[fate]) for fate, title in FATES.items()}
-        if bar := charts.bars(list(worst["tool"]), series, key="fates", title="What became of tool errors"):
+        series = {name: list(worst[fate]) for fate, name in FATES.items()}
+        if bar := charts.bars(list(worst["tool"]), series, key="fates", title=title):
             navigation.go(
                 "transcripts", run=selection.run, tool=worst["tool"].iloc[bar[0]], error=list(FATES)[bar[1]]
             )
@@ -65,30 +120,13 @@ def _errors(store: Store, selection: Selection, worst: pd.DataFrame) -> None:
             )
 
 
-def by_failure(store: Store, selection: Selection) -> None:
-    left, right = st.columns([3, 2], gap="medium")
-    with left:
-        st.subheader("Failed criteria", anchor=False)
-        failures = summaries.failures(store, selection)
-        shown = failures.set_axis(["Criterion", "Grader", "Transcripts failed", "Of"], axis="columns")
-        if failures.empty:
-            st.caption("No grader has failed anything here.")
-            navigation.link("grade", "Grade the transcripts")
-        elif (row := display.table(shown, key="failed-criteria", rows=12)) is not None:
-            navigation.go(
-                "transcripts",
-                run=selection.run,
-                criterion=failures["criterion"][row],
-                grader=failures["grader"][row],
-                verdict="fail",
-            )
-    with right:
-        st.subheader("Failure tags", anchor=False)
-        tags = summaries.tags(store, selection)
-        if tags.empty:
-            st.caption("No label has a tag yet. While reviewing, press T to add some.")
-            navigation.link("review", "Review transcripts")
-        elif (
-            row := display.table(tags.set_axis(["Tag", "Transcripts"], axis="columns"), key="tags", rows=12)
-        ) is not None:
-            navigation.go("transcripts", run=selection.run, tag=tags["tag"][row])
+def by_tag(store: Store, selection: Selection) -> None:
+    if (tags := summaries.tags(store, selection)).empty:
+        st.caption(
+            "Reviewers' failure tags are counted here, and no label has one yet. While reviewing, press T to add some."
+        )
+        navigation.link("review", "Review transcripts")
+    elif (
+        row := display.table(tags.set_axis(["Tag", "Transcripts"], axis="columns"), key="tags")
+    ) is not None:
+        navigation.go("transcripts", run=selection.run, tag=tags["tag"][row])

@@ -8,21 +8,12 @@ import streamlit as st
 
 from stepmark_core.store import Store
 from stepmark_core.store.queries import browsing
-from stepmark_core.store.queries.browsing import Filter, Hit, Sort
-from stepmark_core.text import excerpt, plural
-from stepmark_dashboard.pages.transcripts import filters, search, single
+from stepmark_core.store.queries.browsing import Filter, Hit
+from stepmark_core.text import excerpt, plural, told_apart
+from stepmark_dashboard.pages.transcripts import filters, search, single, sorting
 from stepmark_dashboard.widgets import display, navigation, url
 
 PAGE_ROWS = 100
-SORTS: dict[str, Sort] = {
-    "By run and task": "task",
-    "Most tool calls": "tool_calls",
-    "Most tool errors": "tool_errors",
-    "Most tokens in": "input_tokens",
-    "Most tokens out": "output_tokens",
-    "Highest cost": "cost",
-    "Longest runtime": "runtime",
-}
 
 
 def draw(store: Store) -> None:
@@ -44,7 +35,7 @@ def draw(store: Store) -> None:
         footer.caption(f"{plural(len(rows), 'transcript')}. Click one to open it at the first hit.")
         with footer:
             navigation.link("review", "Label these", queue="Search results")
-            display.download(lambda: rows, key="found")
+            display.download(lambda: _with_findings(store, rows, found.hits), key="found")
     elif found.is_whole:
         st.info("No step has these words. Try fewer, or clear a filter.")
     if found.is_running:
@@ -59,9 +50,8 @@ def _listed(store: Store, where: Filter) -> None:
     footer.caption(f"{plural(total, 'transcript')}. Click one to open it.")
     with footer:
         page = url.page_number(ceil(total / PAGE_ROWS))
-        sort = SORTS[
-            display.choose("Sort by", list(SORTS), key="sort", label_visibility="collapsed", width=190)
-        ]
+        display.choose("Sort by", list(sorting.SORTS), key="sort", label_visibility="collapsed", width=190)
+        sort = sorting.from_url()
         queue = "Current filter" if filters.as_query(where) else None
         navigation.link(
             "review",
@@ -70,7 +60,9 @@ def _listed(store: Store, where: Filter) -> None:
             run=where.selection.run,
             **filters.as_query(where, prefix="filter_"),
         )
-        display.download(lambda: browsing.listing(store, where, sort=sort), key="transcripts")
+        display.download(
+            lambda: _with_findings(store, browsing.listing(store, where, sort=sort), {}), key="transcripts"
+        )
     with body:
         _table(
             store,
@@ -79,18 +71,22 @@ def _listed(store: Store, where: Filter) -> None:
         )
 
 
-def _table(store: Store, rows: pd.DataFrame, hits: Mapping[str, Hit]) -> None:
+def _with_findings(store: Store, rows: pd.DataFrame, hits: Mapping[str, Hit]) -> pd.DataFrame:
     ids = rows["transcript_id"]
-    text = (
-        {"Found": ids.map(lambda id_: excerpt(hits[id_].passage))} if hits else {"Request": rows["opening"]}
-    )
+    found = {"found": ids.map(lambda id_: excerpt(hits[id_].passage))} if hits else {}
+    return rows.assign(**found, failed_criteria=ids.map(browsing.failed_criteria(store, list(ids))))
+
+
+def _table(store: Store, rows: pd.DataFrame, hits: Mapping[str, Hit]) -> None:
+    ids, rows = rows["transcript_id"], _with_findings(store, rows, hits)
+    text = {"Found": rows["found"]} if hits else {"Request": rows["opening"]}
     table = {
-        "Run": rows["run"],
-        "Task": rows["task"],
+        "Run": _short(rows["run"]),
+        "Task": _short(rows["task"]),
         "Trial": rows["trial"],
         **text,
         "Recorded score": rows["score"].map(single.score_text, na_action="ignore"),
-        "Failed criteria": ids.map(browsing.failed_criteria(store, list(ids))),
+        "Failed criteria": rows["failed_criteria"],
         "Steps": rows["steps"],
         "Tool calls": rows["tool_calls"],
         "Tool errors": rows["tool_errors_marked"] + rows["tool_errors_inferred"],
@@ -101,7 +97,14 @@ def _table(store: Store, rows: pd.DataFrame, hits: Mapping[str, Hit]) -> None:
     frame = pd.DataFrame(table).dropna(axis="columns", how="all")
     wide = {name: st.column_config.TextColumn(width=380 if hits else 250) for name in text}
     narrow = {"Failed criteria": st.column_config.TextColumn(width=170)}
-    row = display.table(frame, key="list", rows=15, right=["Cost", "Runtime"], csv=False, **wide | narrow)
+    # A search's hits are all in the table, which can sort them itself.
+    sorted_by = {"key": sorting.table_key(), "on_header": None if hits else sorting.on_header}
+    row = display.table(frame, rows=15, right=["Cost", "Runtime"], csv=False, **sorted_by, **wide | narrow)
     if row is not None:
         step = hits[ids.iloc[row]].step if hits else None
         navigation.go("transcripts", **navigation.here(), transcript=ids.iloc[row], step=step)
+
+
+def _short(names: "pd.Series[str]") -> "pd.Series[str]":
+    distinct = list(names.dropna().unique())
+    return names.map(dict(zip(distinct, told_apart(distinct, 32), strict=True)))

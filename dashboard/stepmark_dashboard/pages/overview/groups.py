@@ -1,0 +1,80 @@
+"""The Overview split by run, model or task."""
+
+import pandas as pd
+import streamlit as st
+
+from stepmark_calibration.measure.pass_rates import PassRates
+from stepmark_core.figure_tables import percent
+from stepmark_core.model.selection import NOT_RECORDED, Selection
+from stepmark_core.store import Store
+from stepmark_core.store.queries import summaries
+from stepmark_dashboard.pages.overview.headline import Subject, labels_title
+from stepmark_dashboard.pages.transcripts.filters import ONLY
+from stepmark_dashboard.widgets import charts, display, navigation
+
+TABLED = 100
+RECORDED = "Recorded score"
+BEHIND = {
+    RECORDED: {"only": ONLY["score_passed"]},
+    "Tool calls": {"sort": "Most tool calls"},
+    "Tool errors": {"only": ONLY["tool_errors"], "sort": "Most tool errors"},
+    "Tokens in": {"sort": "Most tokens in"},
+    "Tokens out": {"sort": "Most tokens out"},
+    "Cost": {"sort": "Highest cost"},
+    "Median runtime": {"sort": "Longest runtime"},
+}
+"""The query that lists the transcripts behind each figure."""
+
+
+class Groups:
+    """Where there are too many to show, it is the latest runs that are kept, and the first models or tasks."""
+
+    def __init__(self, store: Store, selection: Selection, by: summaries.Grouping) -> None:
+        every = summaries.grouped(store, by, selection)
+        self._by, self._count, self._which = by, len(every), "latest" if by == "run" else "first"
+        self._totals = every.iloc[self._kept(TABLED)].reset_index(drop=True)
+        self.tabled = [None if pd.isna(group) else str(group) for group in self._totals[by]]
+
+    def draw(self, overall: PassRates, rates: list[PassRates], subject: Subject) -> None:
+        totals, names = self._totals, [group or NOT_RECORDED for group in self.tabled]
+        series = {
+            RECORDED: [rate.recorded if subject.is_task_success else None for rate in rates],
+            "Corrected": [rate.corrected for rate in rates],
+            "Grader, raw": [rate.grader for rate in rates],
+            labels_title(overall): [rate.labels for rate in rates],
+        }
+
+        def open_group(row: int, figure: str = "") -> None:
+            navigation.go(
+                "transcripts", **{"run": subject.run, self._by: names[row], **BEHIND.get(figure, {})}
+            )
+
+        if self._count > 1 and any(map(any, series.values())):
+            kept = self._kept(charts.MOST_GROUPS)
+            title = f"Pass rate{'' if subject.is_task_success else f' on {subject.criterion}'}, with 95% intervals"
+            title += charts.some_of(self._count, self._by, self._which)
+            charted = {name: figures[kept] for name, figures in series.items()}
+            if (row := charts.rates(names[kept], charted, key="rates", title=title)) is not None:
+                open_group(range(len(names))[kept][row])
+        table = {
+            self._by.capitalize(): names,
+            "Transcripts": totals["transcripts"],
+            **{name: list(map(percent, figures)) for name, figures in series.items() if any(figures)},
+            "Tool calls": totals["tool_calls"],
+            "Tool errors": totals["tool_errors_marked"] + totals["tool_errors_inferred"],
+            "Tokens in": totals["input_tokens"],
+            "Tokens out": totals["output_tokens"],
+            "Cost": totals["cost_usd"].map(display.money, na_action="ignore"),
+            "Median runtime": totals["median_runtime_seconds"].map(display.duration, na_action="ignore"),
+        }
+        frame = pd.DataFrame(table).dropna(axis="columns", how="all")
+        if cell := display.clicked_cell(
+            frame, key=f"by_{self._by}", right=[*series, "Cost", "Median runtime"]
+        ):
+            open_group(*cell)
+        if self._count > TABLED:
+            shown = f"The table has the {self._which} {TABLED} of {self._count:,} {self._by}s."
+            st.caption(f"{shown} `stepmark stats --by {self._by}` lists them all.")
+
+    def _kept(self, most: int) -> slice:
+        return slice(-most, None) if self._by == "run" else slice(most)

@@ -1,0 +1,31 @@
+"""Pages run without a browser."""
+
+import sys
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+
+def opened(page, /, **query):
+    app = AppTest.from_string(
+        "from stepmark_core.store import Store\n"
+        "from stepmark_dashboard.widgets import navigation\n"
+        f"from stepmark_dashboard.pages.{page} import draw\n"
+        "others = dict.fromkeys(['transcripts', 'review', 'grade', 'calibration'], print)\n"
+        "navigation.run(Store(), {'overview': draw} | others)",
+        default_timeout=60,
+    )
+    app.query_params.update(query)
+    # AppTest leaves its script as `__main__`, which a process spawned by a later test would run.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+        assert not app.run().exception
+    return app
+
+
+def metrics(app):
+    return {metric.label: metric.value.replace("\\", "") for metric in app.metric}
+
+
+def text_of(block):
+    return "\n".join(one.value for one in (*block.markdown, *block.caption, *block.warning)).replace("\\", "")

@@ -1,0 +1,63 @@
+import csv
+import re
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from browser.actions import click_table, settle, visit
+from builders import add, label_file, refund
+
+
+def test_the_list_is_sorted_filtered_and_downloaded_whole(url, page, workspace):
+    tiers = ("gold", "golden", "golden")
+    add(workspace, *(refund(f"t{n}", task=str(n), metadata={"tier": tiers[n % 3]}) for n in range(210)))
+    workspace.grade("checks")
+    first_task = page.get_by_test_id("stDataFrame").locator("tbody tr").first.locator("td").nth(1)
+
+    def where(condition):
+        page.get_by_role("combobox", name="Where").fill(condition)
+        page.keyboard.press("Enter")
+        page.keyboard.press("Escape")
+
+    page.goto(f"{url}/transcripts")
+    for order in ("By+task", "By+task%2C+reversed"):
+        click_table(page, 125, 17)
+        expect(page).to_have_url(f"{url}/transcripts?sort={order}")
+    expect(first_task).to_have_text("209")
+
+    page.get_by_role("button", name="Page 2").click()
+    expect(first_task).to_have_text("109")
+    where("tier=golden")
+    expect(page.get_by_text("140 transcripts. Click")).to_be_visible()
+    expect(first_task).to_have_text("209")
+    assert "page=" not in page.url
+
+    visit(page, "Overview")
+    expect(page).to_have_url(f"{url}/?where=tier%3Dgolden")
+    where("tier=gol")
+    expect(page).to_have_url(re.compile("where=tier%3Dgol$"))
+    where("teir=x")
+    expect(page.get_by_text("Did you mean 'tier'?")).to_be_visible()
+
+    page.goto(f"{url}/transcripts?text=expired&where=task=7")
+    settle(page)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="CSV").click()
+    (row,) = csv.DictReader(Path(download.value.path()).read_text("utf-8-sig").splitlines())
+    assert "card expired" in row["found"] and "no_false_success" in row["failed_criteria"]
+
+
+def test_a_cell_of_the_matrix_lists_items_that_have_no_transcript(url, page, workspace):
+    rows = (
+        "kept,ok,r1,human,pass",
+        "kept,ok,judge,model,pass",
+        "lost,ok,r1,human,fail",
+        "lost,ok,judge,model,pass",
+    )
+    workspace.import_labels(label_file(*rows), labels_only=True)
+    page.goto(f"{url}/calibration")
+    expect(page.get_by_text("Missed failure: lost")).to_be_visible()
+
+    click_table(page, 180, 50)
+
+    expect(page.get_by_text("Grader pass, label pass: kept")).to_be_in_viewport()

@@ -1,0 +1,65 @@
+import re
+
+from playwright.sync_api import expect
+
+from browser.actions import settle
+from builders import add, label_file, refund, rubric
+
+
+def test_saving_says_what_will_change_and_no_wording_is_lost(url, page, workspace, server):
+    add(workspace, refund("a"), refund("b"))
+    workspace.grade(rubric({"id": "other_ok"}, name="other"))
+    workspace.grade(rubric({"pass": "It did work in full.", "fail": "It did not work at all."}))
+    workspace.import_labels(label_file("a,ok,r1,human,pass"))
+    box = page.get_by_label("Rubric, as YAML")
+
+    def press(name):
+        page.get_by_role("button", name=name).click()
+
+    def edit(*changes):
+        text = box.input_value()
+        for old, new in changes:
+            text = re.sub(old, new, text, flags=re.DOTALL)
+        box.fill(text)
+
+    def verdicts():
+        return len(workspace.verdicts(criterion="ok"))
+
+    page.goto(f"{url}/grade?rubric=mine&tab=Edit+the+rubric")
+    edit(("name: mine", "name: other"), ("Did it work", "Was it done"))
+    page.reload()
+    expect(box).to_have_value(re.compile("Was it done"))
+    expect(page.get_by_text("This draft is not saved.")).to_be_visible()
+    press("Save rubric")
+    expect(page.get_by_text("There is already a rubric named other, and this replaces it.")).to_be_visible()
+
+    edit(("name: other", "name: copy"))
+    expect(page.get_by_text("It adds a rubric named copy.")).to_be_visible()
+    press("Confirm and save")
+    expect(page.get_by_text("Saved copy.")).to_be_visible()
+    expect(box).to_have_value(re.compile("id: ok_copy"))
+    assert verdicts() == 2
+
+    page.get_by_role("combobox", name="Rubric").click()
+    page.get_by_role("option", name="mine").click()
+    expect(page.get_by_text("Saved copy.")).to_be_hidden()
+    settle(page)
+    expect(box).to_have_value(re.compile("name: mine.*Did it work", re.DOTALL))
+    edit(("  pass:.*", "  scale: {1: It failed in every part., 2: It worked in every part.}"))
+    press("Save rubric")
+    expect(
+        page.get_by_text(
+            re.compile("2 verdicts on the old wording will be hidden.* 1 label will stop counting")
+        )
+    ).to_be_visible()
+    press("Confirm and save")
+    expect(page.get_by_text("Saved mine.")).to_be_visible()
+    assert verdicts() == 0
+
+    page.get_by_text("1 earlier version").click()
+    expect(page.get_by_text("-  pass: It did work in full.")).to_be_visible()
+    press("Restore this version")
+    expect(page.get_by_text("+  pass: It did work in full.")).to_be_visible()
+    press("Confirm and save")
+    expect(page.get_by_text("Saved mine.")).to_be_visible()
+    assert verdicts() == 2 and workspace.calibrate(criterion="ok")["n"][0] == 1

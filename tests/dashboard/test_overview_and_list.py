@@ -1,0 +1,135 @@
+import json
+
+import pytest
+from apptest import metrics, opened, text_of
+
+from builders import SHARED, add, agent, label_file, needs_shared, refund, used, user, write_jsonl
+from judged import store_of
+from stepmark_core.store.queries import browsing
+from stepmark_core.text import told_apart
+
+
+def lead(app):
+    return next(iter(metrics(app).items()))
+
+
+@needs_shared
+def test_the_airline_runs_lead_with_their_recorded_score(workspace):
+    workspace.ingest(SHARED / "corpus/tau_bench/gpt-4o-airline.json")
+    workspace.grade("checks")
+
+    app = opened("overview.page")
+
+    assert metrics(app) == {
+        "Passed by recorded score": "42%",
+        "Transcripts": "200",
+        "Tool calls": "1,164",
+        "Tool errors": "73",
+    }
+    criteria, tools = (table.value for table in app.dataframe[:2])
+    assert len(criteria) == 5 and criteria["Failed"].is_monotonic_decreasing
+    assert tools.values.tolist()[0] == ["update_reservation_flights", 42, "40% of 104"]
+
+
+def test_the_overview_leads_with_the_best_measure_that_there_is(workspace):
+    def rows(who, verdicts):
+        return label_file(*(f"{n},task_success,{who},{verdict}" for n, verdict in enumerate(verdicts)))
+
+    add(workspace, *(refund(str(n), "ok") for n in range(10)))
+    workspace.grade("checks")
+    assert (
+        "succeeded is not known yet" in text_of(app := opened("overview.page"))
+        and lead(app)[0] == "Transcripts"
+    )
+
+    workspace.import_labels(rows("judge,model", "1111111110"))
+    assert lead(opened("overview.page")) == ("Passed by the grader", "90%")
+
+    add(workspace, *(refund(str(n), "ok", score=n % 2) for n in range(10)))
+    assert lead(opened("overview.page")) == ("Passed by recorded score", "50%")
+
+    workspace.import_labels(rows("r1,human", "1000"))
+    assert lead(app := opened("overview.page")) == ("Passed by reviewers", "25%")
+    assert "4 of the 10 transcripts. They are not all from a random sample" in text_of(app)
+
+    workspace.import_labels(rows("r1,human", "1000"), audit=True)
+    assert lead(app := opened("overview.page"))[0] == "Passed, corrected" and "–" not in metrics(app).values()
+
+
+def test_a_chart_says_which_runs_it_leaves_out(workspace):
+    workspace.ingest(write_jsonl("a.jsonl", [refund(score=1, run=f"week-{n}") for n in range(1, 15)]))
+
+    app = opened("overview.page")
+
+    assert "(latest 12 of 14 runs)" in text_of(app)
+    ticks = json.loads(app.get("plotly_chart")[0].proto.spec)["layout"]["yaxis"]["ticktext"]
+    assert ticks == [f"week-{n}" for n in range(3, 15)]
+
+
+@pytest.mark.parametrize(
+    ("page", "query", "said"),
+    [
+        ("overview.page", {"run": "gone"}, "run “gone”, which is not here. The page ignores it."),
+        (
+            "calibration",
+            {"criterion": "gone"},
+            "criterion “gone”, which is not here. The page shows “all_calls",
+        ),
+    ],
+)
+def test_a_link_to_what_is_not_here_says_so(workspace, page, query, said):
+    add(workspace, refund())
+    workspace.grade("checks")
+
+    assert said in text_of(opened(page, **query))
+
+
+def test_a_tool_s_error_cells_list_only_where_that_tool_failed(workspace):
+    both = [
+        *used("pay", {}, "Error: declined"),
+        *used("look", {}, "found"),
+        *used("look", {}, "found"),
+        agent("Bye"),
+    ]
+    add(workspace, {"messages": both})
+
+    def count(**fields):
+        return browsing.count(store_of(workspace), browsing.Filter(**fields))
+
+    assert (
+        count(tool="look"),
+        count(tool="look", only="tool_errors"),
+        count(tool="pay", only="tool_errors"),
+    ) == (1, 0, 1)
+    assert [count(tool="pay", error=kind) for kind in ("inferred", "marked", "repeats", "unanswered")] == [
+        1,
+        0,
+        0,
+        0,
+    ]
+    assert count(tool="look", error="repeats") == 1
+
+
+@pytest.mark.parametrize("words", ['-name "*.tsx"', r"C:\Users", "Zoë", '"ok": false', 'said "no"'])
+def test_search_finds_what_is_on_screen_however_json_stores_it(workspace, words):
+    command = {"command": r'find C:\Users -name "*.tsx" Zoë'}
+    result = json.dumps({"ok": False, "output": json.dumps({"why": 'he said "no"'})}, separators=",:")
+    add(workspace, {"messages": [user("Go"), *used("shell", command, result)]})
+
+    (hit,) = browsing.search(store_of(workspace), browsing.Filter(), words, 0, limit=9)
+
+    assert hit.step == 2
+
+
+def test_long_names_keep_the_part_that_differs():
+    shared = "nightly-customer-support-evaluation-2026-"
+    names = [f"{shared}{month}-claude-with-the-long-prompt" for month in ("03", "11")] + [
+        f"{shared}12",
+        "x" * 40,
+        "ok",
+    ]
+
+    short = told_apart(names, 24)
+
+    assert max(map(len, short)) <= 24 and short[-1] == "ok"
+    assert all(f"-{month}" in name for month, name in zip(("03", "11", "12"), short, strict=False))
