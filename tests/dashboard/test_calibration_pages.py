@@ -24,7 +24,7 @@ def test_the_overview_names_model_labels_and_keeps_self_review_out(workspace, by
         (name, cards[name]) for name in sorted(cards, key=lambda name: "by" in name)
     ]
     assert app.selectbox("url-grader").options == ["judge"]
-    assert app.dataframe[0].value["Corrected"][0].startswith("60%")
+    assert app.dataframe[-1].value["Corrected"][0].startswith("60%")
 
 
 def tab(name):

@@ -9,8 +9,11 @@ from builders import add, label_file, refund
 
 
 def test_the_list_is_sorted_filtered_and_downloaded_whole(url, page, workspace):
-    tiers = ("gold", "golden", "golden")
-    add(workspace, *(refund(f"t{n}", task=str(n), metadata={"tier": tiers[n % 3]}) for n in range(210)))
+    tiers, results = ("gold", "golden", "golden"), ["ok"] * 209 + ["Error: card expired"]
+    add(
+        workspace,
+        *(refund(f"t{n}", results[n], task=str(n), metadata={"tier": tiers[n % 3]}) for n in range(210)),
+    )
     workspace.grade("checks")
     first_task = page.get_by_test_id("stDataFrame").locator("tbody tr").first.locator("td").nth(1)
 
@@ -20,16 +23,16 @@ def test_the_list_is_sorted_filtered_and_downloaded_whole(url, page, workspace):
         page.keyboard.press("Escape")
 
     page.goto(f"{url}/transcripts")
-    for order in ("By+task", "By+task%2C+reversed"):
-        click_table(page, 125, 17)
+    for order, task in (("Most+tool+errors", "209"), ("Fewest+tool+errors", "0")):
+        click_table(page, page.viewport_size["width"] - 130, 17)
         expect(page).to_have_url(f"{url}/transcripts?sort={order}")
-    expect(first_task).to_have_text("209")
+        expect(first_task).to_have_text(task)
 
     page.get_by_role("button", name="Page 2").click()
-    expect(first_task).to_have_text("109")
+    expect(first_task).to_have_text("100")
     where("tier=golden")
     expect(page.get_by_text("140 transcripts. Click")).to_be_visible()
-    expect(first_task).to_have_text("209")
+    expect(first_task).to_have_text("1")
     assert "page=" not in page.url
 
     visit(page, "Overview")
@@ -39,7 +42,7 @@ def test_the_list_is_sorted_filtered_and_downloaded_whole(url, page, workspace):
     where("teir=x")
     expect(page.get_by_text("Did you mean 'tier'?")).to_be_visible()
 
-    page.goto(f"{url}/transcripts?text=expired&where=task=7")
+    page.goto(f"{url}/transcripts?text=expired&where=task=209")
     settle(page)
     with page.expect_download() as download:
         page.get_by_role("button", name="CSV").click()
