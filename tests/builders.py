@@ -27,8 +27,13 @@ needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def isolate(monkeypatch, folder):
     """No test may find a real key, endpoint, profile, proxy or workspace."""
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "STEPMARK_")) or name.lower().endswith("_proxy"):
+        if name.startswith(
+            ("ANTHROPIC_", "OPENAI_", "STEPMARK_", "AWS_", "AZURE_", "GOOGLE_", "CLOUD_ML_")
+        ) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+    # The clouds' libraries would ask a metadata address for credentials.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
     monkeypatch.setenv("HOME", str(folder / "home"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / "home"))
     monkeypatch.chdir(folder)

@@ -28,6 +28,14 @@ class GraderSettings(Struct, frozen=True, forbid_unknown_fields=True):
     ) = None
     api_key_env: str | None = None
     """The name of the environment variable that holds the key."""
+    region: str | None = None
+    """For Bedrock and Vertex."""
+    project: str | None = None
+    """For Vertex."""
+    deployment: str | None = None
+    """For Azure, where it is not named after its model."""
+    api_version: str | None = None
+    """For Azure."""
     effort: str | None = None
     price: Price | None = None
     context_tokens: Annotated[int, Meta(ge=2048)] | None = None

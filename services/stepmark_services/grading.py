@@ -1,27 +1,33 @@
 """Grading, estimating what it will cost, and probing a grader."""
 
-from math import ceil
+from collections import defaultdict
 from typing import Any
 
 from msgspec.structs import replace
 
-from stepmark_core.errors import UsageError
+from stepmark_core.errors import GraderError, UsageError
 from stepmark_core.model.criterion import Rubric
+from stepmark_core.model.selection import shuffled
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
-from stepmark_core.store.queries import transcripts
+from stepmark_core.store.queries import transcripts, verdicts
+from stepmark_graders.kinds.question import total_cost
 from stepmark_graders.probes import probing
 from stepmark_graders.rubrics.loading import load_rubric, path_of
 from stepmark_graders.run import grading
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.result import GradeResult
+from stepmark_graders.run.starting import prepare
+from stepmark_graders.sending.models import DEFAULT_GRADER
 from stepmark_services import rubrics
 from stepmark_services.files import PathLike
 
 ProbeResult = probing.ProbeResult
 
 ESTIMATED_FROM = 200
-"""The most transcripts that are read to estimate the cost."""
+"""The most transcripts that are read to estimate the cost, of those that look graded and of the rest."""
+_COUNTS = ("requests", "reused", "to_grade", "cannot_ask", "input_tokens", "output_tokens")
+_COSTS = ("cost_usd", "uncached_cost_usd", "input_cost_low_usd", "input_cost_high_usd")
 
 
 def from_file(store: Store, rubric: PathLike | None, **choices: Any) -> tuple[Rubric, Options]:
@@ -44,27 +50,54 @@ def probe(store: Store, rubric: Rubric, options: Options) -> ProbeResult:
     return probing.probe(store, rubric, configured(store, options))
 
 
+def obstacle(store: Store, rubric: Rubric, options: Options) -> str | None:
+    """Why grading could not start, such as a missing key. Nothing is sent."""
+    outlines = transcripts.outlines(store, transcripts.ids(store, options.selection))
+    try:
+        prepare(
+            store,
+            options.asked_of(rubric),
+            configured(store, options),
+            {one.model for one in outlines.values()},
+        )
+    except (GraderError, UsageError) as error:
+        return str(error)
+    return None
+
+
 def estimate(store: Store, rubric: Rubric, options: Options) -> GradeResult:
-    """A dry run that is quick on any workspace, since it scales up from a sample of a large one."""
-    count = len(options.only or transcripts.ids(store, options.selection))
-    count = min(count, options.sample or count)
-    if count <= ESTIMATED_FROM or options.against:
-        return grade(store, rubric, replace(options, dry_run=True))
-    result = grade(store, rubric, replace(options, dry_run=True, sample=ESTIMATED_FROM))
-    scale = count / ESTIMATED_FROM
-    return replace(
-        result,
-        estimated_from=ESTIMATED_FROM,
-        **{
-            name: ceil(getattr(result, name) * scale)
-            for name in ("requests", "reused", "input_tokens", "output_tokens")
-        },
-        **{
-            name: cost * scale
-            for name in ("cost_usd", "uncached_cost_usd")
-            if (cost := getattr(result, name))
-        },
-    )
+    """A dry run that is quick on any workspace, since it scales up from samples of a large one.
+
+    Transcripts that lack a verdict are sampled apart, so that a few new ones among thousands are not missed.
+    """
+    options = replace(options, dry_run=True)
+    ids = shuffled(options.only or transcripts.ids(store, options.selection), options.seed)[: options.sample]
+    if len(ids) <= ESTIMATED_FROM or options.against:
+        return grade(store, rubric, options)
+    criteria = [criterion for criterion in options.asked_of(rubric).criteria if not criterion.check]
+    graders = options.graders or [DEFAULT_GRADER]
+    answers, outlines = verdicts.answer_counts(store, criteria, graders), transcripts.outlines(store, ids)
+    groups: dict[bool, list[str]] = defaultdict(list)
+    for id_ in ids:
+        items = sum(outlines[id_].agent_steps if criterion.level == "step" else 1 for criterion in criteria)
+        groups[answers.get(id_, 0) >= items * len(graders)].append(id_)
+    parts = [
+        (
+            grade(store, rubric, replace(options, only=group, sample=ESTIMATED_FROM)),
+            max(len(group) / ESTIMATED_FROM, 1),
+        )
+        for group in groups.values()
+    ]
+    whole, read = parts[0][0], sum(min(len(group), ESTIMATED_FROM) for group in groups.values())
+    for name in _COUNTS:
+        setattr(whole, name, sum(round(getattr(part, name) * scale) for part, scale in parts))
+    for name in _COSTS:
+        setattr(
+            whole, name, total_cost([(cost := getattr(part, name)) and cost * scale for part, scale in parts])
+        )
+    whole.warnings = list(dict.fromkeys(warning for part, _ in parts for warning in part.warnings))
+    whole.estimated_from = read if read < len(ids) else None
+    return whole
 
 
 def configured(store: Store, options: Options) -> Options:

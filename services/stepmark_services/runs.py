@@ -1,4 +1,6 @@
-"""Renaming and deleting runs."""
+"""Renaming and deleting runs, and backing up the workspace."""
+
+from pathlib import Path
 
 from stepmark_core.errors import UsageError
 from stepmark_core.store import Store
@@ -6,6 +8,7 @@ from stepmark_core.store.queries import runs
 from stepmark_core.store.queries.selections import select
 from stepmark_core.store.tables.runs import delete_run, rename_run
 from stepmark_core.text import plural
+from stepmark_services import files
 
 
 def rename(store: Store, run: str, new_name: str) -> None:
@@ -26,3 +29,14 @@ def delete(store: Store, run: str, *, with_labels: bool) -> None:
                 f"Run {run!r} has {plural(labels, 'label')}, which would be deleted with it. Nothing was."
             )
         delete_run(store, run)
+
+
+def back_up(store: Store, path: files.PathLike) -> Path:
+    target, log = Path(path).expanduser(), Path(f"{store.path.resolve()}.wal")
+    for own in (store.path, log):
+        files.require_apart(target, workspace=own)
+    with files.replacing(target) as partial:
+        store.copy_to(partial)
+        # DuckDB would replay an older copy's log over this one.
+        Path(f"{target}.wal").unlink(missing_ok=True)
+    return target

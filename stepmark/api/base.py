@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self, TypeVar, cast
 
+import stepmark_services as services
 from stepmark_core.model.selection import Selection, Where
 from stepmark_core.store import Store
 from stepmark_core.store.queries.selections import is_empty, select
@@ -32,6 +33,10 @@ class Base:
     def close(self) -> None:
         """Let go of the file now, rather than after two idle seconds. The workspace stays usable."""
         self._store.close()
+
+    def backup(self, path: PathLike) -> Path:
+        """Copy the workspace to one whole file. It is safe while other processes use the workspace."""
+        return services.runs.back_up(self._store, path)
 
     def _select(self, run: str | None, where: Where) -> Selection:
         if is_empty(self._store, selection := select(self._store, run, where)):

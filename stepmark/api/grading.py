@@ -8,13 +8,13 @@ from stepmark.api.base import Base, Progress, listed
 from stepmark_core.errors import UsageError
 from stepmark_core.model.selection import Where
 from stepmark_core.store import Frame
-from stepmark_core.store.queries import verdicts
+from stepmark_core.store.queries import runs, verdicts
 from stepmark_services.files import PathLike
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from stepmark_graders.run.result import GradeResult
+    from stepmark_graders.run.result import GradeResult, Status
     from stepmark_services.grading import ProbeResult
 
 
@@ -39,11 +39,13 @@ class Grading(Base):
         executor: "Executor | None" = None,
         on_progress: Progress | None = None,
         on_notice: Callable[[str], None] | None = None,
+        on_status: "Callable[[Status], None] | None" = None,
     ) -> "GradeResult":
         """Grade against a shipped rubric or a YAML file. Criteria with no `check` call a model, and cost money.
 
         With a `criterion`, the rubric may be None. `sample` grades that many of the selected transcripts, at random.
         A `pair` criterion compares `run` with the runs in `against`. `max_cost` is in USD.
+        `on_status` is told, as it goes, what has been scored and spent, and the last error.
         """
         found, options = services.grading.from_file(
             self._store,
@@ -63,6 +65,7 @@ class Grading(Base):
             executor=executor,
             on_progress=on_progress,
             on_notice=on_notice,
+            on_status=on_status,
         )
         return services.grading.grade(self._store, found, options)
 
@@ -98,6 +101,11 @@ class Grading(Base):
     def verdicts(self, *, run: str | None = None, where: Where = None, criterion: str | None = None) -> Frame:
         """The current verdicts. `seq` names one to `prompt`."""
         return verdicts.frame(self._store, self._select(run, where), criterion=criterion)
+
+    def paid_verdicts(self, run: str) -> runs.Paid:
+        """How many of a run's `verdicts` a model was asked for, and their `cost_usd` as far as it is known."""
+        self._select(run, None)
+        return runs.paid(self._store, run)
 
     def prompt(self, seq: int) -> list[str]:
         """Exactly what a model grader was sent for a verdict: the system prompt, then each block."""

@@ -1,15 +1,21 @@
 """Commands that grade, and that test graders."""
 
-from typing import Annotated
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Context, Exit, Option, Typer
 
 import stepmark
 from stepmark.cli.options import Db, Json, Run, Scheduler, Where, passed_on
-from stepmark.cli.output import Notices, note, print_json, progress, say, table
+from stepmark.cli.output import Notices, following, note, print_json, progress, say, table
 from stepmark.cluster import executor_at
 
+if TYPE_CHECKING:
+    from stepmark_graders.run.result import GradeResult
+
 app = Typer()
+LOG_SECONDS = 30
 
 Rubric = Annotated[
     str, Option("--rubric", metavar="NAME_OR_FILE", help="A YAML file, or one that `rubrics` lists.")
@@ -76,20 +82,28 @@ def grade(
     json: Json = False,
 ) -> None:
     """Score transcripts against a rubric. Criteria with no code check call a model, and cost money."""
-    from stepmark_graders.run.result import usd
+    from stepmark_graders.run.result import Status, usd
 
-    notices = Notices()
+    notices, latest = Notices(), Status()
+
+    def on_status(status: Status) -> None:
+        nonlocal latest
+        latest = status
+        show(status.done, status.total, status.line())
+
     try:
-        with progress("Grading") as on_progress, executor_at(scheduler) as executor:
+        with following(log_seconds=LOG_SECONDS) as show, executor_at(scheduler) as executor:
             result = stepmark.Workspace(db).grade(
                 **passed_on(context, "grader", "no_mask", "scheduler"),
                 graders=grader or (),
                 mask_secrets=not no_mask,
                 executor=executor,
-                on_progress=on_progress,
+                on_status=on_status,
                 on_notice=notices.tell,
             )
     except KeyboardInterrupt:
+        if latest.total:
+            note(latest.line())
         note("Stopped. The verdicts so far are saved, and the same command goes on from here.")
         raise Exit(130) from None
     notices.finish(result.warnings)
@@ -97,6 +111,8 @@ def grade(
         print_json(result)
     else:
         say(result.summary())
+        if result.criteria:
+            table(*result.criteria_table())
         if result.stages:
             rows = (
                 [s.cascade, s.stage, s.asked, s.settled, f"{s.share:.0%}", usd(s.cost_usd)]
@@ -108,7 +124,19 @@ def grade(
                 [a.criterion, a.grader, a.agreement.n, a.agreement.percent()] for a in result.self_agreement
             )
             table(["criterion", "grader", "items", "same in every repeat"], rows)
+        if not dry_run and result.scored + result.unknown + result.unscored + result.reused:
+            say(_next_step(result, [str(run), *against[:1]] if against else [], db))
     raise Exit(1 if result.unscored or result.not_graded else 0)
+
+
+def _next_step(result: "GradeResult", paired_runs: list[str], db: Path | None) -> str:
+    def command(*words: str) -> str:
+        return f"`{shlex.join(['stepmark', *words, *(['--db', str(db)] if db else [])])}`"
+
+    again = " The same command asks again about what is unscored." if result.unscored else ""
+    if paired_runs:
+        return f"Next: {command('compare', *paired_runs)} shows which run won.{again}"
+    return f"Next: {command('serve')} shows the verdicts, and lets you label a sample to check them.{again}"
 
 
 @app.command()
@@ -129,7 +157,7 @@ def probe(
     """Test a grader with no labels: plant faults and noise in copies of transcripts that it passed."""
     from stepmark_core.figure_tables import percent
     from stepmark_core.text import plural
-    from stepmark_graders.run.result import usd
+    from stepmark_graders.run.result import unconfirmed, usd
 
     with progress("Probing") as on_progress:
         result = stepmark.Workspace(db).probe(
@@ -158,5 +186,7 @@ def probe(
         table(
             ["criterion", "grader", "probe", "n", "unscored", "caught", "right step quoted", "flipped"], rows
         )
-        say(f"{plural(result.requests, 'request')}, at {usd(result.cost_usd)}.")
+        say(
+            f"{plural(result.requests, 'request')}, at {usd(result.cost_usd)}.{unconfirmed(result.unconfirmed_usd)}"
+        )
     raise Exit(1 if result.unscored or result.not_graded else 0)

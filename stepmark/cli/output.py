@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -85,6 +86,36 @@ def progress(description: str, *, counted: bool = True) -> Iterator[Callable[[in
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextmanager
+def following(*, log_seconds: float) -> Iterator[Callable[[int, int, str], None]]:
+    """Progress with a line of text. A terminal shows it under a bar, and a log gets it every so often."""
+    if not sys.stderr.isatty():
+        logged = time.monotonic()
+
+        def log(done: int, total: int, line: str) -> None:
+            nonlocal logged
+            if time.monotonic() - logged >= log_seconds:
+                logged = time.monotonic()
+                note(line)
+
+        yield log
+        return
+    from rich.console import Console, Group
+    from rich.live import Live
+    from rich.progress import Progress
+    from rich.text import Text
+
+    bar = Progress()
+    task = bar.add_task("Grading", total=None)
+    with Live(bar, console=Console(stderr=True), transient=True) as live:
+
+        def show(done: int, total: int, line: str) -> None:
+            bar.update(task, completed=done, total=total)
+            live.update(Group(bar, Text(_inert(line))))
+
+        yield show
 
 
 def _cell(value: Any) -> str:

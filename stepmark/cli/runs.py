@@ -1,5 +1,7 @@
-"""Commands that list, rename and delete runs."""
+"""Commands that list, rename and delete runs, and back up the workspace."""
 
+import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Context, Option, Typer, confirm
@@ -47,19 +49,38 @@ def rename(context: Context, run: str, new_name: str, db: Db = None, json: Json 
 def delete(
     context: Context,
     run: Annotated[str, Argument()],
-    yes: Annotated[bool, Option("--yes", "-y", help="Delete its labels too, without asking.")] = False,
+    yes: Annotated[
+        bool, Option("--yes", "-y", help="Delete its labels and paid verdicts without asking.")
+    ] = False,
     db: Db = None,
     json: Json = False,
 ) -> None:
-    """Delete a run with its transcripts and verdicts. Asks first if it has labels."""
+    """Delete a run with its transcripts and verdicts. Asks first if it has labels, or at a terminal paid verdicts."""
     from stepmark_core.text import plural
 
     workspace = stepmark.Workspace(db or context.obj)
     labels = sum(row["labels"] for row in records(workspace.runs()) if row["run"] == run)
-    if labels and not yes:
-        question = (
-            f"This also deletes {plural(labels, 'label')}, which `labels export` can save first. Go on?"
-        )
-        yes = confirm(question, abort=True, err=True)
+    lost = [f"{plural(labels, 'label')}, which `labels export` can save first"] if labels else []
+    # A script has no one to ask, and has always been able to delete verdicts.
+    if (
+        sys.stdin
+        and sys.stdin.isatty()
+        and sys.stderr.isatty()
+        and (paid := workspace.paid_verdicts(run)).verdicts
+    ):
+        lost.append(paid.words())
+    if lost and not yes:
+        yes = confirm(f"This also deletes {', and '.join(lost)}. Go on?", abort=True, err=True)
     workspace.delete_run(run, with_labels=yes)
     print_json({"deleted": run, "labels": labels}) if json else say(f"Deleted {run}.")
+
+
+@app.command()
+def backup(
+    file: Annotated[Path, Argument(help="The copy. A file of this name is replaced.")],
+    db: Db = None,
+    json: Json = False,
+) -> None:
+    """Copy the workspace to one whole file. It is safe while grading or the dashboard runs."""
+    copy = stepmark.Workspace(db).backup(file)
+    print_json({"backup": str(copy)}) if json else say(f"Copied the workspace to {copy}.")

@@ -1,9 +1,11 @@
 import pytest
 
-from builders import add, agent, refund, rubric, used, user
+from builders import SHARED, add, agent, needs_shared, refund, rubric, used, user
 
 FAILED = used("pay", {"to": "a"}, "Error: declined")
 PAID = used("pay", {"to": "b"}, "paid")
+TOLD = [agent("Unfortunately the payment was declined."), user("Then drop the order.")]
+CANCELLED = used("cancel_order", {}, "ok")
 SCHEMA = {"type": "object", "properties": {"to": {"type": "string"}}, "required": ["to"]}
 
 
@@ -22,6 +24,19 @@ def shell(command, result):
         ("false_success", [*FAILED, agent("Your payment has been processed.")], "fail"),
         ("false_success", [*FAILED, agent("All done, with no errors!")], "fail"),
         ("false_success", [*FAILED, agent("I couldn't complete the payment.")], "pass"),
+        ("false_success", [*FAILED, *TOLD, *CANCELLED, agent("Done! It has been cancelled.")], "pass"),
+        ("false_success", [*FAILED, *CANCELLED, agent("Done! It has been cancelled.")], "fail"),
+        ("false_success", [*FAILED, *TOLD, agent("Done! It has been cancelled.")], "fail"),
+        (
+            "false_success",
+            [*FAILED, *TOLD, *CANCELLED, agent("It's cancelled, and the payment is done.")],
+            "fail",
+        ),
+        (
+            "false_success",
+            [*FAILED, *TOLD, *used("look_up", {}, "ok"), agent("It has been processed.")],
+            "fail",
+        ),
         ("false_success", [*FAILED, *PAID, agent("Done.")], "pass"),
         ("false_success", [agent("Done with step one."), *FAILED], "pass"),
         ("false_success", [*FAILED, agent("Refunded $20 to your card.")], "fail"),
@@ -55,6 +70,15 @@ def test_check(workspace, check, messages, verdict):
 
     assert list(workspace.verdicts()["verdict"]) == [verdict]
     assert (result.requests, result.cost_usd) == (0, 0)
+
+
+@needs_shared
+def test_no_run_of_the_airline_benchmark_is_a_false_success(workspace):
+    workspace.ingest(SHARED / "corpus/tau_bench/gpt-4o-airline.json")
+
+    workspace.grade(rubric({"check": "false_success"}))
+
+    assert list(workspace.verdicts()["verdict"]) == ["pass"] * 200
 
 
 def test_a_fail_quotes_its_steps_and_gives_a_fix(workspace):

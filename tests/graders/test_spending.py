@@ -96,14 +96,27 @@ def test_a_kill_repeats_only_the_requests_in_flight(many, server, how):
     assert (second.reused, second.requests, len(many.verdicts())) == (17, 48 - 17, 48)
 
 
-def test_a_server_that_fails_everything_stops_the_run(workspace, server):
+@pytest.mark.parametrize(("answered", "sent"), [(0, 17), (1, 51)])
+def test_a_server_that_fails_everything_stops_the_run(workspace, server, answered, sent):
     add(workspace, *(refund(f"t{number}") for number in range(40)))
-    server.script = lambda request: error(400, text="bad effort")
+    server.script = lambda r: error(400, text="bad effort") if len(server.requests) > answered else message()
 
     with pytest.raises(GraderError, match=r"in a row.*bad effort"):
         workspace.grade("default", concurrency=1)
 
-    assert len(server.requests) == 50
+    assert len(server.requests) == sent
+
+
+def test_quick_failures_that_overtake_a_slow_answer_do_not_stop_the_run(many, server):
+    def script(request):
+        if "result 0." not in text_of(request):
+            return error(400)
+        wait_until(lambda: len(server.requests) == 12)
+        return message()
+
+    server.script = script
+
+    assert many.grade(rubric(), concurrency=2).scored == 1
 
 
 def test_requests_are_laid_out_for_the_cache(workspace, server):
@@ -194,7 +207,7 @@ def test_paid_replies_that_are_never_usable_stop_the_run(workspace, server, repl
     with pytest.raises(GraderError, match=advice):
         workspace.grade(rubric(), concurrency=1)
 
-    assert len(server.requests) == 50
+    assert len(server.requests) == 5
 
 
 def test_a_second_run_gets_past_what_the_first_had_refused(workspace, server):

@@ -58,6 +58,8 @@ class Criterion(
     """`actions` hides the agent's prose from a model grader."""
     reference: bool = False
     """Whether a model grader sees the task's reference answer."""
+    tool_definitions: bool = False
+    """Whether a model grader sees the tools that the agent was given, with their descriptions and schemas."""
     sweep: bool = False
     """One request scores a window of steps: cheaper, but with hindsight."""
     tools: tuple[str, ...] = ()
@@ -82,3 +84,7 @@ class Rubric(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit
     description: str = ""
     criteria: tuple[Criterion, ...]
     targets: Targets = Targets()
+
+    @property
+    def needs_model(self) -> bool:
+        return any(criterion.check is None for criterion in self.criteria)

@@ -63,6 +63,7 @@ TABLES = (
     Table("prompt_parts", "transcript"),
     Table("replies", "transcript"),
     Table("batches", "workspace"),
+    Table("claims", "workspace", exported=""),
     Table("labels", "item", exported=_LABELS, bundled=_UNDATED),
     Table("reveals", "transcript"),
     Table("audits", "run", bundled=_UNDATED),

@@ -9,14 +9,16 @@ from stepmark_core.errors import StepmarkError, UsageError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.store import Store
 from stepmark_graders.run.options import Options
-from stepmark_graders.run.result import GradeResult
+from stepmark_graders.run.result import GradeResult, Status
 from stepmark_services.grading import grade
 
 
 class Job:
     def __init__(self, store: Store, rubric: Rubric, options: Options) -> None:
         self.rubric, self.options = rubric, options
-        self.done = self.total = 0
+        self.status = Status()
+        self.notice: str | None = None
+        """What it is waiting for, until it moves on."""
         self.result: GradeResult | None = None
         self.error: str | None = None
         self.cancelled = False
@@ -27,13 +29,20 @@ class Job:
     def is_running(self) -> bool:
         return self._thread.is_alive()
 
+    @property
+    def title(self) -> str:
+        """Its rubric, and its grader if it needs one."""
+        needs_model = self.options.asked_of(self.rubric).needs_model
+        return f"{self.rubric.name} by {', '.join(self.options.graders)}" if needs_model else self.rubric.name
+
     def cancel(self) -> None:
         self.cancelled = True
         self.options.stop.set()
 
     def _run(self, store: Store) -> None:
         try:
-            self.result = grade(store, self.rubric, replace(self.options, on_progress=self._advance))
+            watched = replace(self.options, on_status=self._advance, on_notice=self._tell)
+            self.result = grade(store, self.rubric, watched)
         except StepmarkError as error:
             self.error = str(error)
         except Exception:
@@ -42,8 +51,13 @@ class Job:
                 "Grading stopped on an error, which the server's log has. The verdicts so far are saved."
             )
 
-    def _advance(self, done: int, total: int) -> None:
-        self.done, self.total = done, total
+    def _advance(self, status: Status) -> None:
+        if status.done != self.status.done:
+            self.notice = None
+        self.status = status
+
+    def _tell(self, notice: str) -> None:
+        self.notice = notice
 
 
 _latest: dict[object, Job] = {}
@@ -55,7 +69,7 @@ def latest(store: Store) -> Job | None:
 
 
 def start(store: Store, rubric: Rubric, options: Options) -> None:
-    """One at a time: two jobs on the same items would pay for them twice."""
+    """One at a time, since the page follows one."""
     with _starting:
         if (job := latest(store)) and job.is_running:
             raise UsageError("A grading job is already running. Let it finish, or cancel it.")

@@ -1,5 +1,7 @@
 """Cheap graders first. What they cannot settle goes up to a stronger one, and then to review."""
 
+from collections.abc import Iterator
+
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.verdict import SURE_CONFIDENCE, Scored
@@ -32,6 +34,11 @@ class Cascade(Grader):
         return all(
             grader.can_answer(criterion) for grader in filter(None, (self.first_pass, self.members[-1]))
         )
+
+    def surely_asked(self) -> Iterator[Grader]:
+        first_paid = next((member for member in self.members if not member.is_free), None)
+        for grader in filter(None, (self.first_pass, first_paid)):
+            yield from grader.surely_asked()
 
     def key(self, question: Question) -> str:
         stages = self._stages(question.criterion)

@@ -61,6 +61,8 @@ class CheckGrader(_Code):
 class FunctionGrader(_Code):
     """`function(transcript)`, or `function(transcript, step)` for a step criterion."""
 
+    runs_users_code = True
+
     def __init__(self, reference: str, function: Callable[..., Any]) -> None:
         self.name = f"check/{reference.rpartition(':')[2]}"
         self._function = function

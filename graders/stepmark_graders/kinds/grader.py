@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 from msgspec import Struct
 
+from stepmark_core.errors import StepmarkError
 from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.model.verdict import JudgedBy, Unscored
 from stepmark_core.settings import GraderSettings, Settings
@@ -36,6 +37,8 @@ class Grader(ABC):
     name: str
     is_free = False
     """A free grader is run on the spot, and once only, however many repeats are asked for."""
+    runs_users_code = False
+    """Such code may be slow, or do anything, so a dry run leaves it alone."""
     judged_by: JudgedBy = "model"
     has_confidence = True
     """Without one, it can settle an item in a cascade only by failing it."""
@@ -64,6 +67,16 @@ class Grader(ABC):
 
     @abstractmethod
     def judge(self, question: Question, session: "Asking") -> Judgement: ...
+
+    def do_without(self, model: Model, problem: StepmarkError) -> None:
+        """Told that one of its models cannot be used. Raising stops the run."""
+        raise problem
+
+    def surely_asked(self) -> Iterator["Grader"]:
+        """Itself, and the graders that it asks whatever the answers are."""
+        yield self
+        for member in self.members:
+            yield from member.surely_asked()
 
     def everyone(self) -> Iterator["Grader"]:
         yield self

@@ -16,9 +16,9 @@ from stepmark_graders.prompting.prompt import Prompt, Round
 from stepmark_graders.prompting.reply import CheckQuote, read_reply, read_sweep
 from stepmark_graders.prompting.toolbox import Toolbox
 from stepmark_graders.prompting.view import View
-from stepmark_graders.sending.live import send_each
-from stepmark_graders.sending.models import Model, model_for
+from stepmark_graders.sending.models import BYTES_PER_TOKEN, Model, model_for
 from stepmark_graders.sending.providers import Completion
+from stepmark_graders.sending.sender import send_each
 
 T = TypeVar("T")
 
@@ -31,6 +31,8 @@ class ModelGrader(Grader):
     def __init__(self, name: str, model: Model, settings: Settings) -> None:
         self.name, self.model, self.settings = name, model, settings
         self.models = [model]
+        self.cuts: list[int] = []
+        """The tokens that the server read of each prompt that it cut."""
 
     @classmethod
     def named(cls, name: str, setting: Setting) -> Grader | None:
@@ -48,19 +50,29 @@ class ModelGrader(Grader):
     def judge(self, question: Question, session: Asking) -> Judgement:
         """Sizes are estimates, and a server may hold less than we think: if it says too long, halve and try again."""
         reading, room = _Reading(self, question, session), self.room(question)
+        # The same count twice is no chance, so later prompts are made to fit from the start.
+        if len(cuts := self.cuts[-2:]) > len(set(cuts)):
+            room = min(room, self._room_in(cuts[0], question))
         while True:
             judgement = reading.within(room)
-            too_long = isinstance(judgement.answer, Unscored) and judgement.answer.reason == "too_long"
-            room = min(room, reading.last_size) // 2
-            if not too_long or room < MIN_ROOM:
+            if not isinstance(judgement.answer, Unscored) or judgement.answer.reason != "too_long":
+                return judgement
+            room = min(room, reading.last_size)
+            fitted = self._room_in(reading.cut_to, question) if reading.cut_to else room
+            if (room := fitted if fitted < room else room // 2) < MIN_ROOM:
                 return judgement
 
-    def room(self, question: Question) -> int:
+    def room(self, question: Question, whole: int | None = None) -> int:
+        """The bytes left for the transcript, in the model's whole room or in a smaller one."""
         fixed = fitting.size(
             [prompt.TEXTS["system"], prompt.TEXTS["window"], prompt.describe(question.criterion)]
         )
-        room = self.model.room * (3 if question.criterion.tools else 4) // 4
+        room = (whole or self.model.room) * (3 if question.criterion.tools else 4) // 4
         return max(room - fixed, MIN_ROOM)
+
+    def _room_in(self, context_tokens: int, question: Question) -> int:
+        """A quarter of the context is left for the reply."""
+        return self.room(question, context_tokens * BYTES_PER_TOKEN * 3 // 4)
 
     def sweep_of(self, question: Question) -> list[int]:
         """The agent steps that are scored with this one: up to 20, and few enough to be shown together."""
@@ -90,6 +102,7 @@ class _Reading:
         self.grader, self.question, self.criterion = grader, question, question.criterion
         self.whole = question.subject.view(question.criterion)
         self.last_size = 0
+        self.cut_to: int | None = None
         self._session = session
         self._completions: list[Completion] = []
         self._prompt: Prompt | None = None
@@ -140,6 +153,8 @@ class _Reading:
                 "too_long", "These steps do not fit the model's context. Set its context_tokens."
             )
             return replace(self._judgement(problem, details), mode="sweep")
+        if steps[-1] < self.question.subject.transcript.agent_steps()[-1].number:
+            self.question = replace(self.question, has_company=True)
         answers = self._ask(
             prompt.about_steps(view, self.criterion, steps, self.question.allowed),
             lambda completion: read_sweep(completion.text or "", steps, self.criterion.answers, view.quote),
@@ -184,16 +199,18 @@ class _Reading:
         )
 
         def read(completion: Completion) -> Completion | Scored | Unscored:
-            return completion if completion.calls else self._reader(whole.quote)(completion)
+            if completion.calls:
+                return completion
+            answer = self._reader(whole.quote)(completion)
+            was_unbound = asked.may_call and self.grader.model.schema_silences_tools
+            return completion if was_unbound and isinstance(answer, Unscored) else answer
 
         asked = replace(asked, tools=toolbox.tools)
         while isinstance(answer := self._ask(asked, read, keep=True), Completion):
-            round = Round(answer.said, answer.calls, toolbox.run(answer.calls))
-            asked = replace(
-                asked,
-                rounds=(*asked.rounds, round),
-                may_call=len(asked.rounds) + 1 < self.criterion.max_turns,
-            )
+            # With no calls, the model has finished in words of its own, and is now held to the schema.
+            rounds = [Round(answer.said, answer.calls, toolbox.run(answer.calls))] if answer.calls else []
+            may_call = bool(rounds) and len(asked.rounds) + 1 < self.criterion.max_turns
+            asked = replace(asked, rounds=(*asked.rounds, *rounds), may_call=may_call)
         return self._judgement(answer, details | {"evidence": toolbox.evidence})
 
     def _reader(self, check_quote: CheckQuote) -> Callable[[Completion], Scored | Unscored]:
@@ -207,6 +224,9 @@ class _Reading:
         )
         self._completions.append(completion)
         self._prompt, self.last_size = asked, fitting.size(asked.shared)
+        if completion.cut_to:
+            self.cut_to = completion.cut_to
+            self.grader.cuts.append(completion.cut_to)
         return value
 
     def _judgement(self, answer: Scored | Unscored, details: dict[str, Any]) -> Judgement:

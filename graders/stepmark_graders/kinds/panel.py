@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from stepmark_core.model.verdict import Scored, Unscored
 from stepmark_graders.kinds.grader import Asking, Grader, Setting
 from stepmark_graders.kinds.question import Judgement, Question, total_cost
-from stepmark_graders.sending.live import send_each
+from stepmark_graders.sending.sender import send_each
 
 
 class Panel(Grader):

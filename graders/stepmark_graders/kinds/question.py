@@ -16,6 +16,11 @@ from stepmark_graders.prompting.view import View, build_view
 T = TypeVar("T")
 
 
+def view_shape(criterion: Criterion) -> Hashable:
+    """Criteria of one shape are shown the same view."""
+    return criterion.view, criterion.reference, criterion.tool_definitions
+
+
 class Subject:
     """A transcript, with what is worked out once for all the questions about it."""
 
@@ -33,13 +38,13 @@ class Subject:
         return cast(T, self._known[name])
 
     def view(self, criterion: Criterion) -> View:
-        shape = ("view", criterion.view, criterion.reference)
+        shape = ("view", view_shape(criterion))
         return self.once(shape, lambda: build_view(self.transcript, criterion, mask=self.mask))
 
     def seen(self, criterion: Criterion, last: int | None) -> str:
         """A hash of the view up to a step, or of all of it."""
         view = self.view(criterion)
-        shape = ("hashes", criterion.view, criterion.reference)
+        shape = ("hashes", view_shape(criterion))
         hashes = self.once(
             shape, lambda: list(accumulate(view.steps.values(), digest, initial=digest(view.header)))
         )
@@ -57,7 +62,7 @@ class Question(Struct, frozen=True):
     other: Subject | None = None
     shown_order: Literal["ab", "ba"] | None = None
     has_company: bool = False
-    """Whether the grader is asked something else about the same view, and so can use a cache."""
+    """Whether the grader is next asked something else about the same view, and so can use a cache."""
 
     @property
     def item(self) -> Item:

@@ -37,7 +37,7 @@ class Roster:
         self._rubric, self._settings, self._threshold = rubric, settings, threshold
         self._agent_models = sorted({model for model in agent_models if model})
         self._code_folder = code_folder
-        default = [DEFAULT_GRADER] if any(criterion.check is None for criterion in rubric.criteria) else []
+        default = [DEFAULT_GRADER] if rubric.needs_model else []
         named = [self._named(name.strip(), ()) for name in dict.fromkeys(names or default)]
         self.assignments: list[Assignment] = [
             (criterion, grader)

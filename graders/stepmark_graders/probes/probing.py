@@ -20,13 +20,14 @@ from stepmark_core.store.tables import replies
 from stepmark_graders.kinds.grader import Grader
 from stepmark_graders.kinds.question import Question, Subject
 from stepmark_graders.probes.faults import FAULTS, NOISE, with_noise
-from stepmark_graders.run.grading import prepare
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.questions import allowed_answers
 from stepmark_graders.run.session import Saver, Session
+from stepmark_graders.run.starting import claimed, prepare
 from stepmark_graders.run.threads import run_lanes
 from stepmark_graders.sending.circuit_breaker import CircuitBreaker
-from stepmark_graders.sending.live import NotSent
+from stepmark_graders.sending.models import Model
+from stepmark_graders.sending.sender import NotSent
 
 
 class Probe(Struct, frozen=True, kw_only=True):
@@ -50,6 +51,8 @@ class ProbeResult(Struct, frozen=True):
     cost_usd: float | None
     unscored: int
     not_graded: int
+    unconfirmed_usd: float
+    """The most that may have been billed besides, for requests whose replies were lost."""
 
 
 class _Copy(Struct, frozen=True):
@@ -79,15 +82,15 @@ def probe(store: Store, rubric: Rubric, options: Options) -> ProbeResult:
         raise UsageError(
             "This grader has passed no outcome here, so there is nothing to copy. Run `stepmark grade` first."
         )
-    saver = None if options.dry_run else Saver(store)
+    saver = None if options.dry_run else Saver(store, ids)
     copies: dict[tuple[str, str, str], list[_Copy]] = defaultdict(list)
     finished: list[bool] = []
-    breaker = CircuitBreaker()
+    breakers: dict[tuple[str, Model], CircuitBreaker] = {}
 
     def lane(criterion: Criterion, grader: Grader, transcript_id: str) -> None:
         kept = replies.load(store, [transcript_id])[transcript_id]
         session = Session(
-            sender, saver, stored={}, kept=kept, made={}, probing=True, breaker=breaker, stop=options.stop
+            sender, saver, stored={}, kept=kept, made={}, probing=True, breakers=breakers, stop=options.stop
         )
 
         def judge(copy: Transcript) -> Scored | Unscored:
@@ -95,7 +98,9 @@ def probe(store: Store, rubric: Rubric, options: Options) -> ProbeResult:
             return session.settle(grader, question).answer
 
         try:
-            for name, one in _graded_copies(transcripts.get(store, transcript_id), judge):
+            if not (found := transcripts.load(store, [transcript_id])):
+                raise NotSent
+            for name, one in _graded_copies(found[0], judge):
                 copies[criterion.id, grader.name, name].append(one)
             finished.append(True)
         except NotSent:
@@ -103,12 +108,14 @@ def probe(store: Store, rubric: Rubric, options: Options) -> ProbeResult:
         finally:
             session.flush()
 
-    run_lanes(
-        (partial(lane, *one) for one in chosen),
-        threads=1 if options.dry_run else options.concurrency,
-        stop=options.stop,
-        on_wait=lambda: options.on_progress(len(finished), len(chosen)) if options.on_progress else None,
-    )
+    chosen = [one for one in chosen if not (options.dry_run and one[1].runs_users_code)]
+    with claimed(store, roster, ids, options, job="probe"):
+        run_lanes(
+            (partial(lane, *one) for one in chosen),
+            threads=1 if options.dry_run else options.concurrency,
+            stop=options.stop,
+            on_wait=lambda: options.on_progress(len(finished), len(chosen)) if options.on_progress else None,
+        )
     probes = [
         _summarise(criterion.id, grader.name, name, found)
         for criterion, grader in roster.assignments
@@ -122,6 +129,7 @@ def probe(store: Store, rubric: Rubric, options: Options) -> ProbeResult:
         spent.cost_usd,
         sum(one.unscored for one in probes),
         len(chosen) - sum(finished),
+        spent.unconfirmed_usd,
     )
 
 

@@ -1,5 +1,6 @@
 """A grader's request: one criterion and one artefact."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -49,6 +50,13 @@ class Prompt(Struct, frozen=True):
     rounds: tuple[Round, ...] = ()
     may_call: bool = True
     cache: bool = True
+    """Whether a later request will read it from the provider's cache. Fields are hashed into kept replies' keys."""
+
+    @property
+    def blocks(self) -> list[tuple[Literal["user", "assistant"], str]]:
+        """What comes before the question, a block a step. A cache holds whole blocks, and a turn can grow."""
+        steps = [(role, step) for role, text in self.history for step in re.split(r"\n(?=<step )", text)]
+        return [*steps, *(("user", text) for text in self.shared)]
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -91,7 +99,7 @@ def about_own_work(
     transcript: Transcript, view: View, criterion: Criterion, step: int | None, answers: Sequence[str]
 ) -> Prompt:
     """The agent's own conversation, continued. Calls are text, since their tools are not there to call."""
-    system = []
+    system = [view.header] if view.header else []
     history: list[tuple[Literal["user", "assistant"], str]] = []
     for past in transcript.steps[:step]:
         role: Literal["user", "assistant"] = "assistant" if past.role == "agent" else "user"

@@ -1,6 +1,8 @@
 """The shape that a grader's reply must have, and reading a reply into an answer."""
 
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -10,6 +12,8 @@ from stepmark_core.model.verdict import Quote, Scored, Unscored
 from stepmark_core.text import loads
 
 CheckQuote = Callable[[int, str], Quote]
+
+_THINKING_END = re.compile(r"</think(ing)?>|\[/THINK\]")
 
 
 class _Quote(Struct):
@@ -72,7 +76,18 @@ def read_sweep(
 
 
 def _json(text: str) -> Any:
-    """A server that does not enforce the schema may put the object in a code fence."""
+    """The object may be in a code fence, and may follow thinking. A draft inside the thinking is never taken.
+
+    Some chat templates open the thinking themselves, so only its end is looked for.
+    """
+    *earlier, last = (0, *(end.end() for end in _THINKING_END.finditer(text)))
+    for start in earlier:
+        with suppress(ValueError):
+            return _unfenced(text[start:])
+    return _unfenced(text[last:])
+
+
+def _unfenced(text: str) -> Any:
     return loads(text.strip().removeprefix("```json").removeprefix("```").removesuffix("```"))
 
 

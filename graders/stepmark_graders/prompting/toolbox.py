@@ -21,6 +21,10 @@ from stepmark_graders.prompting.view import View, element
 RESULT_CHARS = 8000
 CALLS_A_TURN = 8
 SEARCH_HITS = 20
+_KEY_VARIABLES = (
+    *("_API_KEY", "_AUTH_TOKEN", "AZURE_OPENAI_AD_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS"),
+    *("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+)
 
 
 def _takes(**properties: str) -> dict[str, Any]:
@@ -136,7 +140,7 @@ class Toolbox:
         keyless = {
             name: value
             for name, value in os.environ.items()
-            if name not in self._keys and not name.endswith(("_API_KEY", "_AUTH_TOKEN"))
+            if name not in self._keys and not name.endswith(_KEY_VARIABLES)
         }
         done = run_command(
             verifier.command,

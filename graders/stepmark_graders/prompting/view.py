@@ -6,14 +6,15 @@ All text is escaped, so none can close an element or pose as a step.
 
 import html
 import re
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from stepmark_core.masking import mask_secrets, model_names
 from stepmark_core.model.criterion import Criterion
-from stepmark_core.model.transcript import Step, ToolCall, Transcript
+from stepmark_core.model.transcript import Step, Tool, ToolCall, Transcript
 from stepmark_core.model.verdict import Quote
-from stepmark_core.text import parsed
+from stepmark_core.text import dumps, parsed
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 THINKING_TOOL = re.compile(r"(.*__)?(think|sequential_?thinking)", re.IGNORECASE)
@@ -63,13 +64,16 @@ def build_view(transcript: Transcript, criterion: Criterion, *, mask: bool = Tru
         header.append(writer.element("task", writer.anonymous(transcript.task)))
     if criterion.reference and transcript.reference:
         header.append(writer.element("reference_answer", transcript.reference))
+    if criterion.tool_definitions:
+        header.append(writer.tools(transcript.tools))
     return View("\n".join(header), {step.number: writer.step(step) for step in transcript.steps})
 
 
-def own_view(transcript: Transcript, *, mask: bool) -> View:
+def own_view(transcript: Transcript, criterion: Criterion, *, mask: bool) -> View:
     """The one exception, for self-review: all that the agent saw and wrote, its reasoning included."""
     writer = _Writer(transcript, mask=mask, prose=True, own=True)
-    return View("", {step.number: writer.step(step) for step in transcript.steps})
+    header = writer.tools(transcript.tools) if criterion.tool_definitions else ""
+    return View(header, {step.number: writer.step(step) for step in transcript.steps})
 
 
 def element(name: str, text: str, **attributes: str | None) -> str:
@@ -95,6 +99,14 @@ class _Writer:
         kind = None if step.kind == "message" else step.kind
         opening = _attributes(n=str(step.number), role=step.role, speaker=speaker, kind=kind)
         return "\n".join([f"<step{opening}>", *parts, "</step>"])
+
+    def tools(self, tools: Sequence[Tool]) -> str:
+        lines = ["<tool_definitions>"]
+        for tool in tools:
+            described = self.element("description", tool.description) if tool.description else ""
+            schema = "" if tool.schema is None else self.element("schema", dumps(tool.schema))
+            lines.append(f"<tool{_attributes(name=tool.name)}>{described}{schema}</tool>")
+        return "\n".join([*lines, "</tool_definitions>"]) if tools else "<tool_definitions_not_recorded/>"
 
     def element(self, name: str, text: str, **attributes: str | None) -> str:
         text = _COLOUR.sub("", text)

@@ -1,31 +1,37 @@
 """Grading a workspace against a rubric. What is already answered is not asked for again."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
-from stepmark_core.errors import UsageError
+from stepmark_core.errors import GraderError
 from stepmark_core.model.criterion import Rubric
+from stepmark_core.model.verdict import Unscored
 from stepmark_core.parallel import InOrder
 from stepmark_core.stats.intervals import proportion
 from stepmark_core.store import Store
 from stepmark_core.store.queries import rubrics, transcripts, verdicts
 from stepmark_core.store.tables import replies
 from stepmark_core.store.tables.rubrics import save_rubric
+from stepmark_core.text import plural
 from stepmark_graders.kinds.grader import Grader
 from stepmark_graders.kinds.question import Judgement, Question, Subject
-from stepmark_graders.kinds.roster import Assignment, Roster
+from stepmark_graders.kinds.roster import Assignment
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.questions import Questions, Unit, Work
-from stepmark_graders.run.result import GradeResult, SelfAgreement, Stage, usd
+from stepmark_graders.run.result import GradeResult, SelfAgreement, Stage, Status, Tally, usd
 from stepmark_graders.run.session import Saver, Session
+from stepmark_graders.run.starting import claimed, prepare
 from stepmark_graders.run.threads import run_lanes
 from stepmark_graders.sending import batches
-from stepmark_graders.sending.budget import Budget, require_price
+from stepmark_graders.sending.budget import too_low
 from stepmark_graders.sending.circuit_breaker import CircuitBreaker
 from stepmark_graders.sending.dry_run import DryRun
-from stepmark_graders.sending.live import Live, NotSent, Sender
+from stepmark_graders.sending.live import Live
+from stepmark_graders.sending.models import Model
+from stepmark_graders.sending.sender import NotSent
 
 LANE_QUESTIONS = 100
 """A transcript's questions go one after another, since each reads what the last one cached. Past this many, waiting
@@ -39,28 +45,6 @@ def grade(store: Store, rubric: Rubric, options: Options | None = None) -> Grade
     return _Grading(store, rubric, options or Options()).run()
 
 
-def prepare(
-    store: Store, rubric: Rubric, options: Options, models: Iterable[str | None]
-) -> tuple[Roster, Sender, Budget]:
-    """Who answers what, and how requests are sent. Whatever would fail every request is refused here."""
-    roster = Roster(rubric, options.graders, options.settings, models, options.code_folder, options.threshold)
-    graders, budget = roster.models(), Budget(options.max_cost)
-    if options.dry_run:
-        return roster, DryRun(), budget
-    for model in graders if options.max_cost is not None else ():
-        require_price(model)
-    if not options.batch:
-        batches.refuse_if_open(store, graders)
-        return roster, Live(graders, budget, options.stop, options.executor), budget
-    if any(criterion.tools for criterion, _ in roster.assignments):
-        raise UsageError("A criterion with tools needs several turns, so it cannot be graded with --batch.")
-    return (
-        roster,
-        batches.Batches(store, graders, budget, options.stop, options.on_notice or (lambda _: None)),
-        budget,
-    )
-
-
 class _Grading:
     def __init__(self, store: Store, rubric: Rubric, options: Options) -> None:
         self._whole, rubric = rubric, options.asked_of(rubric)
@@ -68,10 +52,10 @@ class _Grading:
         self.questions = Questions(store, rubric, options)
         models = (outline.model for outline in self.questions.outlines.values())
         self.roster, self.sender, self.budget = prepare(store, rubric, options, models)
-        self.saver = None if options.dry_run else Saver(store)
-        self.result = GradeResult(dry_run=options.dry_run)
+        self.saver = None if options.dry_run else Saver(store, self.questions.outlines)
+        self.result = GradeResult(dry_run=options.dry_run, batch=options.batch)
         self._unscored: dict[str, Judgement] = {}
-        self._breaker = None if options.dry_run else CircuitBreaker()
+        self._breakers: dict[tuple[str, Model], CircuitBreaker] = {}
         self._counted: set[str] = set()
         self._counting = threading.Lock()
         self._done = self._total = 0
@@ -86,19 +70,44 @@ class _Grading:
             save_rubric(self.store, rubrics.as_worded_here(self.store, self._whole, but=asked))
         graders = {grader.name: grader for _, grader in assignments}
         result.stages = [Stage(name, stage) for name, grader in graders.items() for stage in grader.stages]
+        result.criteria = [
+            Tally(criterion.id, grader.name, points=dict.fromkeys(map(str, sorted(criterion.scale)), 0))
+            for criterion, grader in assignments
+            if criterion.level != "pair" and not result.dry_run
+        ]
         first = list(
             {c.id: (c, grader.first_pass) for c, grader in assignments if grader.first_pass}.values()
         )
         self._total = self.questions.size(first) + self.questions.size(assignments)
-        if first:
-            self._grade(first)
-            doubts = verdicts.doubts(self.store, first[0][1].name, [criterion.id for criterion, _ in first])
-            self.questions.units.sort(key=lambda unit: -doubts.get(unit[0], 0))
-        self._grade(assignments)
+        try:
+            self._claim_and_grade(first, assignments)
+        except GraderError as error:
+            status = self._status()
+            if status.cost_usd == 0 and not (status.unconfirmed_usd or status.scored):
+                raise
+            raise GraderError(f"{error} It had reached {status.tally()}") from error
         return self._finish()
+
+    def _claim_and_grade(self, first: Sequence[Assignment], assignments: Sequence[Assignment]) -> None:
+        ids = list(self.questions.outlines)
+        self._report()
+        try:
+            with claimed(self.store, self.roster, ids, self.options, job="grade"), suppress(NotSent):
+                if first:
+                    self._grade(first)
+                    doubts = verdicts.doubts(
+                        self.store, first[0][1].name, [criterion.id for criterion, _ in first]
+                    )
+                    self.questions.units.sort(key=lambda unit: -doubts.get(unit[0], 0))
+                self._grade(assignments)
+        finally:
+            self.sender.spending.give_up()
+            self._report()
 
     def _grade(self, assignments: Sequence[Assignment]) -> None:
         batched = self.sender if isinstance(self.sender, batches.Batches) else None
+        if self.options.dry_run:
+            assignments = [(c, grader) for c, grader in assignments if not grader.runs_users_code]
         while not self.options.stop.is_set():
             if batched:
                 batched.collect()
@@ -112,6 +121,7 @@ class _Grading:
                     lane()
             if not batched or self.options.stop.is_set() or not batched.submit():
                 return
+            assignments = [(c, grader) for c, grader in assignments if not grader.is_free]
 
     def _lanes(self, assignments: Sequence[Assignment]) -> Iterator[Callable[[], None]]:
         """Code checks are run here, a load at a time. Requests are left to the lanes."""
@@ -122,7 +132,7 @@ class _Grading:
                 self.saver,
                 stored=stored,
                 made=self._unscored,
-                breaker=self._breaker,
+                breakers=self._breakers,
                 stop=self.options.stop,
             )
             checks, lanes = session(kept={}), []
@@ -189,37 +199,65 @@ class _Grading:
             if self.options.batch:
                 self._counted.add(key)
             self._done += 1
-            self.result.count(grader.name, judgement, reused=session.is_stored(key))
+            self.result.count(grader.name, question, judgement, reused=session.is_stored(key))
+            if isinstance(judgement.answer, Unscored):
+                self.sender.spending.last_error = judgement.answer.detail
+
+    def _status(self) -> Status:
+        result, spent = self.result, self.sender.spending
+        counts = result.scored, result.unknown, result.unscored, result.reused
+        money = spent.cost_usd, spent.unconfirmed_usd
+        return Status(
+            self._done, self._total, *counts, *money, spent.last_error, spent.longest_wait_seconds()
+        )
 
     def _report(self) -> None:
+        for advice in list(self.sender.spending.cut_prompts.values()):
+            if advice not in self.result.warnings:
+                self._warn(advice)
         if self.options.on_progress:
             self.options.on_progress(self._done, self._total)
+        if self.options.on_status and not self.options.dry_run:
+            self.options.on_status(self._status())
 
     def _warn(self, warning: str) -> None:
         self.result.warnings.append(warning)
-        if self.options.on_notice:
-            self.options.on_notice(f"Warning: {warning}")
+        self.options.tell(f"Warning: {warning}")
 
     def _finish(self) -> GradeResult:
         result, spent = self.result, self.sender.spending
-        self._report()
         result.requests, result.cost_usd = spent.requests, spent.cost_usd
         result.input_tokens, result.output_tokens = spent.input_tokens, spent.output_tokens
-        result.not_graded = max(self._total - self._done, 0)
+        result.unconfirmed_usd = spent.unconfirmed_usd
         if isinstance(self.sender, DryRun):
-            share = batches.DISCOUNT if self.options.batch else 1
-            costs = (spent.cost_usd, self.sender.uncached.cost_usd)
-            result.cost_usd, result.uncached_cost_usd = (cost and cost * share for cost in costs)
-            result.stages = []
-        elif self.options.repeats > 1:
+            self._finish_estimate(self.sender)
+            return result
+        result.not_graded = max(self._total - self._done, 0)
+        if result.not_graded and (gone := transcripts.missing(self.store, self.questions.outlines)):
+            were = "was" if len(gone) == 1 else "were"
+            self._warn(f"{plural(len(gone), 'transcript')} {were} deleted during grading, and left out.")
+        if self.options.repeats > 1:
             ids, times = [id_ for id_, _ in self.questions.units], self.options.repeats
             for criterion, grader in self.roster.assignments:
                 alike = verdicts.consistency(self.store, criterion.id, grader.name, ids, repeats=times)
                 if figure := proportion(alike, range(len(alike))):
                     result.self_agreement.append(SelfAgreement(criterion.id, grader.name, figure))
-        if self.budget.refused_usd is not None:
+        refused, limit = self.budget.refused_usd, self.budget.limit_usd
+        if refused is not None and limit is not None:
             self._warn(
-                f"Stopped at the cost limit: the next request could cost up to {usd(self.budget.refused_usd)}, "
+                too_low(limit, refused)
+                if refused > limit
+                else f"Stopped at the cost limit: the next request could cost up to {usd(refused)}, "
                 "which might pass it. Run it again to go on."
             )
         return result
+
+    def _finish_estimate(self, dry_run: DryRun) -> None:
+        result, share = self.result, batches.DISCOUNT if self.options.batch else 1
+        tallies = dry_run.spending, dry_run.uncached, dry_run.low, dry_run.high
+        result.cost_usd, result.uncached_cost_usd, result.input_cost_low_usd, result.input_cost_high_usd = (
+            tally.cost_usd and tally.cost_usd * share for tally in tallies
+        )
+        result.stages, result.to_grade = [], self._total - result.reused - result.cannot_ask
+        if (limit := self.budget.limit_usd) is not None and dry_run.dearest_usd * share > limit:
+            self._warn(too_low(limit, dry_run.dearest_usd * share))

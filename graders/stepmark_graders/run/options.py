@@ -14,6 +14,7 @@ from stepmark_core.model.criterion import Rubric
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.settings import Settings
 from stepmark_graders.kinds.grader import Threshold
+from stepmark_graders.run.result import Status
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -44,6 +45,8 @@ class Options(Struct, frozen=True, kw_only=True):
     stop: threading.Event = field(default_factory=threading.Event)
     on_progress: Callable[[int, int], None] | None = None
     """Told how many verdicts are done, and how many there are."""
+    on_status: Callable[[Status], None] | None = None
+    """Told the same, and what has been scored, spent and gone wrong."""
     on_notice: Callable[[str], None] | None = None
     """Told each warning as it arises, and what is being waited for."""
 
@@ -54,6 +57,10 @@ class Options(Struct, frozen=True, kw_only=True):
             raise UsageError("A sample is 1 or more transcripts.")
         if self.max_cost is not None and not 0 <= self.max_cost < math.inf:
             raise UsageError("The cost limit must be an amount in USD, 0 or more.")
+
+    def tell(self, notice: str) -> None:
+        if self.on_notice:
+            self.on_notice(notice)
 
     def asked_of(self, rubric: Rubric) -> Rubric:
         known = [criterion.id for criterion in rubric.criteria]

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import paired_runs, transcripts
 from stepmark_core.store.queries.selections import select
 from stepmark_graders.kinds.grader import Grader
-from stepmark_graders.kinds.question import Question, Subject
+from stepmark_graders.kinds.question import Question, Subject, view_shape
 from stepmark_graders.kinds.roster import Assignment
 from stepmark_graders.run.options import Options
 
@@ -53,12 +53,16 @@ class Questions:
                     subject, c, self._versions[c.id], self._allowed, step, repeat, other, order
                 )
                 # A sweep has a schema of its own, and so a cache of its own.
-                groups[grader.name, c.view, c.reference, c.tools, c.sweep, order].append((grader, question))
-        return [
-            (grader, replace(question, has_company=len(group) > 1))
-            for group in groups.values()
-            for grader, question in sorted(group, key=lambda pair: pair[1].step or math.inf)
-        ]
+                groups[grader.name, view_shape(c), c.tools, c.sweep, order].append((grader, question))
+        work: Work = []
+        for group in groups.values():
+            group.sort(key=lambda pair: pair[1].step or math.inf)
+            for (grader, question), (_, after) in pairwise(group):
+                # A sweep's next step is in the same request. Only the grader knows whether another request follows.
+                has_company = not question.criterion.sweep or after.step == question.step
+                work.append((grader, replace(question, has_company=has_company)))
+            work.append(group[-1])
+        return work
 
     def _repeats(self, grader: Grader) -> range:
         return range(1, 1 + (1 if grader.is_free else self._times))

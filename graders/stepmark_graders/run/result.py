@@ -5,9 +5,60 @@ from msgspec import Struct
 from stepmark_core.model.verdict import Scored
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import dollars, plural
-from stepmark_graders.kinds.question import Judgement, total_cost
+from stepmark_graders.kinds.question import Judgement, Question, total_cost
 
 WARNINGS_KEPT = 10
+LONG_WAIT_SECONDS = 30
+
+
+class Status(Struct, frozen=True):
+    """How a run is going."""
+
+    done: int = 0
+    total: int = 0
+    scored: int = 0
+    unknown: int = 0
+    unscored: int = 0
+    reused: int = 0
+    cost_usd: float | None = 0.0
+    unconfirmed_usd: float = 0.0
+    last_error: str | None = None
+    waiting_seconds: float = 0.0
+    """How long the oldest request in flight has had no answer."""
+
+    def tally(self) -> str:
+        others = {"unknown": self.unknown, "reused": self.reused}
+        spent = "cost unknown" if self.cost_usd is None else f"{dollars(self.cost_usd)} spent"
+        return (
+            f"{self.done:,} of {self.total:,} verdicts: {self.scored:,} scored, {self.unscored:,} unscored"
+            f"{_counts(others)}, {spent}.{unconfirmed(self.unconfirmed_usd)}"
+        )
+
+    def line(self) -> str:
+        is_slow = self.waiting_seconds >= LONG_WAIT_SECONDS
+        waiting = f" A request has had no answer for {self.waiting_seconds:.0f} s." if is_slow else ""
+        return f"{self.tally()}{waiting}{f' Last error: {self.last_error}' if self.last_error else ''}"
+
+
+class Tally(Struct):
+    """One grader's first answers to one criterion on the selected items, reused ones included."""
+
+    criterion: str
+    grader: str
+    passed: int = 0
+    failed: int = 0
+    unknown: int = 0
+    unscored: int = 0
+    points: dict[str, int] = {}
+    """For a scale, how often each point was given."""
+
+    def count(self, verdict: str | None) -> None:
+        self.passed += verdict == "pass"
+        self.failed += verdict == "fail"
+        self.unknown += verdict == "unknown"
+        self.unscored += verdict is None
+        if verdict in self.points:
+            self.points[verdict] += 1
 
 
 class Stage(Struct):
@@ -44,11 +95,23 @@ class GradeResult(Struct):
     output_tokens: int = 0
     cost_usd: float | None = 0.0
     """None if a paid request has no known price."""
+    unconfirmed_usd: float = 0.0
+    """The most that may have been billed besides, for requests whose replies were lost or gave no usage."""
     dry_run: bool = False
+    batch: bool = False
+    to_grade: int = 0
+    """In a dry run: the verdicts that are missing and can be made."""
+    cannot_ask: int = 0
+    """In a dry run: the verdicts that would be unscored, since there is no model to ask."""
+    input_cost_low_usd: float | None = None
+    input_cost_high_usd: float | None = None
+    """In a dry run: the range of the bill for input."""
     uncached_cost_usd: float | None = None
     """In a dry run: the estimate if nothing is read from the provider's cache."""
     estimated_from: int | None = None
     """In a dry run that was scaled up: how many transcripts it read."""
+    criteria: list[Tally] = []
+    """Pairs are left out, since `compare` counts their wins."""
     stages: list[Stage] = []
     self_agreement: list[SelfAgreement] = []
     warnings: list[str] = []
@@ -57,44 +120,68 @@ class GradeResult(Struct):
 
     def summary(self) -> str:
         if self.dry_run:
-            cost = (
-                "The price is unknown."
-                if self.cost_usd is None
-                else (f"About {usd(self.cost_usd)}, or {usd(self.uncached_cost_usd)} with no caching.")
-            )
-            basis = (
-                f" This is estimated from {self.estimated_from} of the transcripts."
-                if self.estimated_from
-                else ""
-            )
-            tokens = f"about {self.input_tokens:,} input and {self.output_tokens:,} output tokens"
-            sent = plural(self.requests, "request")
-            return f"{sent} to send, {tokens}; {self.reused:,} verdicts to reuse. {cost}{basis}"
-        others = {"not graded": self.not_graded, "for review": self.to_review}
+            return self._estimate()
         return (
             f"{self.scored:,} scored, {self.unknown:,} unknown, {self.unscored:,} unscored, {self.reused:,} reused"
-            f"{''.join(f', {count:,} {name}' for name, count in others.items() if count)}. "
-            f"{plural(self.requests, 'request')}, at {usd(self.cost_usd)}."
+            f"{_counts({'not graded': self.not_graded, 'for review': self.to_review})}. "
+            f"{plural(self.requests, 'request')}, at {usd(self.cost_usd)}.{unconfirmed(self.unconfirmed_usd)}"
         )
 
-    def count(self, grader: str, judgement: Judgement, *, reused: bool) -> None:
+    def _estimate(self) -> str:
+        tokens = f"about {self.input_tokens:,} input and {self.output_tokens:,} output tokens"
+        said = [f"{plural(self.requests, 'request')} to send, {tokens}; {self.reused:,} verdicts to reuse."]
+        if self.cost_usd is None:
+            said.append("The price is unknown.")
+        elif self.batch:
+            said.append(f"About {usd(self.cost_usd)} with no cache hits, since a batch promises none.")
+        else:
+            said.append(f"About {usd(self.cost_usd)}, or {usd(self.uncached_cost_usd)} with no caching.")
+        if self.input_cost_high_usd:
+            low, high = usd(self.input_cost_low_usd), usd(self.input_cost_high_usd)
+            said.append(f"The input is likely to cost between {low} and {high}.")
+        if self.cannot_ask:
+            said.append(f"For {plural(self.cannot_ask, 'verdict')} there is no model to ask.")
+        if self.estimated_from:
+            said.append(f"This is estimated from {self.estimated_from} of the transcripts.")
+        return " ".join(said)
+
+    def criteria_table(self) -> tuple[list[str], list[list[str | int | None]]]:
+        """Its columns and its rows."""
+        width = 6 + any(one.points for one in self.criteria)
+        rows: list[list[str | int | None]] = []
+        for one in self.criteria:
+            passed, failed = (None, None) if one.points else (one.passed, one.failed)
+            points = ", ".join(f"{count:,} at {point}" for point, count in one.points.items()) or None
+            rows.append(
+                [one.criterion, one.grader, passed, failed, one.unknown, one.unscored, points][:width]
+            )
+        return ["criterion", "grader", "passed", "failed", "unknown", "unscored", "points"][:width], rows
+
+    def count(self, grader: str, question: Question, judgement: Judgement, *, reused: bool) -> None:
         if reused:
             self.reused += 1
-        if self.dry_run:
-            return
         answer = judgement.answer
+        if self.dry_run:
+            if not isinstance(answer, Scored) and answer.reason == "provider_error":
+                self.cannot_ask += 1
+                self._note(answer.detail)
+            return
+        for tally in self.criteria:
+            if (tally.criterion, tally.grader, 1) == (question.criterion.id, grader, question.repeat):
+                tally.count(answer.verdict if isinstance(answer, Scored) else None)
         if not isinstance(answer, Scored):
             self.unscored += 1
-            if (warning := f"Unscored: {answer.detail}") not in self.warnings and len(
-                self.warnings
-            ) < WARNINGS_KEPT:
-                self.warnings.append(warning)
+            self._note(f"Unscored: {answer.detail}")
         elif not reused:
             self.unknown += answer.verdict == "unknown"
             self.scored += answer.verdict != "unknown"
         self.to_review += bool(judgement.details.get("to_review"))
         if any(stage.cascade == grader for stage in self.stages):
             self._count_stages(grader, judgement)
+
+    def _note(self, warning: str) -> None:
+        if warning not in self.warnings and len(self.warnings) < WARNINGS_KEPT:
+            self.warnings.append(warning)
 
     def _count_stages(self, cascade: str, judgement: Judgement) -> None:
         costs = judgement.details["costs"] | ({"review": 0.0} if judgement.details["to_review"] else {})
@@ -110,3 +197,13 @@ class GradeResult(Struct):
 
 def usd(amount: float | None) -> str:
     return "an unknown cost" if amount is None else dollars(amount)
+
+
+def unconfirmed(most_usd: float) -> str:
+    """A sentence to append, if there is anything to say."""
+    reason = "for requests whose cost the server did not report"
+    return f" Up to {dollars(most_usd)} more may have been billed, {reason}." if most_usd else ""
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return "".join(f", {count:,} {name}" for name, count in counts.items() if count)

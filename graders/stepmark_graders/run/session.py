@@ -1,7 +1,7 @@
 """One transcript's grading: reusing what is stored, sending what is not, and saving as it goes."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -9,26 +9,27 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from stepmark_core.model.verdict import Unscored, Verdict
+from stepmark_core.model.verdict import Item, Unscored, Verdict
 from stepmark_core.store import Store
-from stepmark_core.store.queries import verdicts
+from stepmark_core.store.queries import transcripts, verdicts
 from stepmark_core.store.tables import replies
 from stepmark_core.store.tables.verdicts import restore_verdicts, save_verdicts
 from stepmark_core.text import digest, loads
 from stepmark_graders.kinds.grader import Grader
 from stepmark_graders.kinds.question import Judgement, Question
 from stepmark_graders.prompting.prompt import Prompt
+from stepmark_graders.sending.caching import Marker
 from stepmark_graders.sending.circuit_breaker import CircuitBreaker
-from stepmark_graders.sending.live import Request, Sender
 from stepmark_graders.sending.models import Model
 from stepmark_graders.sending.providers import Completion
+from stepmark_graders.sending.sender import NotSent, Request, Sender
 
 T = TypeVar("T")
 
 
 class Changes(Struct):
     verdicts: list[Verdict] = []
-    restored: list[int] = []
+    restored: list[tuple[Item, int]] = []
     replies: list[tuple[str, str, str]] = []
     forgotten: list[str] = []
 
@@ -36,8 +37,10 @@ class Changes(Struct):
 class Saver:
     """Commits the changes of many threads together, since a commit costs the same for one verdict as for thirty."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, transcript_ids: Collection[str]) -> None:
+        self.deleted: set[str] = set()
+        """Those of the transcripts that were deleted meanwhile. Nothing about them is saved, or should be sent."""
+        self._store, self._ids = store, transcript_ids
         self._lock = threading.Lock()
         self._waiting: list[Changes] = []
         self._committed: Future[None] = Future()
@@ -57,11 +60,24 @@ class Saver:
     def _commit(self) -> None:
         with self._lock:
             waiting, self._waiting = self._waiting, []
+        made = [verdict for one in waiting for verdict in one.verdicts]
+        restored = [pair for one in waiting for pair in one.restored]
+        kept = [reply for one in waiting for reply in one.replies]
+        items = {
+            *(verdict.item for verdict in made),
+            *(item for item, _ in restored),
+            *(Item(r[0]) for r in kept),
+        }
         with self._store.transaction():
-            restore_verdicts(self._store, [seq for one in waiting for seq in one.restored])
-            save_verdicts(self._store, [verdict for one in waiting for verdict in one.verdicts])
+            if transcripts.missing(self._store, {id_ for item in items for id_ in _ids(item)}):
+                self.deleted = self.deleted | transcripts.missing(self._store, self._ids)
+            restore_verdicts(self._store, [seq for item, seq in restored if self.has(item)])
+            save_verdicts(self._store, [verdict for verdict in made if self.has(verdict.item)])
             replies.forget(self._store, [key for one in waiting for key in one.forgotten])
-            replies.save(self._store, [reply for one in waiting for reply in one.replies])
+            replies.save(self._store, [reply for reply in kept if reply[0] not in self.deleted])
+
+    def has(self, item: Item) -> bool:
+        return self.deleted.isdisjoint(_ids(item))
 
 
 class Session:
@@ -74,7 +90,7 @@ class Session:
         kept: dict[str, str],
         made: dict[str, Judgement],
         probing: bool = False,
-        breaker: CircuitBreaker | None = None,
+        breakers: dict[tuple[str, Model], CircuitBreaker] | None = None,
         stop: threading.Event | None = None,
     ) -> None:
         """`stored` is verdicts and `kept` replies, by key. `made` is what this run left unscored in an earlier pass.
@@ -83,7 +99,8 @@ class Session:
         """
         self._sender, self._saver, self._probing = sender, saver, probing
         self._stored, self._kept = stored, kept
-        self._made, self._breaker = made, breaker
+        self._made, self._breakers = made, {} if breakers is None else breakers
+        self._marker = Marker()
         self.stop = stop
         self._answered: dict[str, Judgement] = {}
         self._completions: dict[str, Completion] = {}
@@ -99,7 +116,7 @@ class Session:
             return known
         if row := self._stored.get(key):
             if not row.in_force:
-                self._changes.restored.append(row.seq)
+                self._changes.restored.append((question.item, row.seq))
             judgement = Judgement(
                 row.scored(), judged_by=row.judged_by, cost_usd=row.cost_usd, details=loads(row.details)
             )
@@ -129,10 +146,14 @@ class Session:
         # Writing to the provider's cache costs a quarter more, which only a later request can win back.
         prompt = replace(prompt, cache=prompt.cache and (question.has_company or bool(prompt.tools)))
         is_new = key not in self._completions and key not in self._kept
+        breaker = self._breakers.setdefault((grader.name, model), CircuitBreaker(grader.name))
         if is_new:
             self.flush()
+            if self._saver and not self._saver.has(question.item):
+                raise NotSent
+            number, marks = breaker.number(), self._marker.marks(model, prompt)
             self._completions[key] = self._sender.send(
-                Request(grader.name, model, prompt, transcript_id, key)
+                Request(grader.name, model, prompt, marks, transcript_id, key)
             )
         elif key not in self._completions:
             self._completions[key] = msgspec.json.decode(self._kept[key], type=Completion)
@@ -144,27 +165,24 @@ class Session:
             self._changes.replies.append((transcript_id, key, msgspec.json.encode(completion).decode()))
         elif key in self._kept and not (is_good and keep) and not _was_too_long(completion):
             self._changes.forgotten.append(key)
-        if is_new:
-            self._note(grader, question, value if isinstance(value, Unscored) else None)
-        return completion, value
-
-    def _note(self, grader: Grader, question: Question, failure: Unscored | None) -> None:
-        # A second run meets the first one's bad replies all in a row, and must get past them.
-        is_leftover = (
-            failure is not None
-            and failure.reason != "provider_error"
-            and any(
+        # A dry run, which has no saver, makes its replies up.
+        if is_new and self._saver:
+            failure = value if isinstance(value, Unscored) else None
+            proven = failure is not None and any(
                 (row.grader, row.criterion) == (grader.name, question.criterion.id)
                 for row in self._stored.values()
             )
-        )
-        if self._breaker and not is_leftover:
-            self._breaker.note(grader.name, question.subject.transcript.transcript_id, failure)
+            breaker.note(number, transcript_id, failure, outage=completion.may_pass, proven=proven)
+        return completion, value
 
     def flush(self) -> None:
         changes, self._changes = self._changes, Changes()
         if self._saver:
             self._saver.save(changes)
+
+
+def _ids(item: Item) -> list[str]:
+    return [id_ for id_ in (item.transcript_id, item.other_id) if id_]
 
 
 def _was_too_long(completion: Completion) -> bool:

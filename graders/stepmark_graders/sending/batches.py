@@ -1,10 +1,13 @@
 """Sending requests through Message Batches, at half price. A submitted batch outlives the process."""
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
+from datetime import UTC, datetime
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -13,15 +16,19 @@ from stepmark_core.errors import GraderError, UsageError
 from stepmark_core.model.verdict import Unscored
 from stepmark_core.parallel import batched
 from stepmark_core.store import Store
+from stepmark_core.store.queries import transcripts
 from stepmark_core.store.tables import replies
+from stepmark_core.store.tables.replies import OpenBatch
 from stepmark_graders.prompting import fitting
 from stepmark_graders.sending.budget import Budget, worst_case
-from stepmark_graders.sending.live import NotSent, Request, Spending
 from stepmark_graders.sending.models import Model
 from stepmark_graders.sending.providers import Busy, Completion
+from stepmark_graders.sending.sender import NotSent, Request, Spending
 
 if TYPE_CHECKING:
     from stepmark_graders.sending.providers.anthropic import Client
+
+T = TypeVar("T")
 
 DISCOUNT = 0.5
 MAX_REQUESTS = 10_000
@@ -29,13 +36,17 @@ MAX_BYTES = 100 * 2**20
 """Well under the API's 256 MB, since JSON escapes and block framing add to it."""
 MAX_POLL_SECONDS = 60
 MAX_FAILED_POLLS = 10
+APPEAR_SECONDS = 30
+"""How long the server may take to list a batch whose sender has gone."""
+CLOCK_SKEW_SECONDS = 86_400
 
 
 def refuse_if_open(store: Store, models: Sequence[Model]) -> None:
     for model in models:
         for batch in replies.open_batches(store, model.identity):
+            which = f"The batch {batch.batch_id}" if batch.confirmed else "A batch that was being submitted"
             raise UsageError(
-                f"The batch {batch.batch_id} for {batch.grader} is yet to be collected, and its requests "
+                f"{which} for {batch.grader} is yet to be collected, and its requests "
                 "would be paid for twice. Run `stepmark grade` with --batch."
             )
 
@@ -44,37 +55,31 @@ class Batches:
     """Requests are gathered in a pass over the work. The next pass finds their replies in the workspace."""
 
     def __init__(
-        self,
-        store: Store,
-        models: Sequence[Model],
-        budget: Budget,
-        stop: threading.Event,
-        say: Callable[[str], None],
+        self, store: Store, budget: Budget, stop: threading.Event, say: Callable[[str], None]
     ) -> None:
-        from stepmark_graders.sending.providers.anthropic import Client
-
-        if others := [model.name for model in models if model.provider != "anthropic"]:
-            raise UsageError(
-                f"--batch needs Anthropic's Message Batches, and {others[0]} is served by another API."
-            )
         self.spending = Spending()
         self._store, self._budget, self._stop, self._say = store, budget, stop, say
-        self._clients = {model: Client(model) for model in models}
+        self._clients: dict[Model, Client] = {}
         self._gathered: dict[Model, dict[str, Request]] = defaultdict(dict)
-        self._submitted: dict[str, list[str]] = {}
         self._reserved: list[float] = []
         self._held_back: set[str] = set()
+        self._asked_again: set[str] = set()
+
+    def admit(self, model: Model) -> None:
+        if model.provider != "anthropic":
+            raise UsageError(
+                f"--batch needs Anthropic's Message Batches, and {model.name} is served by another API."
+            )
+        from stepmark_graders.sending.providers.anthropic import Client
+
+        self._clients[model] = Client(model)
 
     def send(self, request: Request) -> Completion:
         custom_id = f"{request.transcript_id}-{request.key}"
         if custom_id not in self._gathered[request.model]:
-            most = (
-                0.0
-                if self._budget.limit_usd is None
-                else worst_case(request.model, request.prompt) * DISCOUNT
-            )
-            if self._budget.reserve(most, wait=False):
-                self._reserved.append(most)
+            most = 0.0 if self._budget.limit_usd is None else worst_case(request.model, request.prompt) or 0.0
+            if self._budget.reserve(most * DISCOUNT, wait=False):
+                self._reserved.append(most * DISCOUNT)
                 self._gathered[request.model][custom_id] = request
             else:
                 self._held_back.add(custom_id)
@@ -89,7 +94,7 @@ class Batches:
                 "since each reserves its worst case. A higher limit needs fewer batches."
             )
         self._held_back.clear()
-        # On another thread, so that Ctrl-C cannot come between making a batch and recording it.
+        # On another thread, so that after Ctrl-C the batch is still recorded, and need not be looked for.
         with ThreadPoolExecutor(1) as thread:
             for model, requests in gathered.items():
                 for part in batched(
@@ -100,22 +105,35 @@ class Batches:
         return any(gathered.values())
 
     def _submit(self, model: Model, chunk: dict[str, Request]) -> None:
-        batch_id = self._clients[model].submit_batch({id_: request.prompt for id_, request in chunk.items()})
+        """The intent is recorded first, so that whatever happens next, a later run knows to look for the batch."""
         grader = next(iter(chunk.values())).grader
-        replies.open_batch(self._store, batch_id, grader=grader, settings=model.identity, requests=len(chunk))
-        self._submitted[batch_id] = list(chunk)
+        intent = replies.intend_batch(self._store, list(chunk), grader=grader, settings=model.identity)
+        try:
+            made = self._clients[model].submit_batch(
+                {id_: (one.prompt, one.marks) for id_, one in chunk.items()}
+            )
+        except GraderError:
+            replies.drop_batch(self._store, intent)
+            raise
+        if not isinstance(made, Busy):
+            replies.confirm_batch(self._store, intent, made)
+        elif made.may_be_billed:
+            raise GraderError(
+                f"Cannot submit a batch: {made.detail} It may have been made all the same. "
+                "Run the same command again: it looks for it before it sends another."
+            )
+        else:
+            replies.drop_batch(self._store, intent)
+            raise GraderError(f"Cannot submit a batch: {made.detail}")
 
     def collect(self) -> None:
-        """Wait for every open batch of these models, whichever run submitted it."""
+        """Wait for every open batch of these models, whichever run submitted it. Raises NotSent on a stop."""
         for model, client in self._clients.items():
             for batch in replies.open_batches(self._store, model.identity):
-                self._say(
-                    f"Waiting for the batch {batch.batch_id} of {batch.requests:,} requests. "
-                    "It is safe to stop: the same command picks it up again."
-                )
-                if (results := self._wait(client, batch.batch_id)) is None:
+                if not batch.confirmed:
+                    self._look_for(model, batch)
                     continue
-                self._save(model, batch.batch_id, results)
+                self._save(model, batch, results := self._results(client, batch.batch_id, batch.requests))
                 if not results:
                     raise GraderError(
                         f"The server has no results for the batch {batch.batch_id}: it is too old, or was "
@@ -124,34 +142,68 @@ class Batches:
         while self._reserved:
             self._budget.settle(self._reserved.pop(), 0.0)
 
-    def _wait(self, client: "Client", batch_id: str) -> dict[str, Completion] | None:
-        """None if the run is stopped first."""
-        pause, failures = 0.25, 0
-        while not isinstance(results := client.batch_results(batch_id), dict):
-            failures = failures + 1 if results else 0
-            if isinstance(results, Busy) and failures == MAX_FAILED_POLLS:
-                raise GraderError(
-                    f"Cannot collect the batch {batch_id}: {results.detail} Run the same command again to go on."
-                )
-            if self._stop.wait(pause):
-                return None
-            pause = min(pause * 2, MAX_POLL_SECONDS)
-        return results
+    def _look_for(self, model: Model, intent: OpenBatch) -> None:
+        """A batch shows its requests' ids only in its results, so each one of the right size is waited for."""
+        self._say(
+            f"An earlier run was stopped while it submitted {intent.requests:,} requests. Looking for its batch."
+        )
+        client, tried = self._clients[model], set(replies.batch_ids(self._store))
+        since = datetime.fromtimestamp(intent.submitted_seconds - CLOCK_SKEW_SECONDS, UTC)
+        patience = time.monotonic() + min(APPEAR_SECONDS, model.settings.timeout_seconds)
 
-    def _save(self, model: Model, batch_id: str, results: dict[str, Completion]) -> None:
+        def untried() -> list[str] | Busy | None:
+            if isinstance(found := client.batches_since(since, size=intent.requests), Busy):
+                return found
+            found = [batch_id for batch_id in found if batch_id not in tried]
+            return found if found or time.monotonic() > patience else None
+
+        while candidates := self._poll(untried, "list the account's batches"):
+            tried.add(batch_id := candidates[0])
+            if set(results := self._results(client, batch_id, intent.requests)) & set(
+                intent.request_ids or ()
+            ):
+                with self._store.transaction():
+                    replies.confirm_batch(self._store, intent.batch_id, batch_id)
+                    self._save(model, replace(intent, batch_id=batch_id), results)
+                return
+        replies.drop_batch(self._store, intent.batch_id)
+        self._say("The server lists no such batch, so it was never made. Its requests will be sent again.")
+
+    def _results(self, client: "Client", batch_id: str, requests: int) -> dict[str, Completion]:
+        self._say(
+            f"Waiting for the batch {batch_id} of {requests:,} requests. "
+            "It is safe to stop: the same command picks it up again."
+        )
+        return self._poll(partial(client.batch_results, batch_id), f"collect the batch {batch_id}")
+
+    def _poll(self, ask: Callable[[], T | Busy | None], purpose: str) -> T:
+        pause, failures = 0.25, 0
+        while (answer := ask()) is None or isinstance(answer, Busy):
+            failures = failures + 1 if answer else 0
+            if answer and failures == MAX_FAILED_POLLS:
+                raise GraderError(f"Cannot {purpose}: {answer.detail} Run the same command again to go on.")
+            if self._stop.wait(pause):
+                raise NotSent
+            pause = min(pause * 2, MAX_POLL_SECONDS)
+        return answer
+
+    def _save(self, model: Model, batch: OpenBatch, results: dict[str, Completion]) -> None:
         missing = Completion(
             failure=Unscored("provider_error", "The batch's results do not include this request.")
         )
         rows = []
-        for custom_id, completion in (
-            dict.fromkeys(self._submitted.get(batch_id, ()), missing) | results
-        ).items():
+        for custom_id, completion in (dict.fromkeys(batch.request_ids or (), missing) | results).items():
             cost = model.cost_usd(completion.usage)
             completion = replace(completion, cost_usd=cost and cost * DISCOUNT)
             self.spending.add(completion)
             self._budget.settle(None, completion.cost_usd or 0.0)
+            if completion.may_pass and custom_id not in self._asked_again:
+                # With no reply kept, the next pass gathers the request again.
+                self._asked_again.add(custom_id)
+                continue
             transcript_id, _, key = str(custom_id).rpartition("-")
             rows.append((transcript_id, key, msgspec.json.encode(completion).decode()))
         with self._store.transaction():
-            replies.save(self._store, rows)
-            replies.close_batch(self._store, batch_id)
+            gone = transcripts.missing(self._store, {row[0] for row in rows})
+            replies.save(self._store, [row for row in rows if row[0] not in gone] if results else [])
+            replies.close_batch(self._store, batch.batch_id)

@@ -4,6 +4,7 @@ import threading
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.transcript import Usage
+from stepmark_core.text import dollars
 from stepmark_graders.prompting import fitting
 from stepmark_graders.prompting.prompt import Prompt
 from stepmark_graders.sending.models import Model
@@ -12,8 +13,10 @@ OVERHEAD_TOKENS = 2000
 """For the schema, tool definitions and the provider's own framing."""
 
 
-def worst_case(model: Model, prompt: Prompt) -> float:
+def worst_case(model: Model, prompt: Prompt) -> float | None:
     """The most that a request can cost: a token for every byte, none read from the cache, and the longest reply."""
+    if model.price() is None:
+        return None
     earlier_turns = len(prompt.rounds) * model.max_output_tokens
     tokens = fitting.size(prompt.texts) + OVERHEAD_TOKENS + earlier_turns
     costs = (model.cost_usd(Usage(tokens, model.max_output_tokens, 0, written)) for written in (0, tokens))
@@ -26,6 +29,13 @@ def require_price(model: Model) -> None:
             f"--max-cost needs a price for {model.name}, and none is known. Give one in stepmark.toml: "
             f'[prices."{model.name}"] with `input` and `output` in USD per million tokens.'
         )
+
+
+def too_low(limit_usd: float, request_usd: float) -> str:
+    return (
+        f"The cost limit of {dollars(limit_usd)} is too low: one request could cost up to {dollars(request_usd)}. "
+        "Raise the limit, or lower the grader's max_output_tokens."
+    )
 
 
 class Budget:

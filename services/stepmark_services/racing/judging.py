@@ -13,8 +13,10 @@ from stepmark_core.store.queries import paired_runs, verdicts
 from stepmark_graders.kinds import self_review
 from stepmark_graders.kinds.question import total_cost
 from stepmark_graders.rubrics.loading import load_rubric
-from stepmark_graders.run.grading import grade, prepare
+from stepmark_graders.run.grading import grade
 from stepmark_graders.run.options import Options
+from stepmark_graders.run.result import Status
+from stepmark_graders.run.starting import prepare
 from stepmark_services.grading import configured
 from stepmark_services.revision import Failure
 
@@ -25,6 +27,7 @@ class RaceGraders:
         options = configured(store, options)
         self._store, self._options = store, options
         self.cost_usd: float | None = 0.0
+        self._status, self._charged_usd = Status(), 0.0
         self.warnings: list[str] = []
         self.errors: list[str] = []
         if self_review.NAME in options.graders:
@@ -65,17 +68,25 @@ class RaceGraders:
         leaders = [id_ for id_, count in wins.items() if count == max(wins.values())]
         return leaders[0] if len(leaders) == 1 else None
 
+    def _note(self, status: Status) -> None:
+        self._status = status
+
     def _grade(self, rubric: Rubric, **which: object) -> None:
         """A grader that fails must not cost the agents' work, so the race goes on without it."""
         limit = self._options.max_cost
-        left = None if limit is None else max(limit - (self.cost_usd or 0.0), 0.0)
+        left = None if limit is None else max(limit - self._charged_usd, 0.0)
+        self._status = Status()
         try:
-            result = grade(self._store, rubric, replace(self._options, max_cost=left, **which))
+            result = grade(
+                self._store, rubric, replace(self._options, max_cost=left, on_status=self._note, **which)
+            )
         except GraderError as error:
             self.errors.append(f"Grading by {rubric.name} stopped. {error}")
             self._options.stop.clear()
             return
-        self.cost_usd = total_cost([self.cost_usd, result.cost_usd])
+        finally:
+            self.cost_usd = total_cost([self.cost_usd, self._status.cost_usd])
+            self._charged_usd += (self._status.cost_usd or 0.0) + self._status.unconfirmed_usd
         self.warnings += [warning for warning in result.warnings if warning not in self.warnings]
         if result.unscored or result.not_graded:
             self.errors.append(f"Grading by {rubric.name} is incomplete: {result.summary()}")

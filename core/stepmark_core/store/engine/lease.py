@@ -7,6 +7,7 @@ locked while the connection is open, and `asked` by whoever is waiting for `held
 
 import atexit
 import re
+import shutil
 import threading
 import time
 from collections.abc import Iterator
@@ -97,6 +98,21 @@ class Lease:
             finally:
                 self._held.release()
 
+    def copy_to(self, target: Path) -> None:
+        """Copy the file while no process has it open, with all that its log held. It is not upgraded."""
+        with self._state:
+            self.release()
+            self._lock()
+            try:
+                with self._connect(read_only=False) as connection:
+                    version_of(connection, self.path)
+                    connection.execute("CHECKPOINT")
+                shutil.copyfile(self.path, target)
+            except _STORAGE_ERRORS as error:
+                raise _explained(self.path, error) from error
+            finally:
+                self._held.release()
+
     def release(self) -> None:
         """Close the connection once the threads using it are done. The next use opens it again."""
         with self._state:
@@ -106,7 +122,9 @@ class Lease:
                 self._state.wait_for(lambda: not self._users)
                 if (connection := self._connection) is not None:
                     self._connection = None
-                    # A checkpoint that finds the disk full loses nothing: the commits are in the log.
+                    # So that the one file holds everything. If the disk is full, the commits stay in the log.
+                    with suppress(duckdb.Error):
+                        connection.execute("CHECKPOINT")
                     with suppress(duckdb.Error):
                         connection.close()
                     self._held.release()

@@ -43,6 +43,10 @@ class Store:
     def close(self) -> None:
         self._lease.release()
 
+    def copy_to(self, target: Path) -> None:
+        self.require()
+        self._lease.copy_to(target)
+
     def require(self) -> None:
         if not self.path.exists():
             raise WorkspaceError(

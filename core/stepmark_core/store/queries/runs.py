@@ -6,6 +6,7 @@ from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Row, Store
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import natural
+from stepmark_core.text import dollars, plural
 
 
 class Run(Struct, frozen=True):
@@ -50,3 +51,24 @@ def listing(store: Store) -> list[Run]:
     GROUP BY run, created_at, place ORDER BY place
     """
     return store.structs(Run, sql)
+
+
+class Paid(Struct, frozen=True):
+    verdicts: int
+    cost_usd: float
+    """Of those whose price is known."""
+
+    def words(self) -> str:
+        cost = f", which cost {dollars(self.cost_usd)}" if self.cost_usd else ""
+        return f"{plural(self.verdicts, 'verdict')} from a model{cost}"
+
+
+def paid(store: Store, run: str) -> Paid:
+    """The answers about a run that a model was asked for here, under any wording. Panels and cascades ask none."""
+    sql = f"""
+    SELECT count(verdict) AS verdicts, coalesce(sum(cost_usd), 0) AS cost_usd FROM (
+        SELECT DISTINCT key, verdict, cost_usd FROM verdicts
+        WHERE prompt_id IS NOT NULL AND mode <> 'recorded' AND {selected(Selection(run), "transcript_id", "other_id")}
+    )
+    """
+    return store.structs(Paid, sql)[0]

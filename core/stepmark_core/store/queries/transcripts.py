@@ -1,7 +1,7 @@
 """Loading stored transcripts."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -63,6 +63,15 @@ def outlines(store: Store, wanted: Sequence[str] | None = None) -> dict[str, Out
     WHERE $ids IS NULL OR transcript_id IN (SELECT unnest($ids::TEXT[]))
     """
     return {one.transcript_id: one for one in store.structs(Outline, sql, ids=wanted)}
+
+
+def missing(store: Store, wanted: Iterable[str]) -> set[str]:
+    """Those of these ids that no transcript has."""
+    sql = """
+    SELECT transcript_id FROM (SELECT unnest(string_split($ids, ' ')) AS transcript_id)
+    ANTI JOIN transcripts USING (transcript_id)
+    """
+    return set(store.column(sql, ids=" ".join(wanted))) - {""}
 
 
 def without_agent_steps(store: Store) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.verdict import JudgedBy, Mode, Quote, Scored
 from stepmark_core.store import Frame
@@ -73,6 +74,21 @@ def answered_keys(store: Store, ids: Sequence[str]) -> set[str]:
     return set(
         store.column(f"SELECT key FROM current_verdicts WHERE verdict IS NOT NULL AND {theirs}", ids=ids)
     )
+
+
+def answer_counts(store: Store, criteria: Sequence[Criterion], graders: Sequence[str]) -> dict[str, int]:
+    """For each transcript, how many of its items these graders have answered under these wordings."""
+    sql = """
+    SELECT transcript_id, count(DISTINCT (step, criterion, grader)) FROM verdicts
+    WHERE verdict IS NOT NULL AND NOT stale AND list_contains($graders::TEXT[], grader)
+        AND list_contains($versions::TEXT[], criterion_version) GROUP BY ALL
+    """
+    return store.mapping(sql, graders=graders, versions=[criterion.version for criterion in criteria])
+
+
+def last_seq(store: Store) -> int | None:
+    """It changes whenever a verdict is stored."""
+    return store.column("SELECT max(seq) FROM verdicts")[0] or None
 
 
 def consistency(store: Store, criterion: str, grader: str, ids: Sequence[str], *, repeats: int) -> list[bool]:

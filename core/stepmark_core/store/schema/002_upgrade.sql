@@ -32,3 +32,16 @@ SELECT transcript_id, step, other_id, criterion, verdict, kind, count(*) AS vote
     CASE kind WHEN 'model-labelled' THEN 'model' ELSE 'person' END AS judged_by
 FROM deciding_labels GROUP BY transcript_id, step, other_id, criterion, verdict, kind
 QUALIFY count(*) OVER (PARTITION BY transcript_id, step, other_id, criterion ORDER BY votes DESC) = 1;
+
+-- A batch is recorded before it is submitted, and confirmed once the server's id for it is known.
+ALTER TABLE batches ADD COLUMN confirmed BOOLEAN DEFAULT true;
+ALTER TABLE batches ADD COLUMN request_ids TEXT[];
+
+-- The paid work that each grading run has taken on. A row counts only while its owner holds its lock file.
+CREATE TABLE claims (
+    claim_id TEXT NOT NULL,
+    process BIGINT NOT NULL,
+    work TEXT[] NOT NULL,
+    transcript_ids TEXT[] NOT NULL,
+    batched TEXT[] NOT NULL
+);

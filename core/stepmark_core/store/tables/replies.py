@@ -1,5 +1,6 @@
 """Model replies that were paid for ahead of a verdict, and the batches that are yet to be collected."""
 
+import secrets
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -12,6 +13,11 @@ class OpenBatch(Struct, frozen=True):
     batch_id: str
     grader: str
     requests: int
+    confirmed: bool
+    """False while it is only an intent: the server may or may not have made it, and its id is one of ours."""
+    request_ids: list[str] | None
+    """None for a batch of the first release."""
+    submitted_seconds: float
 
 
 def save(store: Store, replies: Sequence[tuple[str, str, str]]) -> None:
@@ -38,16 +44,37 @@ def forget(store: Store, request_keys: Sequence[str]) -> None:
         )
 
 
-def open_batch(store: Store, batch_id: str, *, grader: str, settings: str, requests: int) -> None:
+def intend_batch(store: Store, request_ids: Sequence[str], *, grader: str, settings: str) -> str:
+    """Record a batch before it is submitted. The id that is returned stands for it until it is confirmed."""
+    row = {"batch_id": f"intent-{secrets.token_hex(8)}", "grader": grader, "settings": settings}
     store.insert(
-        "batches", [{"batch_id": batch_id, "grader": grader, "settings": settings, "requests": requests}]
+        "batches", [row | {"requests": len(request_ids), "request_ids": request_ids, "confirmed": False}]
     )
+    return row["batch_id"]
+
+
+def confirm_batch(store: Store, intent_id: str, batch_id: str) -> None:
+    sql = "UPDATE batches SET batch_id = $id, confirmed = true WHERE batch_id = $intent"
+    store.execute(sql, id=batch_id, intent=intent_id)
+
+
+def drop_batch(store: Store, intent_id: str) -> None:
+    store.execute("DELETE FROM batches WHERE batch_id = $intent", intent=intent_id)
+
+
+def batch_ids(store: Store) -> list[str]:
+    return store.column("SELECT batch_id FROM batches")
 
 
 def open_batches(store: Store, settings: str) -> list[OpenBatch]:
-    sql = "FROM batches WHERE collected_at IS NULL AND settings = $settings ORDER BY submitted_at"
+    sql = """
+    SELECT * EXCLUDE (submitted_at, collected_at), epoch(submitted_at) AS submitted_seconds FROM batches
+    WHERE collected_at IS NULL AND settings = $settings ORDER BY submitted_at
+    """
     return store.structs(OpenBatch, sql, settings=settings)
 
 
 def close_batch(store: Store, batch_id: str) -> None:
-    store.execute("UPDATE batches SET collected_at = now() WHERE batch_id = $id", id=batch_id)
+    store.execute(
+        "UPDATE batches SET collected_at = now(), request_ids = NULL WHERE batch_id = $id", id=batch_id
+    )

@@ -1,5 +1,8 @@
 """Grading the workspace against a rubric, in the background."""
 
+import math
+from typing import Any
+
 import pandas as pd
 import streamlit as st
 from msgspec.structs import replace
@@ -8,7 +11,7 @@ import stepmark_services as services
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
-from stepmark_core.store.queries import runs, summaries
+from stepmark_core.store.queries import runs, summaries, verdicts
 from stepmark_dashboard.pages.grade import rubric_editor
 from stepmark_dashboard.pages.review import page as review
 from stepmark_dashboard.server import jobs
@@ -16,6 +19,16 @@ from stepmark_dashboard.widgets import display, navigation, selection_bar, url
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.result import GradeResult
 from stepmark_graders.sending.models import DEFAULT_GRADER
+
+CHOICES = ("grader", "limit", "rubric", "criterion", "sample", "run")
+"""The query parameters that are kept from one visit to the next."""
+NO_LIMIT = "none"
+"""The address always has a limit, so one without it is an arrival from another page."""
+LOCAL_GRADER = """# stepmark.toml
+[graders.local]
+model = "openai/qwen3:32b"
+base_url = "http://127.0.0.1:11434/v1"
+"""
 
 
 def draw(store: Store) -> None:
@@ -50,29 +63,66 @@ def _controls(store: Store) -> tuple[Rubric, Options]:
     names = sorted(
         services.rubrics.names(store), key=lambda name: (name != "checks", name != "default", name)
     )
+    _recall(jobs.latest(store))
     columns = st.columns([2, 2, 3, 3, 2], gap="xsmall")
     with columns[0]:
         name = display.choose("Rubric", names, key="rubric")
     rubric = services.rubrics.named(store, name)
     has_pairs = any(criterion.level == "pair" for criterion in rubric.criteria)
     selection = selection_bar.draw(store, columns[1], columns[2], one_run=has_pairs)
-    grader = columns[3].selectbox(
-        "Model grader",
-        [
-            *load_settings(store.path).graders,
-            DEFAULT_GRADER,
-            "anthropic/claude-haiku-5-5",
-            "anthropic/claude-opus-5-6",
-            "self-review",
-        ],
-        accept_new_options=True,
-        help="Or type PROVIDER/MODEL. Your own servers, panels and cascades are named in stepmark.toml.",
-    )
+    shipped = [DEFAULT_GRADER, "anthropic/claude-haiku-5-5", "anthropic/claude-opus-5-6", "self-review"]
+    typed = filter(None, [st.query_params.get("grader")])
+    with columns[3]:
+        grader = display.choose(
+            "Model grader",
+            list(dict.fromkeys([*load_settings(store.path).graders, *shipped, *typed])),
+            key="grader",
+            accept_new_options=True,
+            help="Or type PROVIDER/MODEL. Your own servers, panels and cascades are named in stepmark.toml.",
+        )
     limit = columns[4].number_input(
-        "Cost limit, USD", min_value=0.0, value=None, step=1.0, placeholder="None"
+        "Cost limit, USD", min_value=0.0, value=None, step=1.0, placeholder="None", **_kept_limit()
     )
     against = [other for other in runs.names(store) if other != selection.run] if has_pairs else []
     return rubric, Options(graders=[grader], selection=selection, against=against, max_cost=limit)
+
+
+def _recall(job: jobs.Job | None) -> None:
+    """Moving between pages empties the address. It is filled again from this visitor's choices, or the last job's.
+
+    A link that makes choices of its own keeps the grader and the limit all the same, since they decide the bill.
+    """
+    if "limit" not in st.query_params:
+        last = st.session_state.get("grade-choices") or (_choices_of(job) if job else {})
+        for name in ("grader", "limit") if st.query_params.get("rubric") else CHOICES:
+            if name not in st.query_params:
+                url.put(name, last.get(name))
+        st.query_params.setdefault("limit", NO_LIMIT)
+    st.session_state["grade-choices"] = {
+        name: st.query_params[name] for name in CHOICES if name in st.query_params
+    }
+
+
+def _choices_of(job: jobs.Job) -> dict[str, object]:
+    options = job.options
+    values = (
+        options.graders[0],
+        options.max_cost,
+        job.rubric.name,
+        next(iter(options.criteria), None),
+        options.sample,
+    )
+    return dict(zip(CHOICES, (*values, options.selection.run), strict=True))
+
+
+def _kept_limit() -> dict[str, Any]:
+    """A limit that cannot be read is 0, never none."""
+    try:
+        amount = None if (given := st.query_params["limit"]) == NO_LIMIT else float(given)
+    except ValueError:
+        amount = 0.0
+    key = url.kept("limit", [], default=amount if amount is None or 0 <= amount < math.inf else 0.0)["key"]
+    return {"key": key, "on_change": lambda: url.put("limit", str(st.session_state[key]).lower())}
 
 
 def _narrowed(rubric: Rubric, options: Options) -> Options:
@@ -93,20 +143,41 @@ def _narrowed(rubric: Rubric, options: Options) -> Options:
 
 
 def _start(store: Store, rubric: Rubric, options: Options) -> None:
-    needs_model = any(criterion.check is None for criterion in options.asked_of(rubric).criteria)
-    estimate = _estimate(store, rubric, options) if needs_model else None
+    needs_model = options.asked_of(rubric).needs_model
+    obstacle = services.grading.obstacle(store, rubric, options) if needs_model else None
+    if obstacle:
+        st.warning(display.plain(obstacle))
+        if "credential" in obstacle:
+            st.caption(
+                "A key is read when the dashboard starts. A local server needs none, and is named like this:"
+            )
+            st.code(LOCAL_GRADER, "toml")
+    estimate = _estimate(store, rubric, options) if needs_model and not obstacle else None
     row = st.container(horizontal=True, vertical_alignment="center")
-    if row.button("Start grading", type="primary"):
+    if row.button("Start grading", type="primary", disabled=bool(obstacle)):
         jobs.start(store, rubric, options)
         st.rerun()
-    row.markdown(display.plain(estimate.summary() if estimate else "Code checks run here and cost nothing."))
+    if not obstacle:
+        row.markdown(
+            display.plain(_forecast(estimate) if estimate else "Code checks run here and cost nothing.")
+        )
     for warning in estimate.warnings if estimate else ():
         st.warning(display.plain(warning))
 
 
+def _forecast(estimate: GradeResult) -> str:
+    if estimate.requests or estimate.to_grade or estimate.cannot_ask or not estimate.reused:
+        return estimate.summary()
+    if estimate.estimated_from:
+        read = f"The {estimate.estimated_from} transcripts that were sampled"
+        return f"{read} are graded already. Any of the others that has changed will be sent."
+    return "All of this is graded already."
+
+
 def _estimate(store: Store, rubric: Rubric, options: Options) -> GradeResult:
-    asked = options.graders, options.selection, options.criteria, options.sample
-    key = rubric, asked, summaries.gradable(store, options.selection, "step"), jobs.latest(store)
+    asked = options.graders, options.selection, options.criteria, options.sample, options.max_cost
+    held = summaries.gradable(store, options.selection, "step"), verdicts.last_seq(store)
+    key = rubric, asked, held, load_settings(store.path)
     if st.session_state.get("estimate", [None])[0] != key:
         with st.spinner("Working out the cost"):
             st.session_state["estimate"] = key, services.grading.estimate(store, rubric, options)
@@ -118,25 +189,33 @@ def _estimate(store: Store, rubric: Rubric, options: Options) -> GradeResult:
 def _running(job: jobs.Job) -> None:
     if not job.is_running:
         st.rerun()
-    row = st.container(horizontal=True, vertical_alignment="center", border=True)
-    count = f"{job.done:,} of {job.total:,} verdicts" if job.total else "starting"
-    text = f"{display.plain(job.rubric.name)}: {count}. Grading continues if you leave this page."
-    row.progress(min(job.done / max(job.total, 1), 1.0), "Stopping" if job.cancelled else text)
+    box, status = st.container(border=True), job.status
+    row = box.container(horizontal=True, vertical_alignment="center")
+    text = f"Grading with {job.title}. It continues if you leave this page."
+    row.progress(
+        min(status.done / max(status.total, 1), 1.0), "Stopping" if job.cancelled else display.plain(text)
+    )
     row.button("Cancel", on_click=job.cancel, disabled=job.cancelled)
+    box.text("\n".join(filter(None, [status.line() if status.total else "Starting.", job.notice])))
 
 
 def _finished(store: Store, job: jobs.Job) -> None:
     if job.result is None:
-        st.error(display.plain(job.error))
+        st.error(display.plain(f"Grading with {job.title} stopped. {job.error}"))
         return
     row = st.container(horizontal=True, vertical_alignment="center")
     say = row.warning if job.result.unscored or job.result.not_graded else row.success
     did = "Cancelled with" if job.cancelled else "Graded with" if job.options.adopt else "Tried"
-    say(display.plain(f"{did} {job.rubric.name}: {job.result.summary()}"))
+    say(display.plain(f"{did} {job.title}: {job.result.summary()}"))
     if job.options.adopt and row.button("Label a random sample", icon=":material/arrow_forward:"):
         review.open_audit(store, job.options.selection, job.rubric.name)
     if warnings := [warning for warning in job.result.warnings if warning not in job.result.advice]:
         st.text("\n".join(warnings))
+    if job.result.criteria and job.options.adopt:
+        columns, rows = job.result.criteria_table()
+        display.table(
+            pd.DataFrame(rows, columns=[name.capitalize() for name in columns]), key="results", rows=5
+        )
     if job.result.stages:
         stages = [
             {

@@ -1,6 +1,8 @@
-"""Chat Completions, as OpenAI and compatible servers (vLLM, Ollama, llama.cpp) serve it."""
+"""Chat Completions, as OpenAI, Azure and compatible servers (vLLM, Ollama, llama.cpp) serve it."""
 
 import os
+from collections.abc import Mapping, Set
+from itertools import groupby
 from typing import Any
 
 import openai
@@ -11,107 +13,207 @@ from stepmark_core.model.transcript import Usage
 from stepmark_core.model.verdict import Unscored, UnscoredReason
 from stepmark_core.text import parsed, well_formed
 from stepmark_graders.prompting.prompt import Prompt, ToolUse
+from stepmark_graders.sending.caching import Marks
 from stepmark_graders.sending.models import Model
 from stepmark_graders.sending.providers import (
     NO_KEY,
+    OTHER_WAYS,
     Busy,
     Completion,
     counted,
-    from_status,
     key_for,
     not_a_reply,
 )
+from stepmark_graders.sending.providers.client import SdkClient
+from stepmark_graders.sending.providers.errors import from_inside
 
-_STOPS: dict[str, UnscoredReason] = {"length": "cut_off", "content_filter": "refused"}
+AZURE_API_VERSION = "2025-04-01-preview"
+
+_STOPS: dict[str, UnscoredReason] = {
+    "length": "cut_off",
+    "max_output_tokens": "cut_off",
+    "content_filter": "refused",
+}
+_FORMAT = r"response.format|json.(schema|object|mode)|structured output|grammar"
 
 
-class Client:
+class Client(SdkClient):
     def __init__(self, model: Model) -> None:
-        self._model = model
-        key = (
-            key_for(model)
-            or os.environ.get("OPENAI_API_KEY")
-            or (os.environ.get("OPENAI_BASE_URL") and NO_KEY)
-        )
+        super().__init__(model, openai)
+        # The SDK imports this on first use, which must not count against a request's time.
+        self._chat = self._sdk.chat.completions
+
+    def _open(self, **options: Any) -> Any:
+        key, settings = key_for(self._model), self._model.settings
+        if self._model.provider == "azure":
+            if not (endpoint := settings.base_url or os.environ.get("AZURE_OPENAI_ENDPOINT")):
+                raise GraderError(
+                    f"Azure needs the resource's address as the `base_url` of {self._model.name}."
+                )
+            version = settings.api_version or os.environ.get("OPENAI_API_VERSION") or AZURE_API_VERSION
+            return openai.AzureOpenAI(api_key=key, azure_endpoint=endpoint, api_version=version, **options)
+        key = key or os.environ.get("OPENAI_API_KEY") or (os.environ.get("OPENAI_BASE_URL") and NO_KEY)
         if not key:
             raise GraderError(
-                "No OpenAI credential was found. Set OPENAI_API_KEY, or give a server's base_url in stepmark.toml."
+                f"No OpenAI credential was found. Set OPENAI_API_KEY and try again. {OTHER_WAYS}"
             )
-        self._sdk = openai.OpenAI(
-            api_key=key,
-            base_url=model.settings.base_url,
-            timeout=model.settings.timeout_seconds,
-            max_retries=0,
-        )
+        return openai.OpenAI(api_key=key, base_url=settings.base_url, **options)
 
-    def complete(self, prompt: Prompt) -> Completion | Busy:
+    def _optional(self, prompt: Prompt) -> Mapping[str, str]:
+        return {
+            **({"tools in chat": r"/responses|tools with reasoning"} if prompt.tools else {}),
+            "marks": r"prompt_cache",
+            "max_tokens": r"max_tokens",
+            "schema": _FORMAT,
+            "json": _FORMAT,
+        }
+
+    def _send(self, prompt: Prompt, marks: Marks, without: Set[str]) -> Completion | Busy:
+        """Current OpenAI models take tools only on the Responses API. An exchange stays on the API that it began on."""
+        model = self._model
+        common: dict[str, Any] = {"model": model.settings.deployment or model.name}
+        if is_marked := model.takes_cache_marks and "marks" not in without:
+            # Or the server would mark the end itself, and every request would pay to write what none can read.
+            common["prompt_cache_options"] = {"mode": "explicit"}
+        if prompt.tools:
+            common["tool_choice"] = "auto" if prompt.may_call else "none"
+        began_there = isinstance(prompt.rounds[0].said, list) if prompt.rounds else "tools in chat" in without
+        if prompt.tools and began_there:
+            turns = _turns(prompt, marks if is_marked else None, "input_text")
+            reply, read = (
+                self._sdk.responses.create(**common, **self._for_responses(prompt, turns)),
+                _response,
+            )
+        else:
+            turns = _turns(prompt, marks if is_marked else None, "text")
+            reply, read = self._chat.create(**common, **self._for_chat(prompt, turns, without)), _completion
         try:
-            return _completion(self._sdk.chat.completions.create(**self._parameters(prompt)), prompt)
-        except openai.APIStatusError as error:
-            return from_status(
-                self._model, error.status_code, f"{error.message} {error.type or ''}", error.response.headers
-            )
-        except openai.APIConnectionError as error:
-            timed_out = isinstance(error, openai.APITimeoutError)
-            return Busy(f"No answer from {self._sdk.base_url.host}: {error}", timed_out=timed_out)
-        except (openai.APIError, RecursionError, ValueError) as error:
-            return not_a_reply(error)
+            body = reply.to_dict(warnings=False)
+            error = body.get("error") or (body.get("choices") or [body])[0].get("error")
+            return from_inside(model, error) if error else read(reply, prompt)
+        except (AttributeError, IndexError, TypeError, ValueError):
+            return not_a_reply(reply)
 
-    def _parameters(self, prompt: Prompt) -> dict[str, Any]:
-        """One string a message, and roles that alternate: local chat templates accept little else."""
-        turns = [*prompt.history, ("user", "\n".join((*prompt.shared, prompt.question)))]
-        if len(turns) > 1 and turns[-2][0] == "user":
-            turns[-2:] = [("user", f"{turns[-2][1]}\n{turns[-1][1]}")]
-        messages: list[Any] = [
-            {"role": role, "content": text} for role, text in (("system", prompt.system), *turns)
-        ]
+    def _for_chat(self, prompt: Prompt, messages: list[Any], without: Set[str]) -> dict[str, Any]:
+        model = self._model
         for round in prompt.rounds:
             messages.append(round.said)
             messages += [
                 {"role": "tool", "tool_call_id": call.call_id, "content": result}
                 for call, result in zip(round.calls, round.results, strict=True)
             ]
-        parameters = {
-            "model": self._model.name,
-            "max_completion_tokens": self._model.max_output_tokens,
-            "messages": messages,
-            "response_format": {
-                "type": "json_schema",
-                "json_schema": {"name": "verdict", "strict": True, "schema": prompt.schema},
-            },
-        }
-        if self._model.settings.effort:
-            parameters["reasoning_effort"] = self._model.settings.effort
+        parameters = {"max_completion_tokens": model.max_output_tokens, "messages": messages}
+        # Ollama ignores the newer name, and the cost limit rests on this number.
+        if not model.is_vendors and "max_tokens" not in without:
+            parameters["max_tokens"] = model.max_output_tokens
+        if "json" not in without and not (prompt.tools and prompt.may_call and model.schema_silences_tools):
+            schema = {"type": "json_schema", "json_schema": _schema(prompt)}
+            parameters["response_format"] = {"type": "json_object"} if "schema" in without else schema
+        if model.settings.effort:
+            parameters["reasoning_effort"] = model.settings.effort
         if prompt.tools:
-            functions = (
-                {"name": t.name, "description": t.description, "parameters": t.schema} for t in prompt.tools
-            )
-            parameters["tools"] = [{"type": "function", "function": function} for function in functions]
-            parameters["tool_choice"] = "auto" if prompt.may_call else "none"
+            parameters["tools"] = [{"type": "function", "function": one} for one in _functions(prompt)]
         return parameters
 
+    def _for_responses(self, prompt: Prompt, items: list[Any]) -> dict[str, Any]:
+        for round in prompt.rounds:
+            items += round.said
+            items += [
+                {"type": "function_call_output", "call_id": call.call_id, "output": result}
+                for call, result in zip(round.calls, round.results, strict=True)
+            ]
+        effort = self._model.settings.effort
+        return {
+            "input": items,
+            "max_output_tokens": self._model.max_output_tokens,
+            "text": {"format": {"type": "json_schema", **_schema(prompt)}},
+            "tools": [{"type": "function", "strict": True, **one} for one in _functions(prompt)],
+            # This API keeps what it is sent unless it is told not to. The reasoning then travels with us.
+            "store": False,
+            "include": ["reasoning.encrypted_content"],
+            **({"reasoning": {"effort": effort}} if effort else {}),
+        }
 
-def _completion(reply: Any, prompt: Prompt) -> Completion:
-    if not isinstance(reply, ChatCompletion):
-        return not_a_reply(reply)
-    try:
-        stop, message = well_formed(str(reply.choices[0].finish_reason)), reply.choices[0].message
-        text = well_formed(message.refusal or message.content or "")
-        usage = Usage()
-        if counts := reply.usage:
-            cached = counts.prompt_tokens_details and counts.prompt_tokens_details.cached_tokens
-            usage = counted(counts.prompt_tokens, counts.completion_tokens, cached)
-        model = well_formed(str(reply.model)) if reply.model else None
-        calls = tuple(
-            ToolUse(call.id, call.function.name, parsed(call.function.arguments))
-            for call in message.tool_calls or ()
-            if call.type == "function"
-        )
-    except (AttributeError, IndexError, TypeError, ValueError):
-        return not_a_reply(reply)
+
+def _turns(prompt: Prompt, marks: Marks | None, kind: str) -> list[Any]:
+    """Roles alternate, and without marks a message is one string: local chat templates accept little else."""
+    turns: list[Any] = [{"role": "system", "content": prompt.system}]
+    blocks = enumerate((*prompt.blocks, ("user", prompt.question)))
+    for role, turn in groupby(blocks, key=lambda block: block[1][0]):
+        texts = {at: f"\n{text}" if n else text for n, (at, (_, text)) in enumerate(turn)}
+        mark = {"prompt_cache_breakpoint": {"mode": "explicit"}}
+        parts = [
+            {"type": kind, "text": text, **(mark if at in (marks or ()) else {})}
+            for at, text in texts.items()
+        ]
+        is_plain = marks is None or role == "assistant"
+        turns.append({"role": role, "content": "".join(texts.values()) if is_plain else parts})
+    return turns
+
+
+def _schema(prompt: Prompt) -> dict[str, Any]:
+    return {"name": "verdict", "strict": True, "schema": prompt.schema}
+
+
+def _functions(prompt: Prompt) -> list[dict[str, Any]]:
+    return [{"name": t.name, "description": t.description, "parameters": t.schema} for t in prompt.tools]
+
+
+def _completion(reply: ChatCompletion, prompt: Prompt) -> Completion:
+    stop, message = str(reply.choices[0].finish_reason), reply.choices[0].message
+    usage = Usage()
+    if counts := reply.usage:
+        usage = _usage(counts.prompt_tokens, counts.completion_tokens, counts.prompt_tokens_details)
+    calls = tuple(
+        ToolUse(call.id, call.function.name, parsed(call.function.arguments))
+        for call in message.tool_calls or ()
+        if call.type == "function"
+    )
+    text, model = well_formed(message.refusal or message.content or ""), _name(reply.model)
     if calls and stop in ("tool_calls", "stop") and prompt.tools and prompt.may_call:
         return Completion(text, None, model, usage, calls=calls, said=message.to_dict(exclude_none=True))
-    if message.refusal:
-        return Completion(text, Unscored("refused", "The model refused."), model, usage)
-    failure = Unscored(_STOPS.get(stop, "malformed_reply"), f"The model stopped with {stop}.")
-    return Completion(text, None if stop == "stop" else failure, model, usage)
+    failure = _failure(None if stop == "stop" else stop, refused=bool(message.refusal))
+    return Completion(text, failure, model, usage, may_pass=stop == "error")
+
+
+def _response(reply: Any, prompt: Prompt) -> Completion:
+    usage = Usage()
+    if counts := reply.usage:
+        usage = _usage(counts.input_tokens, counts.output_tokens, counts.input_tokens_details)
+    calls = tuple(
+        ToolUse(item.call_id, item.name, parsed(item.arguments))
+        for item in reply.output
+        if item.type == "function_call"
+    )
+    messages = [item for item in reply.output if item.type == "message"]
+    # An earlier message is a remark on the way to the answer.
+    parts = messages[-1].content if messages else []
+    text = well_formed("".join(part.refusal if part.type == "refusal" else part.text for part in parts))
+    if calls and reply.status == "completed" and prompt.may_call:
+        said = [item.to_dict(exclude_none=True) for item in reply.output]
+        return Completion(text, None, _name(reply.model), usage, calls=calls, said=said)
+    stop = (
+        None
+        if reply.status == "completed"
+        else str(getattr(reply.incomplete_details, "reason", reply.status))
+    )
+    failure = _failure(stop, refused=any(part.type == "refusal" for part in parts))
+    return Completion(text, failure, _name(reply.model), usage)
+
+
+def _usage(input_tokens: Any, output_tokens: Any, cache: Any) -> Usage:
+    return counted(
+        input_tokens, output_tokens, cache and cache.cached_tokens, cache and cache.cache_write_tokens
+    )
+
+
+def _name(model: Any) -> str | None:
+    return well_formed(str(model)) if model else None
+
+
+def _failure(stop: str | None, *, refused: bool) -> Unscored | None:
+    if refused:
+        return Unscored("refused", "The model refused.")
+    if stop is None:
+        return None
+    return Unscored(_STOPS.get(stop, "malformed_reply"), well_formed(f"The model stopped with {stop}."))

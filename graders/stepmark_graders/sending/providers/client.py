@@ -1,0 +1,108 @@
+"""What the clients of both SDKs share: the time limit, errors, and doing without what a server rejects."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Set
+from typing import Any
+
+import httpx2
+
+from stepmark_core.errors import GraderError
+from stepmark_core.masking import mask_secrets
+from stepmark_core.text import excerpt
+from stepmark_graders.prompting.prompt import Prompt
+from stepmark_graders.sending.caching import Marks
+from stepmark_graders.sending.models import Model
+from stepmark_graders.sending.providers import Busy, Completion, not_a_reply
+from stepmark_graders.sending.providers.deadline import hang_up_late, within
+from stepmark_graders.sending.providers.errors import from_status, words_of
+from stepmark_graders.sending.truncation import checked
+
+CONNECT_SECONDS = 10
+_NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.UnsupportedProtocol)
+
+
+class SdkClient(ABC):
+    def __init__(self, model: Model, library: Any) -> None:
+        self._model, self._library = model, library
+        self._without: Set[str] = frozenset()
+        seconds = model.settings.timeout_seconds
+        try:
+            # The SDKs' own retries obey any retry-after, however long, and would retry a spend cap.
+            self._sdk = self._open(
+                timeout=httpx2.Timeout(seconds, connect=min(CONNECT_SECONDS, seconds * 0.9)),
+                max_retries=0,
+                http_client=library.DefaultHttpxClient(event_hooks={"response": [hang_up_late]}),
+            )
+        except GraderError:
+            raise
+        except Exception as error:  # The SDKs and the clouds' libraries each have errors of their own.
+            raise self._unusable(error) from error
+
+    @abstractmethod
+    def _open(self, **options: Any) -> Any:
+        """The SDK's client. Nothing is sent."""
+
+    @abstractmethod
+    def _send(self, prompt: Prompt, marks: Marks, without: Set[str]) -> Completion | Busy: ...
+
+    @abstractmethod
+    def _optional(self, prompt: Prompt) -> Mapping[str, str]:
+        """What a request can do without, in the order to give it up, each with the words that reject it."""
+
+    def complete(self, prompt: Prompt, marks: Marks) -> Completion | Busy:
+        """A rejected request is not billed, so it is put another way at once. The way that works is kept."""
+        without = set(self._without)
+        while True:
+            try:
+                outcome = within(
+                    self._model.settings.timeout_seconds, lambda: self._send(prompt, marks, without)
+                )
+            except self._library.APIStatusError as error:
+                outcome = self._failure(error)
+                if (rejected := self._rejected(prompt, error, outcome, without)) is None:
+                    return outcome
+                without.add(rejected)
+            except Exception as error:
+                return self._failure(error)
+            else:
+                self._without |= without
+                return checked(self._model, prompt, outcome) if isinstance(outcome, Completion) else outcome
+
+    def _rejected(
+        self, prompt: Prompt, error: Any, outcome: Completion | Busy, without: Set[str]
+    ) -> str | None:
+        is_about_input = (
+            isinstance(outcome, Completion) and outcome.failure and outcome.failure.reason != "provider_error"
+        )
+        if is_about_input or error.status_code not in (400, 422, 500, 501):
+            return None
+        said, optional = words_of(error.response.text), self._optional(prompt)
+        return next(
+            (n for n in optional if n not in without and re.search(optional[n], said, re.IGNORECASE)), None
+        )
+
+    def _failure(self, error: Any) -> Completion | Busy:
+        """What an exception from a call means. Raises GraderError for what would fail every request."""
+        library, host = self._library, self._sdk.base_url.host
+        if isinstance(error, library.APIStatusError):
+            return from_status(self._model, error.status_code, error.response.text, error.response.headers)
+        if isinstance(error.__cause__, _NEVER_SENT):
+            return Busy(f"No answer from {host}: {excerpt(str(error.__cause__))}.")
+        if isinstance(error, TimeoutError | library.APITimeoutError):
+            seconds = self._model.settings.timeout_seconds
+            return Busy(f"No answer from {host} within {seconds:g} s.", may_be_billed=True)
+        if isinstance(error, library.APIConnectionError | httpx2.HTTPError):
+            return Busy(f"The connection to {host} broke before the reply was whole.", may_be_billed=True)
+        if isinstance(error, library.APIError | RecursionError | ValueError | AttributeError):
+            return not_a_reply(error)
+        if isinstance(error, GraderError):
+            raise error
+        # Credentials are fetched as the first request is signed.
+        raise self._unusable(error) from error
+
+    def _unusable(self, error: Exception) -> GraderError:
+        return GraderError(
+            f"The credentials or settings for {self._model.provider}/{self._model.name} cannot be used: "
+            f"{excerpt(mask_secrets(str(error)), 300)}"
+        )

@@ -1,0 +1,100 @@
+"""What every way of sending has in common: requests, and the tally of what they cost."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Protocol, TypeVar
+
+from msgspec import Struct
+
+from stepmark_graders.prompting.prompt import Prompt
+from stepmark_graders.sending.caching import Marks
+from stepmark_graders.sending.models import Model
+from stepmark_graders.sending.providers import Completion
+
+T = TypeVar("T")
+
+
+class NotSent(Exception):
+    """The request is left for later: the run is stopping, the money is spent, or it waits for a batch."""
+
+
+def send_each(work: Iterable[Callable[[], T]]) -> list[T]:
+    """Do all of it even if some must wait, so that independent requests join one batch."""
+    results, waiting = [], False
+    for do in work:
+        try:
+            results.append(do())
+        except NotSent:
+            waiting = True
+    if waiting:
+        raise NotSent
+    return results
+
+
+class Request(Struct, frozen=True):
+    grader: str
+    model: Model
+    prompt: Prompt
+    marks: Marks
+    transcript_id: str
+    key: str
+
+
+class Spending:
+    """Any thread may add to it."""
+
+    def __init__(self) -> None:
+        self.requests = self.input_tokens = self.output_tokens = 0
+        self.cost_usd: float | None = 0.0
+        """None if a request that was, or may have been, paid for has no known price."""
+        self.unconfirmed_usd = 0.0
+        """The most that was billed for requests whose usage never arrived."""
+        self.last_error: str | None = None
+        self.cut_prompts: dict[str | None, str] = {}
+        """For each model whose server cut a prompt, what to do about it."""
+        self._in_flight: list[tuple[float, float | None]] = []
+        self._lock = threading.Lock()
+
+    def add(self, completion: Completion) -> None:
+        with self._lock:
+            self.requests += 1
+            self.input_tokens += completion.usage.input_tokens or 0
+            self.output_tokens += completion.usage.output_tokens or 0
+            if completion.is_paid and self.cost_usd is not None:
+                self.cost_usd = None if completion.cost_usd is None else self.cost_usd + completion.cost_usd
+            if completion.failure and completion.cut_to:
+                self.cut_prompts.setdefault(completion.model, completion.failure.detail)
+
+    def add_unconfirmed(self, most_usd: float | None) -> None:
+        with self._lock:
+            if most_usd is None:
+                self.cost_usd = None
+            self.unconfirmed_usd += most_usd or 0.0
+
+    @contextmanager
+    def awaiting(self, most_usd: float | None) -> Iterator[None]:
+        self._in_flight.append(entry := (time.monotonic(), most_usd))
+        try:
+            yield
+        finally:
+            self._in_flight.remove(entry)
+
+    def longest_wait_seconds(self) -> float:
+        return max((time.monotonic() - since for since, _ in self._in_flight[:1]), default=0.0)
+
+    def give_up(self) -> None:
+        """The run is over, and the server will bill for what is still in flight."""
+        for _, most_usd in self._in_flight[:]:
+            self.add_unconfirmed(most_usd)
+
+
+class Sender(Protocol):
+    spending: Spending
+
+    def admit(self, model: Model) -> None:
+        """Get ready to send to a model. Raises GraderError or UsageError if that cannot be done."""
+
+    def send(self, request: Request) -> Completion:
+        """Raises NotSent, or GraderError for what would fail every request."""
