@@ -82,7 +82,7 @@ def _controls(store: Store, gradings: Sequence[Grading]) -> tuple[LabelledItems,
         {row.criterion for row in gradings},
         key=lambda id_: (id_ not in labelled, id_ != SUCCESS_CRITERION, id_),
     )
-    run_box, *columns = st.columns([2, 3, 3, 3, 4], vertical_alignment="bottom", gap="xsmall")
+    run_box, *columns = st.columns([2, 3, 3, 3, 5], vertical_alignment="bottom", gap="xsmall")
     selection = selection_bar.draw(store, run_box, columns[0])
     with columns[1]:
         criterion = display.choose("Criterion", criteria, key="criterion")

@@ -98,8 +98,9 @@ def draw(rates: PassRates, subject: Subject, *, is_checked: bool) -> None:
             title = f"{asked}." if found else f"{asked} is not known yet."
             st.markdown(f"**{display.plain(title)}** {display.plain(found[0].source if found else unknown)}")
             _next_step(rates, subject, is_checked=is_checked)
+        beside = st.container(horizontal=True, width="content") if found[1:] else st
         for other in found[1:]:
-            with st.container(width=170):
+            with beside.container(width=165):
                 display.figure_card(
                     other.title, other.figure, help=display.plain(other.source), behind=other.behind
                 )
