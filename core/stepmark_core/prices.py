@@ -1,13 +1,15 @@
 """What model calls cost."""
 
 import math
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict, replace
 
-from stepmark_core.model.transcript import Transcript, Usage
+from stepmark_core.model.transcript import ItemisedUsage, Step, Transcript, Usage
 
 Rate = Annotated[float, Meta(ge=0, le=1e6)]
 
@@ -19,13 +21,16 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
     output: Rate
     cache_read: Rate | None = None
     cache_write: Rate | None = None
+    cache_write_1h: Rate | None = None
 
     def of(self, usage: Usage) -> float:
         read, written = usage.cache_read_tokens or 0, usage.cache_write_tokens or 0
+        for_an_hour = min(usage.cache_write_1h_tokens, written) if isinstance(usage, ItemisedUsage) else 0
         return (
             max((usage.input_tokens or 0) - read - written, 0) * self.input
             + read * (self.input * 0.1 if self.cache_read is None else self.cache_read)
-            + written * (self.input * 1.25 if self.cache_write is None else self.cache_write)
+            + (written - for_an_hour) * (self.input * 1.25 if self.cache_write is None else self.cache_write)
+            + for_an_hour * (self.input * 2 if self.cache_write_1h is None else self.cache_write_1h)
             + (usage.output_tokens or 0) * self.output
         ) / 1e6
 
@@ -33,6 +38,11 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
 # Current models that genai-prices does not list.
 SHIPPED = {"claude-sonnet-5-6": Price(2, 10), "claude-opus-5-6": Price(4, 20)}
 
+
+# Bedrock's ids, such as `us.anthropic.claude-sonnet-4-5-20250929-v1:0`, open with a region and a maker.
+_BEDROCK = re.compile(
+    r"([a-z-]+\.)?(anthropic|amazon|meta|mistral|cohere|ai21|deepseek|openai|qwen|google|nvidia)\."
+)
 
 # Some models charge more for every token of a long prompt, from a round threshold.
 _TIER_TOKENS = 4000
@@ -51,18 +61,31 @@ def cost_usd(model: str | None, usage: Usage, own: Mapping[str, Price], *, calls
     """What `calls` calls that used this much in all cost, or None where the price or the usage is unknown."""
     if usage.input_tokens is None:
         return None
+    if isinstance(usage, ItemisedUsage) and usage.other_models:
+        rest = usage.less(Usage.sum(part for _, part in usage.other_models))
+        parts = [(model, replace(usage, **asdict(rest), other_models=())), *usage.other_models]
+        return _sum([cost_usd(name, part, own, calls=calls) for name, part in parts])
     price = price_of(model, own, prompt_tokens=usage.input_tokens // max(calls, 1))
     return price.of(usage) if price else None
 
 
-def of_transcript(transcript: Transcript, own: Mapping[str, Price]) -> float | None:
-    """The source's own figure, else each call's price where the calls add up to the total."""
+def priced(transcript: Transcript, own: Mapping[str, Price]) -> Transcript:
+    """With the source's own cost, else each call's price where the calls add up to the total."""
     if transcript.cost_usd is not None:
-        return transcript.cost_usd
-    paid = [step for step in transcript.steps if step.usage.input_tokens]
-    if not paid or sum(step.usage.input_tokens or 0 for step in paid) != transcript.usage.input_tokens:
-        return cost_usd(transcript.model, transcript.usage, own, calls=len(transcript.agent_steps()))
-    costs = [cost_usd(step.model or transcript.model, step.usage, own) for step in paid]
+        return transcript
+
+    def with_cost(step: Step) -> Step:
+        return replace(step, cost_usd=cost_usd(step.model or transcript.model, step.usage, own))
+
+    steps = tuple(with_cost(step) if step.usage.input_tokens else step for step in transcript.steps)
+    paid = [step for step in steps if step.usage.input_tokens and not step.inherited]
+    if paid and sum(step.usage.input_tokens or 0 for step in paid) == transcript.usage.input_tokens:
+        return replace(transcript, steps=steps, cost_usd=_sum([step.cost_usd for step in paid]))
+    calls = len(transcript.agent_steps())
+    return replace(transcript, cost_usd=cost_usd(transcript.model, transcript.usage, own, calls=calls))
+
+
+def _sum(costs: list[float | None]) -> float | None:
     return None if None in costs else sum(cost for cost in costs if cost)
 
 
@@ -85,8 +108,15 @@ def _listed(name: str, prompt_tokens: int) -> Price | None:
     """genai-prices takes 0.2 ms a call, too long for every step, so its rates are read once for each length."""
     import genai_prices
 
+    provider = "aws" if _BEDROCK.match(name) else None
+
     def cost(**counts: int) -> float:
-        return float(genai_prices.calc_price(genai_prices.Usage(**counts), name).total_price) * 1e6
+        return (
+            float(
+                genai_prices.calc_price(genai_prices.Usage(**counts), name, provider_id=provider).total_price
+            )
+            * 1e6
+        )
 
     try:
         fee, plain = cost(input_tokens=0), cost(input_tokens=prompt_tokens)

@@ -1,11 +1,12 @@
 """Typed values out of JSON that any harness may have written. What cannot be read is None."""
 
+import ast
 import math
 from datetime import UTC, datetime
 from typing import Any
 
-from stepmark_core.model.transcript import NO_USAGE, Tool, Usage
-from stepmark_core.text import dumps, parsed
+from stepmark_core.model.transcript import Tool
+from stepmark_core.text import dumps, loads, parsed
 
 Json = dict[str, Any]
 
@@ -88,6 +89,24 @@ def count(value: Any) -> int | None:
     return int(result) if result is not None and result.is_integer() and 0 <= result < 2**31 else None
 
 
+def prose_chars(value: Any) -> int:
+    """The length of the strings in it that have a space, as ids and names do not."""
+    if isinstance(value, str):
+        return len(value) if " " in value else 0
+    return sum(map(prose_chars, value.values() if isinstance(value, dict) else items(value)))
+
+
+def literal(written: str) -> Any:
+    """The value of JSON or of a Python `repr`, or else the string itself."""
+    try:
+        return loads(written)
+    except ValueError:
+        try:
+            return loads(dumps(ast.literal_eval(written)).encode(errors="replace").decode())
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return written
+
+
 def counts(value: Any, *paths: str) -> list[int | None]:
     return [count(dig(value, *path.split("."))) for path in paths]
 
@@ -111,20 +130,6 @@ def moment(value: Any) -> datetime | None:
         return datetime.fromtimestamp(seconds, UTC)
     except (ValueError, OverflowError, OSError):
         return None
-
-
-def usage(value: Any) -> Usage:
-    """OpenAI's counts, whose input includes cached tokens, or Anthropic's, whose input does not."""
-    if not isinstance(value, dict):
-        return NO_USAGE
-    read = count(value.get("cache_read_input_tokens"))
-    written = count(value.get("cache_creation_input_tokens"))
-    prompt = count(value.get("prompt_tokens"))
-    if prompt is None and (prompt := count(value.get("input_tokens"))) is not None:
-        prompt += (read or 0) + (written or 0)
-    if read is None:
-        read = count(dig(first(value, "prompt_tokens_details", "input_tokens_details"), "cached_tokens"))
-    return Usage(prompt, count(first(value, "output_tokens", "completion_tokens")), read, written)
 
 
 def tools(value: Any) -> tuple[Tool, ...]:

@@ -4,7 +4,6 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -15,6 +14,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import browsing
 from stepmark_ingest.files import sources, watching
 from stepmark_ingest.pipeline import ingestion, results, score_table
+from stepmark_ingest.pipeline.ingestion import Options
 from stepmark_services import files
 from stepmark_services.files import PathLike
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 IngestResult = results.IngestResult
+Uploads = Sequence[tuple[str, bytes]]
+"""Files with their names, which may repeat."""
 
 
 def ingest(
@@ -43,7 +45,9 @@ def ingest(
             for source in _sources(path, copy=Path(folder, str(number)))
         ]
         result = ingestion.ingest(
-            store, found, run=run, format=format, prices=prices, executor=executor, on_progress=on_progress
+            store,
+            found,
+            Options(run=run, format=format, prices=prices, executor=executor, on_progress=on_progress),
         )
     if table:
         result.attached, warnings = score_table.attach(store, table, result.runs())
@@ -57,11 +61,11 @@ def watch(
     for path in paths:
         if not Path(path).expanduser().exists() and not any(mark in str(path) for mark in "*?["):
             raise UsageError(f"There is no file or folder {path} to watch.")
-    prices = load_settings(store.path).prices
+    options = Options(run=run, format=format, prices=load_settings(store.path).prices, tails=watching.Tails())
     told: set[str] = set()
     for changed in watching.changes(paths, interval_seconds=interval_seconds):
-        result = ingestion.ingest(store, changed, run=run, format=format, prices=prices)
-        if result.passed_over == len(changed):
+        result = ingestion.ingest(store, changed, options)
+        if result.passed_over == len(result.files):
             continue
         # A broken line is still broken each time that its file grows.
         result.warnings = [warning for warning in result.warnings if warning not in told]
@@ -69,18 +73,26 @@ def watch(
         yield result
 
 
-def add_uploads(store: Store, files: Mapping[str, bytes], *, run: str | None) -> IngestResult:
-    return ingestion.ingest(
-        store, list(sources.uploaded(files)), run=run, prices=load_settings(store.path).prices
-    )
+def add_uploads(
+    store: Store, files: Uploads, *, run: str | None, file_runs: Mapping[int, str]
+) -> IngestResult:
+    """`file_runs` names the runs of single files, by their place in a preview's `files`."""
+    return ingestion.ingest(store, list(sources.uploaded(files)), _upload_options(store, run, file_runs))
 
 
 def preview_uploads(
-    files: Mapping[str, bytes], *, run: str | None, rows: int
+    store: Store, files: Uploads, *, run: str | None, file_runs: Mapping[int, str], rows: int
 ) -> tuple[IngestResult, "pd.DataFrame"]:
-    """A real ingest into a scratch workspace, and the first of the transcripts that it found."""
-    with TemporaryDirectory() as folder, closing(Store(Path(folder, "preview.duckdb"))) as scratch:
-        return add_uploads(scratch, files, run=run), browsing.listing(scratch, browsing.Filter(), limit=rows)
+    """What `add_uploads` would do, and the first of the transcripts that it would find. Nothing is changed."""
+    with ingestion.tried(
+        store, list(sources.uploaded(files)), _upload_options(store, run, file_runs)
+    ) as tried:
+        result, ids = tried
+        return result, browsing.glimpse(store, ids, limit=rows)
+
+
+def _upload_options(store: Store, run: str | None, file_runs: Mapping[int, str]) -> Options:
+    return Options(run=run, file_runs=file_runs, prices=load_settings(store.path).prices)
 
 
 def _sources(path: PathLike, *, copy: Path) -> Iterator[sources.Source]:

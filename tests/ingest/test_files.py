@@ -12,10 +12,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from agent_logs import claude_turn, counts, session
 from builders import FIXTURES, refund, start, write_jsonl
 from stepmark import InputError
-from stepmark_ingest.files import compression, splitting
-from stepmark_ingest.pipeline import ingestion, planning
+from stepmark_ingest.files import compression, long_lists, splitting, watching
+from stepmark_ingest.files.sources import Opener, Source
+from stepmark_ingest.pipeline import ingestion, planning, reading
 
 RECORDS = [refund("a", 'Café, "☕"\nline', score=1, trial=0), refund("b", score=0, trial=1)]
 CLEAN = "".join(json.dumps(record) + "\n" for record in RECORDS).encode()
@@ -117,7 +119,7 @@ def tarred():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (gzip.compress(CLEAN)[:-20], "damaged, cut short"),
+        (gzip.compress(CLEAN)[:60], "damaged, cut short"),
         (zipped({"a.jsonl": CLEAN})[:-30], "damaged, cut short"),
         (tarred(), "tar archive"),
         (b"PAR1 and no more", "not a readable Parquet file"),
@@ -280,3 +282,80 @@ def test_a_damaged_table_in_a_folder_is_an_error(workspace, name, data, cause):
 
     assert (result.added, result.passed_over) == (2, 1)
     assert [cause in error for error in result.errors] == [True]
+
+
+def test_a_side_table_with_no_rows_gets_a_warning(workspace):
+    Path("scores.csv").write_text("id,score\n")
+
+    result = workspace.ingest(write_jsonl("a.jsonl", [refund()]), scores="scores.csv")
+
+    assert result.warnings == ["scores.csv has a header but no rows, so no score was attached."]
+
+
+def test_a_compressed_file_that_is_cut_short_keeps_its_whole_lines(workspace):
+    Path("a.jsonl.gz").write_bytes(gzip.compress(CLEAN, compresslevel=0)[:-30])
+
+    result = workspace.ingest("a.jsonl.gz")
+
+    assert (result.added, result.errors) == (1, [])
+    assert [warning.endswith("is cut short; its whole lines were read") for warning in result.warnings] == [
+        True
+    ]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_list_that_is_too_long_to_hold_is_streamed_to_the_same_result(workspace, monkeypatch, indent):
+    odd = refund("c", 'NaN, "\\" \ud83d \U0001f600', score=float("nan"), seed=2**70, rate=0.1)
+    Path("log.json").write_text(json.dumps([*RECORDS, odd] * 2, indent=indent))
+    workspace.ingest("log.json")
+    expected = contents(workspace)
+    workspace.delete_run("log")
+    monkeypatch.setattr(splitting, "STREAMED_FROM_BYTES", 100)
+    monkeypatch.setattr(splitting, "MAX_RECORD_CHARS", 1500)
+    monkeypatch.setattr(long_lists, "PIECE_BYTES", 7)
+
+    result = workspace.ingest("log.json")
+
+    assert (result.warnings, result.errors, contents(workspace)) == ([], [], expected)
+
+
+def test_a_batch_is_bounded_by_its_text(monkeypatch):
+    monkeypatch.setattr(reading, "BATCH_CHARS", 10_000)
+    source = Source(write_jsonl("a.jsonl", [refund(str(number), "x" * 6000) for number in range(5)]))
+
+    batches = reading.read_all([reading.Task(index=0, source=source)], {})
+
+    assert [len(batch.files) for batch in batches] == [2, 2, 1]
+
+
+@pytest.mark.parametrize("is_session", [False, True])
+def test_watch_reads_only_the_new_lines_of_a_long_file(workspace, monkeypatch, is_session):
+    def lines(name, after):
+        return (
+            session("s", *claude_turn(name, after=after)) if is_session else [refund(name), refund(name * 2)]
+        )
+
+    monkeypatch.setattr(watching, "FOLLOWED_FROM_BYTES", 0)
+    log = write_jsonl("logs/a.jsonl", lines("a", None))
+    results = workspace.watch("logs", interval_seconds=0)
+    next(results)
+    with monkeypatch.context() as patch:
+        patch.delattr(Opener, "open")
+        for name, after in ("ba", "cb"):
+            with log.open("a") as file:
+                file.writelines(json.dumps(line) + "\n" for line in lines(name, after))
+            assert next(results).errors == []
+
+    assert counts(workspace, "transcripts", "steps") == ([1, 9] if is_session else [6, 18])
+    assert [file.status for file in workspace.ingest("logs").files] == ["already_in"]
+
+
+def test_watch_reads_all_of_a_file_that_was_written_anew(workspace, monkeypatch):
+    monkeypatch.setattr(watching, "FOLLOWED_FROM_BYTES", 0)
+    write_jsonl("logs/a.jsonl", map(refund, "ab"))
+    results = workspace.watch("logs", interval_seconds=0)
+    next(results)
+
+    write_jsonl("logs/a.jsonl", map(refund, "cde"))
+
+    assert next(results).added == 3

@@ -157,7 +157,8 @@ def test_the_corpus_gives_its_expected_counts():
 
     for number, entry in enumerate(manifest):
         with Workspace(f"{number}.duckdb") as workspace:
-            assert not workspace.ingest(SHARED / "corpus" / entry["path"]).errors
+            result = workspace.ingest(SHARED / "corpus" / entry["path"])
+            assert (result.errors, result.warnings) == ([], [])
             stats = workspace.stats()
         stats["tool_errors"] = stats["tool_errors_marked"]
         for name, value in entry["expected"].items():

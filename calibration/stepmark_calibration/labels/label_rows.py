@@ -70,7 +70,7 @@ class LabelRows:
 
     def _prepare(self, store: Store, rows: Sequence[Cells], stored: Sequence[labels.CriterionInUse]) -> None:
         """With no rubric, a criterion is a scale if any of its values, here or stored, is beyond 0 and 1."""
-        self._levels: dict[str, str] = {row.criterion: row.level for row in stored}
+        self._levels: dict[str, str] = _step_levels(rows) | {row.criterion: row.level for row in stored}
         self._points: dict[str, set[str]] = defaultdict(
             set, {row.criterion: set(row.answers) for row in stored}
         )
@@ -191,10 +191,9 @@ class LabelRows:
         if (outline := self._outlines.get(transcript_id)) is None:
             return Item(transcript_id, number + (column == "position"))
         step = number if column == "step" else self._positions.get((transcript_id, number))
-        if step is None or step > outline.steps:
-            raise InputError(
-                f"{cells['transcript']!r} has no {column} {number}; it has {outline.steps} steps."
-            )
+        steps = outline.steps + outline.inherited_steps
+        if step is None or step > steps:
+            raise InputError(f"{cells['transcript']!r} has no {column} {number}; it has {steps} steps.")
         return Item(transcript_id, step)
 
     def _verdict(self, cells: Cells) -> str:
@@ -222,6 +221,17 @@ class LabelRows:
                 "1 and 0 is read. If it is a scale, import all its rows in one file, under a new criterion id."
             )
         raise InputError(f"verdict is {cell!r}. Use pass, fail or unknown.")
+
+
+def _step_levels(rows: Sequence[Cells]) -> dict[str, str]:
+    """Where only some of a criterion's rows have a step, most decide, so that the odd row is the one blamed."""
+    votes: dict[str, list[bool]] = defaultdict(list)
+    for cells in rows:
+        if "transcript" in cells and cells.get("verdict", "").lower() != "unknown":
+            votes[cells.get("criterion", "")].append(not cells.keys().isdisjoint(("step", "position")))
+    return {
+        name: "step" if 2 * sum(own) >= len(own) else "outcome" for name, own in votes.items() if any(own)
+    }
 
 
 def _renamed(cells: Cells) -> Cells:

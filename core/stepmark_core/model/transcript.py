@@ -1,7 +1,8 @@
 """What an agent did. Not recorded is always None, never 0."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
+from operator import attrgetter
 from pathlib import PurePath
 from typing import Any, Literal
 
@@ -11,7 +12,8 @@ from msgspec.structs import replace
 from stepmark_core.text import digest
 
 Role = Literal["system", "user", "agent"]
-StepKind = Literal["message", "injected", "compaction", "stray_result"]
+StepKind = Literal["message", "injected", "compaction", "stray_result", "abandoned"]
+Origin = Literal["here", "copied"]
 ToolError = Literal["marked", "inferred"]
 
 
@@ -29,13 +31,33 @@ class Usage(Struct, frozen=True, gc=False):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
 
-    @classmethod
-    def sum(cls, usages: Iterable["Usage"]) -> "Usage":
-        rows = [(u.input_tokens, u.output_tokens, u.cache_read_tokens, u.cache_write_tokens) for u in usages]
-        return cls(*map(total, zip(*rows, strict=True)))
+    @staticmethod
+    def sum(usages: Iterable["Usage"]) -> "Usage":
+        return Usage(*map(total, zip(*map(_counts, usages), strict=True)))
+
+    def counts(self) -> tuple[int | None, ...]:
+        return self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens
+
+    def exceeds(self, other: "Usage") -> bool:
+        """Whether this could be a running total that went on from `other`."""
+        more_input = (self.input_tokens or 0) > (other.input_tokens or 0)
+        return more_input and (self.output_tokens or 0) >= (other.output_tokens or 0)
+
+    def less(self, part: "Usage") -> "Usage":
+        pairs = zip(self.counts(), part.counts(), strict=True)
+        return Usage(*(None if whole is None else max(whole - (some or 0), 0) for whole, some in pairs))
+
+
+class ItemisedUsage(Usage, frozen=True, gc=False):
+    """Usage with parts that have prices of their own. They are inside its counts."""
+
+    cache_write_1h_tokens: int = 0
+    other_models: tuple[tuple[str, Usage], ...] = ()
+    """What models other than the step's own used, such as an advisor."""
 
 
 NO_USAGE = Usage()
+_counts = attrgetter(*Usage.__struct_fields__)
 
 
 class Image(Struct, frozen=True):
@@ -73,7 +95,8 @@ class Step(Struct, frozen=True, kw_only=True, gc=False):
     reasoning: str = ""
     calls: tuple[ToolCall, ...] = ()
     kind: StepKind = "message"
-    """`injected` was written by the harness; `stray_result` is tool output that answers no call."""
+    """`injected` was written by the harness; `stray_result` is tool output that answers no call; `abandoned`
+    is in a turn that the user later rewound."""
     speaker: str | None = None
     raw: tuple[str, ...] = ()
     """Content blocks of unknown types, as JSON."""
@@ -81,7 +104,17 @@ class Step(Struct, frozen=True, kw_only=True, gc=False):
     """The message's index in the source, from 0."""
     model: str | None = None
     usage: Usage = NO_USAGE
+    cost_usd: float | None = None
     at: datetime | None = None
+    event_id: int | None = None
+    """On an agent's step, a number that stays the same wherever the step is replayed. See `event_id_of`."""
+    origin: Origin | None = None
+    """Set if the source tells whether the step happened here, or was copied from elsewhere."""
+    inherited: bool = False
+    """Given by the store: another transcript has the step where it first happened, and counts it."""
+
+    def is_empty(self) -> bool:
+        return not (self.text or self.reasoning or self.calls or self.raw)
 
 
 class Tool(Struct, frozen=True):
@@ -123,12 +156,61 @@ class Transcript(Struct, frozen=True, kw_only=True):
     """The file that it was read from."""
     record: int = 1
     """Its number among the file's transcripts."""
+    reader_version: int = 1
+
+    # These guide the reading and the storing, and are not stored.
+    id_is_unique: bool = False
+    """No other attempt anywhere has this source id, as with a session's."""
+    former_source_id: str | None = None
+    """The source id that it had before a neighbouring file named it."""
+    has_running_totals: bool = False
+    """Its file may hold only some turns of a thread, each with the thread's tokens so far."""
+    unread: tuple["Unread", ...] = ()
+
+    def own_steps(self) -> list[Step]:
+        """The steps that are counted and graded here. Usage and cost are theirs too."""
+        return [step for step in self.steps if not step.inherited]
 
     def calls(self) -> Iterator[tuple[Step, ToolCall]]:
-        return ((step, call) for step in self.steps for call in step.calls)
+        return ((step, call) for step in self.own_steps() for call in step.calls)
 
     def agent_steps(self) -> list[Step]:
-        return [step for step in self.steps if step.role == "agent"]
+        return [step for step in self.own_steps() if step.role == "agent"]
+
+    def chars(self) -> int:
+        """About how much text and data it holds."""
+        steps = sum(len(step.text) + len(step.reasoning) + sum(map(len, step.raw)) for step in self.steps)
+        calls = (call for step in self.steps for call in step.calls)
+        results = sum(len(call.arguments) + (len(call.result.text) if call.result else 0) for call in calls)
+        return steps + results + sum(len(image.data) for image in self.images)
+
+    def cost_of(self, step: Step) -> float:
+        """A step's own cost, else its share of the whole by tokens."""
+        if step.cost_usd is not None:
+            return step.cost_usd
+        return (self.cost_usd or 0) * (step.usage.input_tokens or 0) / (self.usage.input_tokens or 1)
+
+    def inheriting(self, replies: Collection[int]) -> "Transcript":
+        """With just these agent steps inherited, and the messages that led to them."""
+        steps: list[Step] = []
+        inherited = False
+        for step in reversed(self.steps):
+            inherited = step.number in replies if step.role == "agent" else inherited
+            cost = self.cost_of(step) if inherited and self.cost_usd is not None else step.cost_usd
+            steps.append(replace(step, inherited=inherited, cost_usd=cost))
+        steps.reverse()
+        before, after = ([step for step in each if step.inherited] for each in (self.steps, steps))
+        if not (before or after):
+            return self
+        usage = Usage.sum([self.usage, *(step.usage for step in before)])
+        moved = sum(map(self.cost_of, before)) - sum(map(self.cost_of, after))
+        return replace(
+            self,
+            steps=tuple(steps),
+            usage=usage.less(Usage.sum(step.usage for step in after)),
+            cost_usd=None if self.cost_usd is None else max(round(self.cost_usd + moved, 12), 0),
+            started_at=next((step.at for step in steps if step.at and not step.inherited), self.started_at),
+        )
 
     def content_hash(self) -> str:
         return digest([_content(step) for step in self.steps])
@@ -140,21 +222,36 @@ class Transcript(Struct, frozen=True, kw_only=True):
     def with_usage_from(self, earlier: "Transcript") -> "Transcript":
         """Add the usage that only `earlier` has. Each file of a per-call log holds that of its last call alone."""
         gained = {
-            old.number: replace(new, usage=old.usage, model=new.model or old.model)
+            old.number: replace(new, usage=old.usage, model=new.model or old.model, cost_usd=old.cost_usd)
             for new, old in zip(self.steps, earlier.steps, strict=False)
             if new.usage == NO_USAGE and old.usage != NO_USAGE
         }
-        if not gained or self.usage != Usage.sum(step.usage for step in self.steps):
+        if not gained or self.usage.counts() != Usage.sum(step.usage for step in self.steps).counts():
             return self
         steps = tuple(gained.get(step.number, step) for step in self.steps)
-        known = self.cost_usd is not None and earlier.cost_usd is not None
-        cost = (self.cost_usd or 0) + (earlier.cost_usd or 0) if known else None
+        cost = None
+        if self.cost_usd is not None and earlier.cost_usd is not None:
+            cost = self.cost_usd + sum(earlier.cost_of(earlier.steps[number - 1]) for number in gained)
         return replace(self, steps=steps, usage=Usage.sum(step.usage for step in steps), cost_usd=cost)
 
     def steps_shared_with(self, other: "Transcript") -> int:
-        """How many opening steps are the same in both."""
-        same = [_content(a) == _content(b) for a, b in zip(self.steps, other.steps, strict=False)]
+        """How many opening steps look the same in both, to a grader."""
+        same = [_as_graded(a) == _as_graded(b) for a, b in zip(self.steps, other.steps, strict=False)]
         return same.index(False) if False in same else len(same)
+
+
+class Unread(Struct, frozen=True):
+    """A part of a message that its reader did not understand."""
+
+    what: str
+    position: int | None
+    chars: int = 0
+    """How much prose it held."""
+
+
+def event_id_of(*marks: Any) -> int:
+    """`marks` tell a step from every other that ever happened, such as the id of its message."""
+    return int(digest(*marks), 16) >> 1
 
 
 def file_names(source: str) -> list[str]:
@@ -167,7 +264,17 @@ def file_names(source: str) -> list[str]:
 
 def _content(step: Step) -> tuple[Any, ...]:
     calls = [(c.tool, c.arguments, c.result and c.result.text) for c in step.calls]
-    return step.role, step.text, step.reasoning, calls
+    return step.role, step.text, step.reasoning, calls, *([step.kind] if step.kind == "abandoned" else [])
+
+
+def _as_graded(step: Step) -> tuple[Any, ...]:
+    return (
+        _content(step),
+        step.kind,
+        step.speaker,
+        step.raw,
+        [c.result and c.result.error for c in step.calls],
+    )
 
 
 def _grew_from(step: Step, earlier: Step) -> bool:

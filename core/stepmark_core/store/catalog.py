@@ -39,6 +39,7 @@ _LABELS = "*, CASE kind WHEN 'model-labelled' THEN 'model' ELSE 'person' END AS 
 TABLES = (
     Table("runs", "run", bundled="run, first_name"),
     Table("sources", "run"),
+    Table("spans", "run", exported=""),
     Table(
         "transcripts",
         "transcript",

@@ -20,6 +20,8 @@ function drawStep(step, doc, subagents) {
       "header",
       null,
       el("b", null, `${step.n} · ${ROLES[step.role]}`),
+      step.inherited && el("span.badge", { title: "Copied from another transcript, where it is counted and graded." }, "inherited"),
+      step.kind === "abandoned" && el("span.badge.unknown", { title: "The user later rewound the conversation to before this step." }, "abandoned"),
       el("span.quiet", null, facts.filter(Boolean).join(" · ")),
       el("button.link.json", { onclick: showStored }, "JSON"),
     ),

@@ -1,5 +1,6 @@
-"""Adding transcripts and labels from the browser."""
+"""Adding transcripts and labels from the browser, and renaming and deleting runs."""
 
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
 
@@ -7,21 +8,25 @@ import pandas as pd
 import streamlit as st
 
 from stepmark_core.store import Store
+from stepmark_core.store.queries import runs
 from stepmark_core.text import digest, plural
-from stepmark_dashboard.widgets import display, navigation, url
+from stepmark_dashboard.widgets import display, navigation, run_list, url
 from stepmark_ingest import formats
-from stepmark_services.ingesting import IngestResult, add_uploads, preview_uploads
+from stepmark_services.ingesting import IngestResult, Uploads, add_uploads, preview_uploads
 from stepmark_services.label_files import export_labels, import_labels
 
 PROBLEMS_SHOWN = 200
 PREVIEWED = 20
-STATUS = {"read": "✓ Read", "already_in": "Already here", "passed_over": "Passed over", "error": "✕ Not read"}
+RUNS_NAMED = 20
+STATUS = {"passed_over": "Passed over", "error": "✕ Not read"}
 
 
 def draw(store: Store) -> None:
-    transcripts, labels = url.tabs(["Transcripts", "Labels"])
-    with transcripts if transcripts.open else labels:
-        (_transcripts if transcripts.open else _labels)(store)
+    parts = {"Transcripts": _transcripts, "Labels": _labels, "Runs": run_list.draw}
+    for tab, part in zip(url.tabs(list(parts)), parts.values(), strict=True):
+        if tab.open:
+            with tab:
+                part(store)
 
 
 def _transcripts(store: Store) -> None:
@@ -31,34 +36,73 @@ def _transcripts(store: Store) -> None:
         number = st.session_state.setdefault("uploads", 0)
         files = st.file_uploader("Files and archives", accept_multiple_files=True, key=f"files-{number}")
         files += st.file_uploader("Or a folder", accept_multiple_files="directory", key=f"folder-{number}")
-        run = st.text_input("Run name", placeholder="Named after the file", max_chars=200).strip() or None
+        chosen, key = (
+            [(file.name, file.getvalue()) for file in files],
+            digest([file.file_id for file in files]),
+        )
+        typed = st.text_input(
+            "Run name", placeholder="Named after the file", max_chars=200, key=f"run-{number}"
+        )
+        run = typed.strip() or None
+        file_runs = _run_names(_previewed(store, chosen, key, None, {})[0], key) if files and not run else {}
         add = st.button("Add to workspace", type="primary", disabled=not files)
         st.caption(f"Formats are recognised from content: {display.plain(formats.names())}.")
     with right:
         if not files:
             _outcome(st.session_state.get("ingested"))
-            return
-        # Two files of one name are both kept.
-        names = [file.name for file in files]
-        named = {
-            f"{n}/{name}" if names.count(name) > 1 else name: file.getvalue()
-            for n, (name, file) in enumerate(zip(names, files, strict=True), 1)
-        }
-        if not add:
-            _preview(named, run, digest([file.file_id for file in files], run))
-            return
-        with st.spinner("Adding"):
-            result = add_uploads(store, named, run=run)
-        st.session_state.update(ingested=result, uploads=number + 1)
-        st.rerun()
+        elif not add:
+            _preview(*_previewed(store, chosen, key, run, file_runs))
+        else:
+            with st.spinner("Adding"):
+                result = add_uploads(store, chosen, run=run, file_runs=file_runs)
+            st.session_state.update(ingested=result, uploads=number + 1, previews={})
+            st.rerun()
 
 
-def _preview(files: dict[str, bytes], run: str | None, key: str) -> None:
-    if st.session_state.get("preview", [None])[0] != key:
+def _previewed(
+    store: Store, chosen: Uploads, key: str, run: str | None, file_runs: dict[int, str]
+) -> tuple[IngestResult, pd.DataFrame]:
+    """Kept until the files, the names or the workspace's runs change."""
+    store.create()
+    state = digest(key, runs.listing(store))
+    previews = st.session_state["previews"] = {state: st.session_state.get("previews", {}).get(state, {})}
+    if (names := (run, *file_runs.items())) not in previews[state]:
         with st.spinner("Reading"):
-            st.session_state["preview"] = key, *preview_uploads(files, run=run, rows=PREVIEWED)
-    _, result, rows = st.session_state["preview"]
-    st.info(f"Preview: {plural(result.added, 'transcript')} found. Nothing is added yet.")
+            previews[state][names] = preview_uploads(
+                store, chosen, run=run, file_runs=file_runs, rows=PREVIEWED
+            )
+    found: tuple[IngestResult, pd.DataFrame] = previews[state][names]
+    return found
+
+
+def _run_names(suggested: IngestResult, key: str) -> dict[int, str]:
+    """A field for each run, where the files would go into several. Returns each file's run once any is changed."""
+    files_of: dict[str, list[int]] = defaultdict(list)
+    for place, file in enumerate(suggested.files):
+        if file.status == "read" and len(file.runs) == 1:
+            files_of[file.runs[0]].append(place)
+    if not 1 < len(files_of) <= RUNS_NAMED:
+        return {}
+    st.caption("Or name each run:")
+    names, file_names = {}, _file_names(suggested)
+    for number, (run, places) in enumerate(files_of.items(), 1):
+        more = f" and {len(places) - 1:,} more" if places[1:] else ""
+        with st.container(gap=None):
+            typed = st.text_input(f"Run {number}", run, max_chars=200, key=f"run-{key}-{run}")
+            st.caption(f"For {display.plain(file_names[places[0]])}{more}")
+        names[run] = typed.strip() or run
+    if all(run == name for run, name in names.items()):
+        return {}
+    return {place: names[run] for run, places in files_of.items() for place in places}
+
+
+def _preview(result: IngestResult, rows: pd.DataFrame) -> None:
+    found = plural(result.added + result.updated + result.unchanged, "transcript")
+    below = f" Adding also stores {plural(result.subagents, 'sub-agent')}." if result.subagents else ""
+    st.info(
+        f"Preview: {found} found: {result.added:,} new, {result.updated:,} to update and "
+        f"{result.unchanged:,} already here.{below} Nothing is added yet."
+    )
     _files(result)
     if len(rows):
         columns = {
@@ -88,16 +132,29 @@ def _outcome(result: IngestResult | None) -> None:
 def _files(result: IngestResult) -> None:
     files = pd.DataFrame(
         {
-            "File": file.file,
-            "Result": STATUS[file.status],
-            "Format": file.format,
-            "Transcripts": file.transcripts,
+            "File": name,
             "Run": ", ".join(file.runs) or None,
+            "New": file.added,
+            "Updated": file.updated,
+            "Already here": file.unchanged,
+            "Sub-agents": file.subagents,
+            "Format": STATUS.get(file.status) or file.format,
         }
-        for file in result.files
+        for name, file in zip(_file_names(result), result.files, strict=True)
     )
+    files = files if files["Sub-agents"].any() else files.drop(columns="Sub-agents")
     display.table(files, key="files", rows=6)
     _problems(result.errors, result.warnings)
+
+
+def _file_names(result: IngestResult) -> list[str]:
+    """A browser sends no folder with a file, so two may have one name. They are numbered in the order chosen."""
+    times, met = Counter(file.file for file in result.files), Counter[str]()
+    names = []
+    for file in result.files:
+        met[file.file] += 1
+        names.append(f"{file.file} ({met[file.file]})" if times[file.file] > 1 else file.file)
+    return names
 
 
 def _problems(errors: Sequence[str], warnings: Sequence[str]) -> None:

@@ -119,6 +119,7 @@ def _step(step: Step) -> Json:
         "n": step.number,
         "role": step.role,
         "kind": step.kind,
+        "inherited": step.inherited,
         "speaker": step.speaker,
         "text": _cut(step.text),
         "reasoning": _cut(step.reasoning),

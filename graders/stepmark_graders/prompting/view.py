@@ -97,7 +97,8 @@ class _Writer:
         parts += map(self._call, step.calls)
         speaker = self.anonymous(step.speaker or "")
         kind = None if step.kind == "message" else step.kind
-        opening = _attributes(n=str(step.number), role=step.role, speaker=speaker, kind=kind)
+        note = "The user later rewound the conversation to before this step." if kind == "abandoned" else None
+        opening = _attributes(n=str(step.number), role=step.role, speaker=speaker, kind=kind, note=note)
         return "\n".join([f"<step{opening}>", *parts, "</step>"])
 
     def tools(self, tools: Sequence[Tool]) -> str:

@@ -4,7 +4,7 @@ import glob
 import io
 import os
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any
@@ -32,6 +32,8 @@ class Source(Struct, frozen=True):
     """Whether the user named this file, rather than a folder, a glob or an archive that holds it."""
     stored_bytes: int = 0
     uploaded_with: Mapping[str, bytes] = {}
+    cut_at: int | None = None
+    """If it is compressed and cut short, the length of its whole lines."""
 
     @property
     def name(self) -> str:
@@ -56,7 +58,7 @@ class Source(Struct, frozen=True):
         own = self.member or self.file.as_posix()
         wanted = posixpath.normpath(posixpath.join(posixpath.dirname(own), relative))
         if self.member:
-            other = replace(self, member=wanted)
+            other = replace(self, member=wanted, cut_at=None)
         elif self.content is None:
             other = Source(Path(wanted))
         else:
@@ -94,7 +96,12 @@ class Opener:
         """The source's bytes, decompressed."""
         try:
             with self._archive(source).open(source.member) if source.member else source.open_stored() as file:
-                yield compression.decompressed(file)
+                whole = compression.decompressed(file)
+                yield (
+                    whole
+                    if source.cut_at is None
+                    else io.BufferedReader(compression.Start(whole, source.cut_at))
+                )
         except compression.DAMAGE as error:
             raise InputError(f"it is damaged, cut short or encrypted ({error})") from error
 
@@ -123,9 +130,10 @@ def piped(copy: Path) -> Iterator[Source]:
     return _unpacked(Source(PurePosixPath("stdin"), copy, stored_bytes=copy.stat().st_size))
 
 
-def uploaded(files: Mapping[str, bytes]) -> Iterator[Source]:
-    """Files by name. Those of an uploaded folder have its path in their names."""
-    for name, data in sorted(files.items()):
+def uploaded(chosen: Sequence[tuple[str, bytes]]) -> Iterator[Source]:
+    """Files with their names, which may repeat. Those of an uploaded folder have its path in their names."""
+    files = dict(chosen)
+    for name, data in sorted(chosen, key=lambda file: file[0]):
         trial = posixpath.dirname(posixpath.dirname(name))
         # Only what a reader may ask for goes with each file to the process that parses it.
         near = {key: files[key] for key in [posixpath.join(trial, "result.json")] if key in files}

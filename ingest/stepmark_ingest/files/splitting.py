@@ -12,11 +12,13 @@ from msgspec import Struct
 
 from stepmark_core.errors import InputError
 from stepmark_core.text import loads, open_text
-from stepmark_ingest.files import compression, inspect_archive, table_rows
+from stepmark_ingest.files import compression, inspect_archive, long_lists, table_rows
 
 MAX_RECORD_CHARS = 256 * 2**20
 """For a line, a cell, an archive's member, or a file that is one JSON value."""
 SNIFFED_LINES = 100
+STREAMED_FROM_BYTES = 32 * 2**20
+"""A longer JSON list is read an element at a time."""
 
 # Indented values one after another, as `jq` and OpenTelemetry's console exporter write them.
 _NEXT_VALUE = re.compile(r"(?<=\n[}\]])\s*(?=[{\[])")
@@ -35,7 +37,8 @@ class RawRecord(Struct, frozen=True, gc=False):
     is_line: bool = False
 
 
-def raw_records(file: IO[bytes]) -> Iterator[RawRecord]:
+def raw_records(file: IO[bytes], *, size: int = 0) -> Iterator[RawRecord]:
+    """`size` is the file's, in bytes once decompressed."""
     if compression.is_zip(file):
         return _members(compression.open_zip(file))
     if compression.starts_with(file, b"PAR1"):
@@ -45,6 +48,9 @@ def raw_records(file: IO[bytes]) -> Iterator[RawRecord]:
     if file.read(262).endswith(b"ustar"):
         raise InputError("it is a tar archive. Unpack it, or use zip")
     file.seek(0)
+    if size > STREAMED_FROM_BYTES and _is_one_list(file):
+        elements = long_lists.elements(file, max_chars=MAX_RECORD_CHARS)
+        return (RawRecord(f"record {number}", text) for number, text in enumerate(elements, 1))
     text = open_text(file, errors="surrogateescape")
     if not text.encoding.startswith("utf-8"):
         # Half a UTF-16 character cannot be escaped, and would cost the whole file.
@@ -68,6 +74,14 @@ def _members(archive: compression.ZipFile) -> Iterator[RawRecord]:
             yield RawRecord(name, problem=f"it is larger than {MAX_RECORD_CHARS >> 20} MB")
         else:
             yield RawRecord(name, archive.read(name).decode(errors="surrogateescape"))
+
+
+def _is_one_list(file: IO[bytes]) -> bool:
+    """Of objects or lists. JSONL may open with a bracket too, but then its first line is whole."""
+    first = file.readline(STREAMED_FROM_BYTES // 2).removeprefix(codecs.BOM_UTF8)
+    opens_list = re.match(rb"\s*\[\s*[{\[]", first[:1000] + file.read(1000))
+    file.seek(0)
+    return bool(opens_list) and not (first.endswith(b"\n") and _parses(first.decode(errors="replace")))
 
 
 def _from_text(text: TextIOWrapper) -> Iterator[RawRecord]:

@@ -1,6 +1,5 @@
 """The rows of CSV and Parquet tables, as the JSON objects that they stand for."""
 
-import ast
 import io
 import re
 from collections.abc import Iterator
@@ -10,9 +9,8 @@ import msgspec
 
 from stepmark_core.errors import InputError
 from stepmark_core.spreadsheets import column_name, csv_table
-from stepmark_core.text import dumps, loads
 from stepmark_ingest.files.compression import check_expansion
-from stepmark_ingest.values import Json
+from stepmark_ingest.values import Json, literal
 
 PARQUET_BATCH_ROWS = 64
 
@@ -48,25 +46,15 @@ def _is_header(names: set[str]) -> bool:
 
 
 def _record(row: Json) -> Json:
+    # pandas' `to_csv` writes a list as Python does.
     cells = {column_name(name): cell for name, cell in row.items() if name and cell != ""}
-    return cells | {name: _nested(cells[name]) for name in _NESTED if isinstance(cells.get(name), str)}
+    return cells | {name: literal(cells[name]) for name in _NESTED if isinstance(cells.get(name), str)}
 
 
 def _with_decimal_points(row: Json) -> Json:
     """Where 0,5 is a half, spreadsheets separate cells with something other than a comma."""
     written = (name for name in _NUMBERS if _DECIMAL_COMMA.fullmatch(row.get(name, "")))
     return row | {name: row[name].replace(",", ".") for name in written}
-
-
-def _nested(cell: str) -> Any:
-    """JSON, or the Python literal that pandas' `to_csv` writes for a list."""
-    try:
-        return loads(cell)
-    except ValueError:
-        try:
-            return loads(dumps(ast.literal_eval(cell)).encode(errors="replace").decode())
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return cell
 
 
 def _without_nulls(value: Any) -> Any:

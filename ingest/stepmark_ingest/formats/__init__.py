@@ -1,6 +1,6 @@
 """The formats that stepmark reads, and telling which one a file is in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from importlib import import_module
 from importlib.metadata import entry_points
@@ -11,10 +11,19 @@ from stepmark_core.model.transcript import Transcript
 from stepmark_ingest.files.records import Records
 
 ENTRY_POINT_GROUP = "stepmark.formats"
+READER_BUGS = (TypeError, LookupError, AttributeError, ValueError, ArithmeticError, RecursionError)
+"""What a reader, perhaps another package's, raises by mistake. It must not cost the other files."""
+SHARED_VERSION = 2
+"""Raise it when the code that all formats share reads the same file better, so that `ingest` reads files again."""
 
 
 class Format(Protocol):
-    """A module with these two functions."""
+    """A module with these two functions. It may also have:
+
+    - `BOOKKEEPING`, the types of record that hold nothing that the agent saw or did. See `Records`.
+    - `VERSION`, a number to raise when it reads the same file better.
+    - `spans`, a function from records to spans, if its transcripts are put together from those.
+    """
 
     def recognises(self, head: Sequence[Any]) -> bool:
         """Whether a file that opens with these records is in this format."""
@@ -24,7 +33,17 @@ class Format(Protocol):
 
 # Modules of this package. The first that recognises a file reads it, so the loosest come last.
 _BUILT_IN = (
-    *("claude_code", "claude_stream", "inspect", "tau_bench", "tau2", "atif", "codex", "codex_exec"),
+    *(
+        "qwen_code",
+        "claude_code",
+        "claude_stream",
+        "inspect",
+        "tau_bench",
+        "tau2",
+        "atif",
+        "codex",
+        "codex_exec",
+    ),
     *("gemini_cli", "mini_swe_agent", "swe_agent", "openhands", "otlp", "langfuse", "langsmith"),
     *("otel_spans", "openai_responses", "native", "anthropic_messages", "openai_chat"),
 )
@@ -46,5 +65,14 @@ def require(name: str | None) -> None:
         raise UsageError(f"There is no format named {name!r}. Choose one of: {names()}.")
 
 
-def recognise(head: Sequence[Any]) -> str | None:
-    return next((name for name, format in available().items() if format.recognises(head)), None)
+def recognising(head: Sequence[Any]) -> Iterator[str]:
+    return (name for name, format in available().items() if format.recognises(head))
+
+
+def version(name: str) -> int:
+    return SHARED_VERSION + int(getattr(available().get(name), "VERSION", 0))
+
+
+def bookkeeping(name: str) -> Collection[str] | None:
+    """None for another package's format that names none, and so gives no account of its records."""
+    return getattr(available()[name], "BOOKKEEPING", () if name in _BUILT_IN else None)

@@ -8,11 +8,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from stepmark_core.errors import InputError
-from stepmark_core.model.transcript import NO_USAGE, Role, StepKind, Transcript, Usage
+from stepmark_core.model.transcript import NO_USAGE, Role, StepKind, Transcript, Usage, event_id_of
 from stepmark_core.text import digest, dumps, parsed
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
-from stepmark_ingest.files.sources import Source
 from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
@@ -26,16 +25,17 @@ def recognises(head: Sequence[Any]) -> bool:
 
 def read(records: Records) -> Iterator[Transcript]:
     source = records.source
-    trial = values.mapping(source.beside("../result.json"))
+    trial = values.mapping(records.beside("../result.json"))
     trial = trial if "task_name" in trial and len(records.head) == 1 else {}
-    main = {} if source.path.name == _MAIN_FILE else values.mapping(source.beside(_MAIN_FILE))
-    main_parts = _parts(main, source)
+    main = {} if source.path.name == _MAIN_FILE else values.mapping(records.beside(_MAIN_FILE))
+    main_parts = _parts(main, records)
     if source.path.name in main_parts:
         if source.named:
             raise InputError(f"it continues {_MAIN_FILE}, and is read as part of that file")
         return
     main_steps = _steps(main_parts)
-    parent = _source_id(main, trial) if source.path.name in map(_file_name, _references(main_steps)) else None
+    is_subagent = source.path.name in map(_file_name, _references(main_steps))
+    parent = _source_id(main, trial) if is_subagent else None
     # Every trial's file is `<job>/<trial>/agent/trajectory.json`.
     job = source.above(3) if source.folder == "agent" else None
 
@@ -43,17 +43,21 @@ def read(records: Records) -> Iterator[Transcript]:
     for record in records:
         trajectory = values.mapping(record.value)
         source_id = _source_id(trajectory, trial) if parent is None else f"{parent}/{source.path.name}"
+        unnamed = f"{_source_id(main, {})}/{source.path.name}" if is_subagent else _source_id(trajectory, {})
         with records.skipping(record.where):
-            root, *subagents = _transcripts(_parts(trajectory, source), source_id, parent)
+            root, *subagents = _transcripts(_parts(trajectory, records), source_id, parent)
             for transcript in (root if parent else _with_result(root, trial), *subagents):
-                yield replace(transcript, run=job, record=next(numbers))
+                former = unnamed + str(transcript.source_id).removeprefix(source_id) if trial else None
+                yield replace(
+                    transcript, run=job, record=next(numbers), former_source_id=former, id_is_unique=True
+                )
 
 
-def _parts(trajectory: Json, source: Source) -> dict[str | None, Json]:
+def _parts(trajectory: Json, records: Records) -> dict[str | None, Json]:
     """A trajectory, under None, and the files that continue it, by name."""
     parts: dict[str | None, Json] = {None: trajectory}
     while (name := _name(trajectory.get("continued_trajectory_ref"))) not in parts:
-        if not (trajectory := values.mapping(source.beside(str(name)))):
+        if not (trajectory := values.mapping(records.beside(str(name)))):
             break
         parts[name] = trajectory
     return parts
@@ -83,7 +87,7 @@ def _transcripts(parts: dict[str | None, Json], source_id: str, parent: str | No
     names = [
         values.text(child.get("trajectory_id")) or f"subagent-{n}" for n, child in enumerate(embedded, 1)
     ]
-    reader = _Steps(source_id, names, splits_replies=agent.get("name") == "claude-code")
+    reader = _Steps(source_id, parent or source_id, names, splits_replies=agent.get("name") == "claude-code")
     for position, step in enumerate(steps):
         reader.read(step, position)
 
@@ -126,10 +130,10 @@ def _with_result(transcript: Transcript, trial: Json) -> Transcript:
 
 
 class _Steps:
-    def __init__(self, source_id: str, embedded: list[str], *, splits_replies: bool) -> None:
+    def __init__(self, source_id: str, family: str, embedded: list[str], *, splits_replies: bool) -> None:
         self.conversation = Conversation()
         self.costs: dict[int, float] = {}
-        self._source_id = source_id
+        self._source_id, self._family = source_id, family
         self._embedded = embedded
         self._splits_replies = splits_replies
 
@@ -138,22 +142,24 @@ class _Steps:
         fields: Json = {"position": position, "at": values.moment(step.get("timestamp"))}
         role = _ROLES.get(values.text(step.get("source")), "agent")
         metrics = {} if step.get("is_copied_context") else values.mapping(step.get("metrics"))
-        usage = _usage(metrics)
+        usage, calls = _usage(metrics), values.objects(step.get("tool_calls"))
         if role == "agent" and self._continues_reply(usage):
             index = len(conversation.steps) - 1
         else:
             model = values.text(step.get("model_name"))
             index = conversation.add(role, kind=_kind(step), model=model, **fields)
+            if role == "agent":
+                # Only a step that is marked as a copy can be inherited, so its words are mark enough.
+                said = [(call.get("function_name"), call.get("arguments")) for call in calls]
+                mark = event_id_of(self._family, step.get("message"), said)
+                conversation.update(
+                    index, event_id=mark, origin="copied" if step.get("is_copied_context") else "here"
+                )
         conversation.update(index, usage=usage)
         self.costs[index] = values.number(metrics.get("cost_usd")) or 0
         conversation.write(index, reasoning=values.text(step.get("reasoning_content")) or "")
         conversation.extend(index, step.get("message"))
 
-        calls = values.objects(step.get("tool_calls"))
-        if step.get("is_copied_context"):
-            # These calls were made, and are counted, in the trajectory that they were copied from.
-            conversation.keep(index, *calls, *_results(step))
-            return
         ids = [
             values.text(call.get("tool_call_id")) or f"call-{position}-{n}" for n, call in enumerate(calls)
         ]
@@ -197,7 +203,7 @@ class _Steps:
 
 
 def _kind(step: Json) -> StepKind:
-    if step.get("is_copied_context"):
+    if step.get("is_copied_context") and step.get("source") != "agent":
         return "injected"
     summarised = _references([step]) and "summariz" in str(step.get("message"))
     compacts = step.get("source") == "system" and (

@@ -1,23 +1,73 @@
 """Claude Code session files, sub-agents' files included."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from msgspec.structs import replace
 
-from stepmark_core.model.transcript import StepKind, Transcript, Usage
+from stepmark_core.model.transcript import StepKind, Transcript, Usage, event_id_of
+from stepmark_core.text import dumps
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.files.sources import Source
+from stepmark_ingest.messages import token_counts
+from stepmark_ingest.messages.content import blocks
 from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
+_SPOKEN = ("user", "assistant", "system", "attachment")
 _INJECTED = (
     "<command-",
     "<local-command-",
     "<system-reminder>",
     "[Request interrupted",
     "Caveat: The messages",
+)
+_NOTICES = (
+    *("init", "status", "turn_duration", "stop_hook_summary", "api_error", "api_retry", "informational"),
+    *(
+        "local_command",
+        "microcompact_boundary",
+        "bridge_status",
+        "away_summary",
+        "memory_saved",
+        "thinking_tokens",
+    ),
+    *(
+        "hook_started",
+        "hook_progress",
+        "hook_response",
+        "files_persisted",
+        "session_state_changed",
+        "agents_killed",
+    ),
+    *(
+        "task_started",
+        "task_progress",
+        "task_updated",
+        "task_notification",
+        "api_metrics",
+        "permission_retry",
+    ),
+)
+_REMINDERS = (
+    *("todo_reminder", "task_reminder", "task_status", "skill_listing", "dynamic_skill", "invoked_skills"),
+    *("deferred_tools_delta", "agent_listing_delta", "mcp_instructions_delta", "command_permissions"),
+    *("plan_mode", "plan_mode_exit", "plan_mode_reentry", "auto_mode", "auto_mode_exit", "output_style"),
+    *("hook_success", "hook_cancelled", "hook_non_blocking_error", "hook_permission_decision", "date_change"),
+    *("token_usage", "budget_usd", "compact_file_reference", "opened_file_in_ide", "ultrathink_effort"),
+)
+BOOKKEEPING = {
+    *("summary", "file-history-snapshot", "file-history-delta", "queue-operation", "progress", "last-prompt"),
+    *("custom-title", "ai-title", "tag", "agent-name", "agent-color", "agent-setting", "pr-link", "mode"),
+    *("permission-mode", "attribution-snapshot", "worktree-state", "content-replacement", "bridge-session"),
+    *(f"system/{name}" for name in _NOTICES),
+    *(f"attachment/{name}" for name in _REMINDERS),
+}
+_SHOWN_TO_THE_AGENT = (
+    *("file", "directory", "selected_lines_in_ide", "edited_text_file", "nested_memory", "diagnostics"),
+    *("hook_additional_context", "hook_blocking_error", "plan_file_reference", "mcp_resource"),
 )
 
 
@@ -31,14 +81,19 @@ def recognises(head: Sequence[Any]) -> bool:
 
 
 def read(records: Records) -> Iterator[Transcript]:
+    return read_sessions(records, values.mapping, run=_project(records.source))
+
+
+def read_sessions(
+    records: Records, line_of: Callable[[Any], Json], *, run: str | None
+) -> Iterator[Transcript]:
+    """`line_of` gives a record as Claude Code would have written it."""
     threads: dict[tuple[str | None, str | None], Thread] = {}
     agent_of: dict[str | None, str | None] = {}
+    seen: set[tuple[str | None, ...]] = set()
     for record in records:
-        line = values.mapping(record.value)
-        uuid = values.text(line.get("uuid"))
-        if uuid is not None and uuid in agent_of:
-            continue
-        agent = None
+        line = line_of(record.value)
+        session, uuid, agent = values.text(line.get("sessionId")), values.text(line.get("uuid")), None
         if line.get("isSidechain") is True:
             # Before sub-agents had ids, only the chain of parents told them apart.
             agent = (
@@ -46,54 +101,119 @@ def read(records: Records) -> Iterator[Transcript]:
             )
         if uuid is not None:
             agent_of[uuid] = agent
-        if line.get("type") in ("user", "assistant", "system"):
-            key = (values.text(line.get("sessionId")), agent)
-            if key not in threads:
-                threads[key] = Thread(values.filled(line, "version", "cwd", "gitBranch"))
-            threads[key].read(line, position=record.number - 1)
+        if (key := (session, agent)) not in threads and line.get("type") in _SPOKEN:
+            threads[key] = Thread(values.filled(line, "version", "cwd", "gitBranch"), may_be_replayed=True)
+        is_repeat = uuid is not None and (session, agent, uuid) in seen
+        seen.add((session, agent, uuid))
+        stored = is_repeat or (key in threads and threads[key].read(line, position=record.number - 1))
+        records.account(stored=stored, kind=None if stored else type_of(line))
 
     for number, ((session, agent), thread) in enumerate(threads.items(), 1):
         if thread.conversation.steps:
+            thread.mark_rewound()
             yield thread.conversation.transcript(
                 source_id=session if agent is None else _subagent_id(session, agent),
+                id_is_unique=session is not None,
                 parent_source_id=None if agent is None else session,
-                run=_project(records.source),
+                run=run,
                 ended=thread.ended,
                 metadata=thread.metadata,
                 record=number,
             )
 
 
+def type_of(line: Json) -> str | None:
+    kind = values.text(line.get("type"))
+    inner = {"system": line.get("subtype"), "attachment": values.dig(line, "attachment", "type")}.get(
+        kind or ""
+    )
+    return f"{kind}/{inner}" if inner else kind
+
+
 class Thread:
     """One agent's lines. A reply is split over several, one per block, and each repeats its usage."""
 
-    def __init__(self, metadata: Json) -> None:
+    def __init__(self, metadata: Json, *, may_be_replayed: bool = False) -> None:
         self.conversation = Conversation()
         self.metadata = metadata
         self.ended: str | None = None
+        self._may_be_replayed = may_be_replayed
         self._replies: dict[str | None, int] = {}
         self._last_usage: tuple[int, Any] | None = None
+        # A turn is named by the index of its prompt, and -1 is what comes before the first.
+        self._turn, self._turn_of_line, self._turn_before = -1, dict[str | None, int](), dict[int, int]()
 
-    def read(self, line: Json, *, position: int) -> None:
-        message = values.mapping(line.get("message"))
+    def read(self, line: Json, *, position: int) -> bool:
+        """Whether the line held something to store."""
+        steps = self.conversation.steps
+        before = len(steps)
+        stored = line.get("type") in _SPOKEN and self._read(line, position)
+        parent = values.text(line.get("parentUuid"))
+        turn = self._turn_of_line.get(parent, self._turn) if parent else self._turn
+        if line.get("type") == "user" and len(steps) > before and steps[-1].kind == "message":
+            # A prompt with no parent starts afresh, unless no line here names its parent.
+            is_afresh = line.get("parentUuid", "") is None and None in self._turn_of_line
+            self._turn_before[len(steps) - 1] = -1 if is_afresh else turn
+            turn = self._turn = len(steps) - 1
+        if parent:
+            self._turn_of_line[None] = -1
+        if uuid := values.text(line.get("uuid")):
+            self._turn_of_line[uuid] = turn
+        return stored
+
+    def mark_rewound(self) -> None:
+        """After a rewind, the next prompt hangs from an earlier line. Turns that do not lead to the last are left."""
+        kept, turn = set(), self._turn
+        while turn != -1:
+            kept.add(turn)
+            turn = self._turn_before[turn]
+        for start, end in pairwise([*self._turn_before, len(self.conversation.steps)]):
+            if start not in kept:
+                self.conversation.abandon(range(start, end))
+
+    def _read(self, line: Json, position: int) -> bool:
+        message, conversation = values.mapping(line.get("message")), self.conversation
         fields: Json = {"position": position, "at": values.moment(line.get("timestamp"))}
+        if line["type"] == "attachment":
+            return self._read_attachment(values.mapping(line.get("attachment")), fields)
         if line["type"] == "assistant":
-            self._read_reply(message, fields)
+            self._read_reply(line, message, fields)
         elif line["type"] == "user":
             agent = values.text(values.dig(line, "toolUseResult", "agentId"))
             subagent = agent and _subagent_id(values.text(line.get("sessionId")), agent)
-            if content := self.conversation.results(message.get("content"), subagent=subagent, **fields):
-                self.conversation.say("user", content, kind=_kind(line, content), **fields)
+            if content := conversation.results(message.get("content"), subagent=subagent, **fields):
+                conversation.say("user", content, kind=_kind(line, content), **fields)
         elif line.get("subtype") == "compact_boundary":
             text = values.text(line.get("content")) or "Conversation compacted"
-            self.conversation.add("system", text, kind="compaction", **fields)
+            conversation.add("system", text, kind="compaction", **fields)
         elif notice := values.text(line.get("content")):
-            self.conversation.add("system", notice, kind="injected", **fields)
+            conversation.add("system", notice, kind="injected", **fields)
+        else:
+            return False
+        return line["type"] == "system" or "content" in message
 
-    def _read_reply(self, message: Json, fields: Json) -> None:
+    def _read_attachment(self, attachment: Json, fields: Json) -> bool:
+        """What is typed while the agent works reaches it as an attachment, as do a background task's notices."""
+        if attachment.get("type") == "queued_command" and (prompt := blocks(attachment.get("prompt"))):
+            is_typed = attachment.get("commandMode") in (None, "prompt")
+            self.conversation.say(
+                "user", prompt, kind=_kind(attachment, prompt) if is_typed else "injected", **fields
+            )
+        elif attachment.get("type") in _SHOWN_TO_THE_AGENT:
+            self.conversation.add("user", dumps(attachment), kind="injected", **fields)
+        else:
+            return False
+        return True
+
+    def _read_reply(self, line: Json, message: Json, fields: Json) -> None:
         reply_id = values.text(message.get("id"))
         if reply_id is None or reply_id not in self._replies:
             model = values.text(message.get("model"))
+            if self._may_be_replayed and (name := reply_id or values.text(line.get("uuid"))):
+                # Some proxies give every reply one id, so its first block is part of the mark.
+                opening = next(iter(blocks(message.get("content"))), {})
+                fields["event_id"] = event_id_of(name, values.first(opening, "id", "text", "thinking"))
+                fields["origin"] = "copied" if line.get("forkedFrom") else None
             self._replies[reply_id] = self.conversation.add(
                 "agent", model=None if model == "<synthetic>" else model, **fields
             )
@@ -102,7 +222,7 @@ class Thread:
         if (written := (index, message.get("usage"))) != self._last_usage:
             self._last_usage = written
             self.conversation.update(
-                index, usage=_latest(self.conversation.steps[index].usage, values.usage(written[1]))
+                index, usage=_latest(self.conversation.steps[index].usage, token_counts.usage(written[1]))
             )
         self.ended = values.text(message.get("stop_reason"))
 
@@ -128,5 +248,6 @@ def _subagent_id(session: str | None, agent: str) -> str:
 
 
 def _project(source: Source) -> str:
-    """A sub-agent's file may be in `<project>/<session>/subagents/`, and belongs to its parent's run."""
-    return source.above(3) or "uploads" if source.folder == "subagents" else source.folder
+    """A sub-agent's file may be anywhere in `<project>/<session>/subagents/`, and belongs to its parent's run."""
+    level = next((level for level in (1, 2, 3) if source.above(level) == "subagents"), None)
+    return source.folder if level is None else source.above(level + 2) or "uploads"

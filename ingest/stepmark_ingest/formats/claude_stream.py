@@ -6,13 +6,21 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stepmark_core.model.transcript import NO_USAGE, Tool, ToolCall, Transcript, Usage, total
+from stepmark_core.model.transcript import NO_USAGE, Tool, ToolCall, Transcript, Usage
 from stepmark_core.text import parsed
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records, numbered
+from stepmark_ingest.formats import claude_code
 from stepmark_ingest.formats.claude_code import Thread
+from stepmark_ingest.messages import token_counts
 from stepmark_ingest.messages.content import blocks
 from stepmark_ingest.values import Json
+
+BOOKKEEPING = {
+    *claude_code.BOOKKEEPING,
+    *("stream_event", "rate_limit_event", "tool_progress", "tool_use_summary", "auth_status", "keep_alive"),
+    *("control_request", "control_response", "control_cancel_request", "prompt_suggestion"),
+}
 
 
 def recognises(head: Sequence[Any]) -> bool:
@@ -33,7 +41,8 @@ def read(records: Records) -> Iterator[Transcript]:
         session_id = values.text(line.get("session_id")) or session_id
         if session_id not in sessions:
             sessions[session_id] = _Session(session_id)
-        sessions[session_id].read(line, position=record.number - 1)
+        stored = sessions[session_id].read(line, position=record.number - 1)
+        records.account(stored=stored, kind=claude_code.type_of(line))
     return numbered(transcript for session in sessions.values() for transcript in session.transcripts())
 
 
@@ -54,17 +63,18 @@ class _Session:
         self._bills: list[_Bill] = []
         self._seen: set[str] = set()
 
-    def read(self, line: Json, *, position: int) -> None:
+    def read(self, line: Json, *, position: int) -> bool:
         if uuid := values.text(line.get("uuid")):
             if uuid in self._seen:
-                return
+                return True
             self._seen.add(uuid)
         if line.get("type") == "result":
             self._read_result(line, position)
         elif line.get("subtype") == "init":
             self._init = line
-        elif line.get("type") in ("user", "assistant", "system"):
-            self._thread(line).read(line, position=position)
+        else:
+            return self._thread(line).read(line, position=position)
+        return True
 
     def transcripts(self) -> Iterator[Transcript]:
         started: dict[str | None, str] = {
@@ -81,7 +91,10 @@ class _Session:
             thread = self._subagents[str(call_id)]
             caller, _ = self._caller(str(call_id))
             transcript = thread.conversation.transcript(
-                source_id=source_id, parent_source_id=started.get(caller, self._id), ended=thread.ended
+                source_id=source_id,
+                id_is_unique=self._id is not None,
+                parent_source_id=started.get(caller, self._id),
+                ended=thread.ended,
             )
             # The parent's totals already hold the sub-agents', whose own lines have only early counts.
             billed = has_parent and "modelUsage" in self._result
@@ -94,6 +107,7 @@ class _Session:
         kept = ("claude_code_version", "cwd", "duration_ms", "num_turns", "permission_denials", "errors")
         return self._main.conversation.transcript(
             source_id=self._id,
+            id_is_unique=self._id is not None,
             model=values.text(self._init.get("model")),
             tools=tuple(
                 Tool(name) for name in values.items(self._init.get("tools")) if isinstance(name, str)
@@ -131,8 +145,8 @@ class _Session:
         self._result = line
         if not self._main.conversation.steps and (answer := values.text(line.get("result"))):
             self._main.conversation.add("agent", answer, position=position)
-        turn = values.usage(line.get("usage"))
-        models = Usage.sum(map(_model_usage, values.mapping(line.get("modelUsage")).values()))
+        turn = token_counts.usage(line.get("usage"))
+        models = Usage.sum(map(token_counts.usage, values.mapping(line.get("modelUsage")).values()))
         bill = _Bill(
             turn if models == NO_USAGE else models,
             values.number(values.first(line, "total_cost_usd", "cost_usd")),
@@ -142,9 +156,3 @@ class _Session:
         if before and (models.input_tokens or 0) >= before + (turn.input_tokens or 0):
             self._bills.pop()
         self._bills.append(bill)
-
-
-def _model_usage(value: Any) -> Usage:
-    names = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
-    fresh, output, cache_read, cache_write = values.counts(value, *names)
-    return Usage(total((fresh, cache_read, cache_write)), output, cache_read, cache_write)

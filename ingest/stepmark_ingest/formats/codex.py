@@ -1,13 +1,14 @@
 """Codex CLI rollouts: Responses items among events that repeat them for display."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
 
-from stepmark_core.model.transcript import NO_USAGE, StepKind, Transcript, Usage
+from stepmark_core.model.transcript import NO_USAGE, Origin, StepKind, Transcript, Usage, event_id_of
 from stepmark_core.text import parsed
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
@@ -27,7 +28,43 @@ _INJECTED = (
 _EXIT_CODE = re.compile(
     r"(?:(?:Chunk ID|Wall time|Original token count): .*\n)*(?:Exit code:|Process exited with code) (-?\d+)"
 )
+_UUID_CHARS = 32
 _ENDINGS = ("task_complete", "turn_complete", "turn_aborted", "error")
+# Events repeat for display what the items hold.
+_DISPLAYED = (
+    *("user_message", "agent_message", "agent_reasoning", "agent_reasoning_raw_content", "context_compacted"),
+    *(
+        "agent_reasoning_section_break",
+        "item_started",
+        "item_completed",
+        "entered_review_mode",
+        "plan_update",
+    ),
+    *("exited_review_mode", "undo_completed", "thread_name_updated", "turn_diff", "view_image_tool_call"),
+    *("warning", "stream_error", "background_event", "session_configured", "thread_goal_updated"),
+    *(
+        "dynamic_tool_call_request",
+        "dynamic_tool_call_response",
+        "guardian_assessment",
+        "thread_settings_applied",
+    ),
+    *(
+        f"{tool}_{edge}"
+        for tool in (
+            *(
+                "exec_command",
+                "patch_apply",
+                "mcp_tool_call",
+                "web_search",
+                "image_generation",
+                "collab_close",
+            ),
+            *("collab_agent_spawn", "collab_agent_interaction", "collab_waiting", "collab_resume"),
+        )
+        for edge in ("begin", "end")
+    ),
+)
+BOOKKEEPING = {"state", "response_item/ghost_snapshot", *(f"event_msg/{name}" for name in _DISPLAYED)}
 
 
 def recognises(head: Sequence[Any]) -> bool:
@@ -45,7 +82,9 @@ def read(records: Records) -> Iterator[Transcript]:
         kind, payload = _unwrap(line)
         if kind == "session_meta" and sessions[-1].ends_at(payload):
             sessions.append(_Session())
-        sessions[-1].read(kind, payload, position=record.number - 1, at=values.moment(line.get("timestamp")))
+        at = values.moment(line.get("timestamp"))
+        stored = sessions[-1].read(kind, payload, position=record.number - 1, at=at)
+        records.account(stored=stored, kind=f"{kind}/{payload['type']}" if "type" in payload else kind)
     # Codex files rollouts by day, and the day of the month is no name for a run.
     by_day = records.source.folder.isdecimal() and len(records.source.folder) == 2
     for number, session in enumerate(sessions, 1):
@@ -69,7 +108,7 @@ def _unwrap(line: Json) -> tuple[Any, Json]:
         return line.get("type"), values.mapping(line["payload"])
     if "type" in line:
         return "response_item", line
-    return "session_meta" if "id" in line else None, line
+    return "session_meta" if "id" in line else line.get("record_type"), line
 
 
 class _Session:
@@ -80,7 +119,10 @@ class _Session:
         self._meta: Json = {}
         self._has_items = False
         self._forked = False
-        self._replaying = False
+        self._first_ancestor: Any = None
+        self._turn: str | None = None
+        self._turns: list[str | None] = []
+        """The id of each step's turn."""
         self._ended: str | None = None
         self._failed: set[str | None] = set()
 
@@ -88,7 +130,13 @@ class _Session:
         """A fork opens with its own header and then its parent's. Any later one starts another session."""
         return self._has_items and meta.get("id") != self._meta.get("id")
 
-    def read(self, kind: Any, payload: Json, *, position: int, at: datetime | None) -> None:
+    def read(self, kind: Any, payload: Json, *, position: int, at: datetime | None) -> bool:
+        """Whether the line held something to store."""
+        stored = self._read(kind, payload, position, at)
+        self._turns += [self._turn] * (len(self.conversation.steps) - len(self._turns))
+        return stored
+
+    def _read(self, kind: Any, payload: Json, position: int, at: datetime | None) -> bool:
         if kind == "session_meta":
             self._read_meta(payload, at)
         elif kind == "turn_context":
@@ -98,9 +146,12 @@ class _Session:
             summary = values.text(payload.get("message"))
             self._tokens.opened(self._items.compact(summary, position=position, at=at))
         elif kind == "event_msg":
-            self._read_event(payload)
+            return self._read_event(payload)
         elif kind == "response_item" and payload.get("type") != "ghost_snapshot":
             self._read_item(payload, position, at)
+        else:
+            return False
+        return True
 
     def transcript(self) -> Transcript:
         spawn = values.mapping(values.dig(self._meta, "source", "subagent", "thread_spawn"))
@@ -113,8 +164,10 @@ class _Session:
             if (agent := values.text(values.dig(parsed(call.result.text), "agent_id")))
         }
         self.conversation.link(started)
+        self._mark_replies()
         return self.conversation.transcript(
             source_id=values.text(self._meta.get("id")),
+            id_is_unique=bool(self._meta.get("id")),
             parent_source_id=values.text(values.first(self._meta | spawn, "parent_thread_id")),
             usage=Usage.sum(self._tokens.calls),
             ended=self._ended,
@@ -126,6 +179,7 @@ class _Session:
         return "-".join(("codex", *folders[-1:]))
 
     def _read_meta(self, meta: Json, at: datetime | None) -> None:
+        self._first_ancestor = meta.get("forked_from_id") or meta.get("id")
         if self._meta:
             self._forked |= meta.get("id") != self._meta.get("id")
             return
@@ -135,23 +189,51 @@ class _Session:
             self.conversation.add("system", instructions, at=at)
 
     def _start_turn(self, payload: Json) -> None:
-        # Ids sort by time, so a turn that is older than a forked session is a copy of its parent's.
-        turn, session = values.text(payload.get("turn_id")), values.text(self._meta.get("id"))
-        if self._forked and turn and session:
-            self._replaying = turn < session
+        self._turn = values.text(payload.get("turn_id")) or self._turn
 
-    def _read_event(self, event: Json) -> None:
+    def _origin(self, turn: str | None) -> Origin | None:
+        # Ids sort by time, so a turn that is older than a forked session is a copy of its parent's.
+        if self._forked and turn and (session := values.text(self._meta.get("id"))):
+            return "copied" if turn < session else "here"
+        return None if self._forked else "here"
+
+    def _mark_replies(self) -> None:
+        """A fork's copies have new times, and a message has no id, so a reply is known by its turn and its words."""
+        met: Counter[int] = Counter()
+        for index, (step, turn) in enumerate(zip(self.conversation.steps, self._turns, strict=True)):
+            if step.role == "agent" and self._first_ancestor:
+                call = step.calls[0] if step.calls else None
+                said = (call.tool, call.arguments) if call else (step.text, None if turn else step.usage)
+                is_named = turn and len(turn) >= _UUID_CHARS
+                met[mark := event_id_of(turn if is_named else (self._first_ancestor, turn), said)] += 1
+                self.conversation.update(
+                    index, event_id=event_id_of(mark, met[mark]), origin=self._origin(turn)
+                )
+
+    def _read_event(self, event: Json) -> bool:
         kind = event.get("type")
         if kind == "token_count":
-            self._tokens.count(values.mapping(event.get("info")), replayed=self._replaying)
+            self._tokens.count(
+                values.mapping(event.get("info")), replayed=self._origin(self._turn) == "copied"
+            )
         elif kind in ("task_started", "turn_started"):
             self._start_turn(event)
             self._items.reply = self._ended = None
         elif kind in _ENDINGS:
             # A turn that fails is still followed by `task_complete`.
             self._ended = "error" if self._ended == "error" else values.text(kind)
+        elif kind == "thread_rolled_back":
+            steps = self.conversation.steps
+            prompts = [
+                index for index, step in enumerate(steps) if (step.role, step.kind) == ("user", "message")
+            ]
+            if prompts and (turns := values.count(event.get("num_turns"))):
+                self.conversation.abandon(range(prompts[-turns:][0], len(steps)))
         elif _reports_failure(event):
             self._failed.add(values.text(event.get("call_id")))
+        else:
+            return False
+        return True
 
     def _read_item(self, item: Json, position: int, at: datetime | None) -> None:
         self._has_items = True
@@ -180,8 +262,8 @@ class _Tokens:
         if not running_total or running_total == self._running_total:
             return
         self._running_total = running_total
-        if replayed:
-            self._uncounted = None
+        # A fork may replay its parent's counts without the replies, and then no step can inherit them.
+        if replayed and self._uncounted is None:
             return
         self.calls.append(call := usage(info.get("last_token_usage")))
         if self._uncounted is None:
@@ -213,10 +295,12 @@ def _reports_failure(event: Json) -> bool:
 
 def _states_failure(output: Any) -> bool:
     """Only Codex's own header is read, since the command's output below it can say anything."""
+    if objects := values.objects(output):
+        output = objects[0].get("text")
     if not isinstance(output, str):
         return values.dig(output, "success") is False
     if header := _EXIT_CODE.match(output):
         return header[1] != "0"
     if output.startswith("{"):
         return bool(values.number(values.dig(parsed(output), "metadata", "exit_code")))
-    return output.startswith("failed in sandbox")
+    return output.startswith(("failed in sandbox", "Script failed\n"))

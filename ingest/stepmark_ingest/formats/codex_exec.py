@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from stepmark_core.model.transcript import Transcript, Usage
+from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
 from stepmark_core.text import dumps
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records, numbered
@@ -31,16 +31,17 @@ def recognises(head: Sequence[Any]) -> bool:
 
 
 def read(records: Records) -> Iterator[Transcript]:
-    threads = [_Thread(None)]
+    thread = _Thread(None)
+    threads: dict[str | None, _Thread] = {None: thread}
     for record in records:
         event = values.mapping(record.value)
-        thread_id = values.text(values.first(event, "thread_id", "session_id"))
-        if event.get("type") in _OPENINGS and thread_id != threads[-1].thread_id:
-            threads.append(_Thread(thread_id))
-        threads[-1].read(event, position=record.number - 1)
-    for thread in threads:
+        if event.get("type") in _OPENINGS:
+            thread_id = values.text(values.first(event, "thread_id", "session_id"))
+            thread = threads.setdefault(thread_id, _Thread(thread_id))
+        records.account(stored=thread.read(event, position=record.number - 1))
+    for thread in threads.values():
         thread.end_turn()
-    return numbered(thread.transcript() for thread in threads if thread.conversation.steps)
+    return numbered(thread.transcript() for thread in threads.values() if thread.conversation.steps)
 
 
 class _Thread:
@@ -50,9 +51,10 @@ class _Thread:
         self._turn: list[tuple[int, Json, bool]] = []
         self._reply: int | None = None
         self._usages: list[Usage] = []
+        self._running = NO_USAGE
         self._ended: str | None = None
 
-    def read(self, event: Json, *, position: int) -> None:
+    def read(self, event: Json, *, position: int) -> bool:
         kind = event.get("type")
         if kind in _ITEM_EVENTS and (item := values.mapping(event.get("item"))):
             self._turn.append((position, item, kind == "item.completed"))
@@ -64,8 +66,22 @@ class _Thread:
         elif kind in ("turn.completed", "turn.failed"):
             self.end_turn()
             self._ended = values.text(kind)
-            self._usages.append(usage(event.get("usage")))
             self._notice(values.dig(event, "error", "message"), position)
+            self._count(usage(event.get("usage")))
+        else:
+            return False
+        return True
+
+    def _count(self, running: Usage) -> None:
+        """The counts are the thread's so far, unless they fall, as in versions that start again on a resume."""
+        if running == NO_USAGE:
+            return
+        self._usages.append(
+            turn := running.less(self._running) if running.exceeds(self._running) else running
+        )
+        self._running, steps = running, self.conversation.steps
+        if steps:
+            self.conversation.update(-1, usage=Usage.sum([steps[-1].usage, turn]))
 
     def end_turn(self) -> None:
         """An item is written again as it changes, and only its last form is whole. Ids restart each turn."""
@@ -83,7 +99,11 @@ class _Thread:
 
     def transcript(self) -> Transcript:
         return self.conversation.transcript(
-            source_id=self.thread_id, usage=Usage.sum(self._usages), ended=self._ended
+            source_id=self.thread_id,
+            id_is_unique=self.thread_id is not None,
+            has_running_totals=True,
+            usage=Usage.sum(self._usages),
+            ended=self._ended,
         )
 
     def _start(self, item_id: str, item: Json, position: int) -> bool:

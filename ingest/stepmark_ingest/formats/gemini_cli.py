@@ -1,11 +1,12 @@
 """Gemini CLI sessions: one object, or in newer releases a header and then a line for each change."""
 
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 from typing import Any
 
 from msgspec.structs import replace
 
-from stepmark_core.model.transcript import Role, Transcript, Usage, total
+from stepmark_core.model.transcript import Role, Transcript, Usage, event_id_of, total
 from stepmark_core.text import dumps
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
@@ -33,11 +34,17 @@ def read(records: Records) -> Iterator[Transcript]:
         known = sessions[-1].facts.get("sessionId")
         if known is not None and line.get("sessionId", known) != known:
             sessions.append(_Session())
-        sessions[-1].read(line)
+        records.account(stored=sessions[-1].read(line))
     for number, session in enumerate(sessions, 1):
         conversation = Conversation()
-        for position, message in enumerate(session.messages.values()):
-            _read_message(conversation, message, position)
+        for position, (key, message) in enumerate(session.messages.items()):
+            before = len(conversation.steps)
+            if message.get("type") == "gemini" or "content" in message:
+                _read_message(conversation, message, position)
+            else:
+                records.pass_over(message.get("type"), message)
+            if key in session.rewound:
+                conversation.abandon(range(before, len(conversation.steps)))
         if conversation.steps:
             yield replace(_transcript(conversation, session.facts, records.source), record=number)
 
@@ -48,14 +55,18 @@ class _Session:
     def __init__(self) -> None:
         self.facts: Json = {}
         self.messages: dict[str | int, Json] = {}
+        self.rewound: set[str | int] = set()
 
-    def read(self, line: Json) -> None:
+    def read(self, line: Json) -> bool:
         if "$rewindTo" in line:
+            self.rewound.update(dropwhile(lambda key: key != values.text(line["$rewindTo"]), self.messages))
             self._put({"type": "info", "content": "The conversation was rewound to an earlier message."})
         elif patch := values.mapping(line.get("$patch")):
             for update in (patch, *values.objects(patch.get("updates"))):
                 self._patch(update)
         elif "type" in line:
+            if line["type"] != "gemini" and "content" not in line:
+                return False
             self._put(line)
         else:
             facts = values.mapping(line.get("$set", line))
@@ -64,6 +75,8 @@ class _Session:
                 # A checkpoint repeats the history, with old tool output cut short.
                 if "$set" not in line or values.text(message.get("id")) not in self.messages:
                     self._put(message)
+            return not line.keys().isdisjoint(("$set", "sessionId", "messages"))
+        return True
 
     def _put(self, message: Json) -> None:
         self.messages[values.text(message.get("id")) or len(self.messages)] = message
@@ -83,6 +96,7 @@ def _transcript(conversation: Conversation, facts: Json, source: Source) -> Tran
     depth = 2 if is_subagent else 1
     return conversation.transcript(
         source_id=values.text(facts.get("sessionId")),
+        id_is_unique=bool(facts.get("sessionId")),
         parent_source_id=source.folder if is_subagent else None,
         run=source.above(depth + 1) if source.above(depth) == "chats" else None,
         started_at=values.moment(facts.get("startTime")),
@@ -123,6 +137,9 @@ def _read_reply(conversation: Conversation, message: Json, parts: list[Json], fi
         reasoning=joined(*thoughts),
         model=values.text(message.get("model")),
         usage=_usage(values.mapping(message.get("tokens"))),
+        event_id=event_id_of(message["id"], fields["at"], parts)
+        if message.get("id") and fields["at"]
+        else None,
         **fields,
     )
     calls = values.objects(message.get("toolCalls")) or values.objects([p.get("functionCall") for p in parts])

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import NO_USAGE, Tool, Transcript, Usage
@@ -28,6 +28,7 @@ def read(records: Records) -> Iterator[Transcript]:
     for record in records:
         value = values.mapping(record.value)
         header = values.mapping(value.get("eval", header))
+        records.account(stored=True)
         for sample in values.items(value.get("samples")) if "eval" in value else [value]:
             with records.skipping(f"sample {next(places)}"):
                 for transcript in _transcripts(values.mapping(sample), header):
@@ -57,6 +58,7 @@ def _transcripts(sample: Json, header: Json) -> list[Transcript]:
     facts = {"sample_id": sample.get("id"), "error": values.dig(sample, "error", "message")}
     transcript = conversation.transcript(
         source_id=source_id,
+        id_is_unique=bool(sample.get("uuid") or log_id),
         task=f"{task}/{name}" if task and name else name,
         trial=epoch,
         model=values.text(header.get("model")),
@@ -95,6 +97,7 @@ def _subagent(
     conversation.link(started)
     return conversation.transcript(
         source_id=f"{parent}/{tool}",
+        id_is_unique=True,
         parent_source_id=parent,
         model=values.text(calls[-1].event.get("model")),
         tools=_tools(events, calls),
@@ -190,8 +193,7 @@ def _spent(
     others += [call.counts for calls in delegated.values() for call in calls]
     if Usage.sum(map(usage, totals)) == NO_USAGE:
         totals, others = [call.counts for call in own], []
-    pairs = zip(astuple(Usage.sum(map(usage, totals))), astuple(Usage.sum(map(usage, others))), strict=True)
-    rest = Usage(*(None if whole is None else max(whole - (part or 0), 0) for whole, part in pairs))
+    rest = Usage.sum(map(usage, totals)).less(Usage.sum(map(usage, others)))
     cost_usd = _cost_usd(totals) - _cost_usd(others)
     return rest if rest.input_tokens or rest.output_tokens else NO_USAGE, cost_usd if cost_usd > 0 else None
 

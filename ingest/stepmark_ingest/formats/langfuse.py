@@ -7,7 +7,7 @@ from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage, total
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.spans import payloads, traces
-from stepmark_ingest.spans.conventions import describe, set_messages
+from stepmark_ingest.spans.conventions import describe, own_attributes, set_messages
 from stepmark_ingest.spans.span import Kind, Span
 from stepmark_ingest.values import (
     Json,
@@ -23,10 +23,27 @@ from stepmark_ingest.values import (
     text,
 )
 
-_KINDS: dict[str | None, Kind] = {"GENERATION": "model", "TOOL": "tool", "AGENT": "agent"}
-_TYPES = (*_KINDS, "SPAN", "EVENT", "CHAIN", "RETRIEVER", "EVALUATOR", "EMBEDDING", "GUARDRAIL")
-_CACHE_READ = ("input_cached_tokens", "input_cache_read", "cache_read_input_tokens")
-_CACHE_WRITE = ("input_cache_creation", "input_cache_write", "cache_creation_input_tokens")
+_KINDS: dict[str | None, Kind] = {
+    "GENERATION": "model",
+    "TOOL": "tool",
+    "AGENT": "agent",
+    "EVALUATOR": "judge",
+    "GUARDRAIL": "judge",
+}
+_TYPES = (*_KINDS, "SPAN", "EVENT", "CHAIN", "RETRIEVER", "EMBEDDING")
+_CACHE_READ = (
+    "input_cached_tokens",
+    "input_cache_read",
+    "cache_read_input_tokens",
+    "input_cache_read_tokens",
+    "cache_read_tokens",
+)
+_CACHE_WRITE = (
+    "input_cache_creation",
+    "input_cache_write",
+    "cache_creation_input_tokens",
+    "cache_write_tokens",
+)
 
 
 def recognises(head: Sequence[Any]) -> bool:
@@ -40,8 +57,11 @@ def recognises(head: Sequence[Any]) -> bool:
 
 
 def read(records: Records) -> Iterator[Transcript]:
-    found = ((record.where, pair) for record in records for pair in _observations(record.value))
-    return traces.read(records, found, _span)
+    return traces.read(spans(records))
+
+
+def spans(records: Records) -> Iterator[Span]:
+    return traces.gather(records, _observations, _span)
 
 
 def _observations(value: Any) -> Iterator[tuple[Json, Json]]:
@@ -65,7 +85,7 @@ def _span(observation: Json, trace: Json) -> Span:
     failed = observation.get("level") == "ERROR"
     facts = {
         "name": trace.get("name"),
-        "session": first(trace, "sessionId", "session_id"),
+        "user": first(trace, "userId", "user_id"),
         "tags": trace.get("tags"),
     }
     span = Span(
@@ -83,9 +103,13 @@ def _span(observation: Json, trace: Json) -> Span:
             for score in objects(trace.get("scores"))
             if (name := text(score.get("name")))
         },
-        metadata=filled(facts),
+        session=text(first(observation | filled(trace), "sessionId", "session_id")),
+        metadata=_own(trace.get("metadata")) | filled(facts),
+        own_attributes=_own(observation.get("metadata")),
     )
-    if observation.get("type") == "EMBEDDING":
+    if (trace | observation).get("environment") == "langfuse-llm-as-a-judge":
+        span.kind = "judge"
+    if observation.get("type") == "EMBEDDING" or span.kind == "judge":
         return span
     # What came in through OpenTelemetry keeps its attributes here.
     describe(span, mapping(decoded(dig(decoded(observation.get("metadata")), "attributes"))), [])
@@ -98,13 +122,24 @@ def _span(observation: Json, trace: Json) -> Span:
         _read_messages(span, request, response)
     span.model = text(first(observation, "model", "providedModelName", "provided_model_name")) or span.model
     # Langfuse sometimes adds cached tokens to an input that has them already. The emitter's count is safe.
-    if not span.usage.cache_read_tokens and (usage := _usage(observation)) != NO_USAGE:
+    is_safe = span.usage.cache_read_tokens or span.usage.cache_write_tokens
+    if not is_safe and (usage := _usage(observation)) != NO_USAGE:
         span.usage = usage
     cost = first(observation, "totalCost", "calculatedTotalCost", "total_cost")
     span.cost_usd = (
         number(cost or dig(first(observation, "costDetails", "cost_details"), "total")) or span.cost_usd
     )
     return span
+
+
+def _own(metadata: Any) -> Json:
+    """The user's metadata, among which Langfuse keeps what came in through OpenTelemetry."""
+    fields = dict(mapping(decoded(metadata)))
+    resource, attributes = (
+        mapping(decoded(fields.pop(key, None))) for key in ("resourceAttributes", "attributes")
+    )
+    fields.pop("scope", None)
+    return resource | own_attributes(attributes) | fields
 
 
 def _read_messages(span: Span, request: Any, response: Any) -> None:

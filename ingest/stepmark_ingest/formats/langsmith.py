@@ -6,6 +6,7 @@ from typing import Any
 from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
+from stepmark_ingest.messages import token_counts
 from stepmark_ingest.spans import payloads, traces
 from stepmark_ingest.spans.conventions import set_messages
 from stepmark_ingest.spans.span import Kind, Span
@@ -13,11 +14,13 @@ from stepmark_ingest.values import Json, count, dig, first, items, mapping, mome
 
 _KINDS: dict[str | None, Kind] = {"llm": "model", "chat_model": "model", "tool": "tool"}
 _LISTS = ("runs", "post", "patch")
+_OWN = ("ls_", "langsmith_", "langchain_", "usage_metadata")
+"""Open the metadata that LangSmith's client adds by itself."""
 
 
 def recognises(head: Sequence[Any]) -> bool:
     return any(
-        isinstance(run.get("run_type"), str)
+        (isinstance(run.get("run_type"), str) or {"dotted_order", "end_time"} <= run.keys())
         and first(run, "id", "run_id") is not None
         and bool({"trace_id", "dotted_order", "parent_run_id", "child_runs", "inputs"} & run.keys())
         for value in head
@@ -26,6 +29,10 @@ def recognises(head: Sequence[Any]) -> bool:
 
 
 def read(records: Records) -> Iterator[Transcript]:
+    return traces.read(spans(records))
+
+
+def spans(records: Records) -> Iterator[Span]:
     runs: dict[str, Json] = {}
     places: dict[str, str] = {}
     for record in records:
@@ -33,13 +40,22 @@ def read(records: Records) -> Iterator[Transcript]:
             if not (run_id := text(first(run, "id", "run_id"))):
                 records.skip(record.where, "a run has no id")
                 continue
-            earlier = runs.get(run_id, {})
-            given = {key: value for key, value in run.items() if value not in (None, {})}
-            extra = mapping(earlier.get("extra")) | mapping(run.get("extra"))
-            runs[run_id] = earlier | given | {"id": run_id, "extra": extra}
+            records.account(stored=True)
+            runs[run_id] = _merged(runs.get(run_id, {}), run | {"id": run_id})
             places.setdefault(run_id, record.where)
-    ordered = sorted(runs.values(), key=lambda run: text(run.get("dotted_order")) or "")
-    yield from traces.read(records, ((places[run["id"]], (run, runs)) for run in ordered), _span)
+    for run in sorted(runs.values(), key=lambda run: text(run.get("dotted_order")) or ""):
+        with records.skipping(places[run["id"]]):
+            yield _span(run, runs)
+
+
+def joined(first_half: Json, second_half: Json) -> Span:
+    """A run whose post and patch were in different files."""
+    return _span(_merged(first_half, second_half), {})
+
+
+def _merged(earlier: Json, later: Json) -> Json:
+    given = {key: value for key, value in later.items() if value not in (None, {})}
+    return earlier | given | {"extra": mapping(earlier.get("extra")) | mapping(later.get("extra"))}
 
 
 def _runs(value: Any) -> Iterator[Json]:
@@ -75,6 +91,11 @@ def _span(run: Json, runs: dict[str, Json]) -> Span:
         end=moment(run.get("end_time")),
         error=text(run.get("error") or None) or ("error" if run.get("status") == "error" else None),
     )
+    span.half = None if "run_type" in run and span.end else run
+    span.session = text(first(metadata, "thread_id", "session_id", "conversation_id"))
+    # An evaluator's trace names the run that it scores.
+    if first(metadata, "reference_run_id", "evaluator_run_id") or run.get("session_name") == "evaluators":
+        span.kind = "judge"
     if span.kind == "tool":
         _read_tool(span, run)
     elif span.kind == "model" or span.parent_id is None:
@@ -91,8 +112,11 @@ def _span(run: Json, runs: dict[str, Json]) -> Span:
         }
         facts = {
             "name": span.name,
-            "session": first(metadata, "thread_id", "session_id"),
+            "session": span.session,
             "tags": run.get("tags"),
+        }
+        span.own_attributes = {
+            key: value for key, value in metadata.items() if not key.lower().startswith(_OWN)
         }
         span.metadata = values.filled(facts)
     return span
@@ -124,14 +148,8 @@ def _read_call(span: Span, run: Json, metadata: Json) -> None:
     span.cost_usd = number(run.get("total_cost"))
     # These are copies of one figure, so the first that is there is taken.
     copies = (
-        *(_usage(place.get("usage_metadata")) for place in (reply, outputs, metadata)),
-        values.usage(first(response, "token_usage", "usage")),
+        *(token_counts.usage(place.get("usage_metadata")) for place in (reply, outputs, metadata)),
+        token_counts.usage(first(response, "token_usage", "usage")),
         Usage(count(run.get("prompt_tokens")) or None, count(run.get("completion_tokens")) or None),
     )
     span.usage = next((usage for usage in copies if usage != NO_USAGE), NO_USAGE)
-
-
-def _usage(value: Any) -> Usage:
-    """LangChain's input count includes cached tokens, whatever the provider."""
-    cached = ("input_token_details.cache_read", "input_token_details.cache_creation")
-    return Usage(*values.counts(value, "input_tokens", "output_tokens", *cached))

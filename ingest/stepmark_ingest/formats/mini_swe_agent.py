@@ -8,8 +8,8 @@ from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import Transcript
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
-from stepmark_ingest.files.sources import Source
 from stepmark_ingest.formats.swe_agent import run_of, task_of
+from stepmark_ingest.messages import token_counts
 from stepmark_ingest.messages.content import Images, joined
 from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.spans import payloads
@@ -31,9 +31,9 @@ def recognises(head: Sequence[Any]) -> bool:
 
 def read(records: Records) -> Iterator[Transcript]:
     if _is_bare(records.head):
-        yield _transcript({"messages": [record.value for record in records]}, records.source)
+        yield _transcript({"messages": records.whole()}, records)
     else:
-        yield from records.each(lambda value: _transcript(mapping(value), records.source))
+        yield from records.each(lambda value: _transcript(mapping(value), records))
 
 
 def _is_bare(head: Sequence[Any]) -> bool:
@@ -41,7 +41,7 @@ def _is_bare(head: Sequence[Any]) -> bool:
     return any(text.startswith("<returncode>") for text in said)
 
 
-def _transcript(record: Json, source: Source) -> Transcript:
+def _transcript(record: Json, records: Records) -> Transcript:
     if not isinstance(record.get("messages"), list):
         raise InputError("it has no `messages` list")
     conversation, info = Conversation(), mapping(record.get("info"))
@@ -66,11 +66,13 @@ def _transcript(record: Json, source: Source) -> Transcript:
             plain = {"role": "system" if role in ("system", "exit") else "user", "content": content}
             injected = role == "exit" or extra.get("interrupt_type") == "FormatError"
             conversation.message(plain, position=position, at=at, kind="injected" if injected else "message")
-    task = text(record.get("instance_id")) or task_of(source)
+        elif "content" not in message:
+            records.pass_over(message.get("type") or role, message, position)
+    task = text(record.get("instance_id")) or task_of(records.source)
     return conversation.transcript(
         source_id=task,
         task=task,
-        run=run_of(source),
+        run=run_of(records.source),
         model=text(dig(info, "config", "model", "model_name")),
         cost_usd=number(dig(info, "model_stats", "instance_cost")) or None,
         ended=ended,
@@ -89,7 +91,7 @@ def _read_reply(conversation: Conversation, message: Json, position: int) -> int
         "agent",
         [block for part in payloads.messages(reply, "agent") for block in part.blocks],
         model=text(response.get("model")),
-        usage=values.usage(response.get("usage")),
+        usage=token_counts.usage(response.get("usage")),
         position=position,
         at=moment(message.get("timestamp") or extra.get("timestamp") or response.get("created")),
     )

@@ -6,6 +6,7 @@ from typing import Any
 from stepmark_core.model.transcript import NO_USAGE, Tool, Transcript
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
+from stepmark_ingest.messages import token_counts
 from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.messages.dialects import is_message
 from stepmark_ingest.messages.response_items import Items, is_call, is_output
@@ -28,7 +29,7 @@ def recognises(head: Sequence[Any]) -> bool:
 
 def read(records: Records) -> Iterator[Transcript]:
     if _are_items(records.head):
-        yield _transcript([record.value for record in records])
+        yield _transcript(records.whole())
     else:
         yield from records.each(_transcript)
 
@@ -91,7 +92,7 @@ def _transcript(value: Any) -> Transcript:
     for position, item in enumerate(values.objects(response.get("output")), len(sent)):
         items.read(item, position=position)
 
-    usage = values.usage(response.get("usage"))
+    usage = token_counts.usage(response.get("usage"))
     # Some servers fill in zeros for counts that they do not have.
     usage = usage if usage.input_tokens or usage.output_tokens else NO_USAGE
     if len(conversation.steps) == before + 1:

@@ -7,6 +7,7 @@ from stepmark_core.model.transcript import NO_USAGE, Role, StepKind, Tool, Trans
 from stepmark_core.text import dumps
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
+from stepmark_ingest.messages import token_counts
 from stepmark_ingest.messages.content import blocks, joined
 from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.messages.dialects import thought_of
@@ -15,8 +16,15 @@ from stepmark_ingest.values import Json, count, dig, first, items, mapping, mome
 
 _SDK_KINDS = ("SystemPromptEvent", "MessageEvent", "ActionEvent", "ObservationEvent", "AgentErrorEvent")
 _LISTS = ("history", "events", "trajectory", "items")
-_BOOKKEEPING = ("null", "change_agent_state", "recall", "condensation_request")
+_NOT_CALLS = ("null", "change_agent_state", "recall", "condensation_request")
 _STILL_RUNNING = -1
+BOOKKEEPING = {
+    "ConversationStateUpdateEvent",
+    "CondensationRequest",
+    "PauseEvent",
+    "TokenEvent",
+    "LLMCompletionLogEvent",
+}
 
 
 def recognises(head: Sequence[Any]) -> bool:
@@ -28,11 +36,11 @@ def recognises(head: Sequence[Any]) -> bool:
 
 def read(records: Records) -> Iterator[Transcript]:
     if any(map(_is_event, records.head)):
-        yield _transcript({"history": [record.value for record in records]}, None)
+        yield _transcript({"history": records.whole()}, None, records)
     else:
         # Every evaluation writes `output.jsonl`, in a folder named for its settings.
         run = records.source.folder if records.source.path.name.startswith("output.") else None
-        yield from records.each(lambda value: _transcript(mapping(value), run))
+        yield from records.each(lambda value: _transcript(mapping(value), run, records))
 
 
 def _is_event(value: Any) -> bool:
@@ -47,11 +55,12 @@ def _events(record: Json) -> list[Json]:
     return [mapping(event) for item in listed for event in (item if isinstance(item, list) else [item])]
 
 
-def _transcript(record: Json, run: str | None) -> Transcript:
+def _transcript(record: Json, run: str | None, records: Records) -> Transcript:
     events, metrics = _events(record), mapping(record.get("metrics"))
     history = History(events, metrics)
     for position, event in enumerate(events):
-        history.read(event, position)
+        if not history.read(event, position):
+            records.pass_over(first(event, "kind", "type"), event, position)
     metrics = metrics or history.metrics
     report = mapping(
         record.get("report") or dig(record, "test_result", "report") or record.get("test_result")
@@ -65,6 +74,7 @@ def _transcript(record: Json, run: str | None) -> Transcript:
     }
     return history.conversation.transcript(
         source_id=task or text(first(record, "conversation_id", "id")) or history.source_id(events),
+        id_is_unique=task is None and "id" not in record,
         run=run,
         task=task,
         trial=count(record.get("attempt")),
@@ -106,15 +116,17 @@ class History:
         """A bare history has no id, but the moment that it began stays the same as it grows."""
         return text(events[0].get("timestamp")) if events else None
 
-    def read(self, event: Json, position: int) -> None:
+    def read(self, event: Json, position: int) -> bool:
+        """Whether it is an event of a known kind."""
         self._where = {"position": position, "at": moment(event.get("timestamp"))}
         self.metrics = mapping(event.get("llm_metrics")) or self.metrics
         if "kind" in event:
-            self._read_sdk(event)
-        elif event.get("action"):
+            return self._read_sdk(event)
+        if event.get("action"):
             self._read_action(event, mapping(event.get("args")))
         elif event.get("observation"):
             self._read_observation(event, mapping(event.get("extras")))
+        return bool(event.get("action") or event.get("observation"))
 
     def _add(self, role: Role, content: Any, kind: StepKind = "message") -> None:
         self.conversation.say(role, content, kind=kind, **self._where)
@@ -123,7 +135,7 @@ class History:
         """A reply with several calls is several events, each of which repeats it."""
         if reply_id in self._replies:
             return self._replies[reply_id]
-        usage = values.usage(response.get("usage"))
+        usage = token_counts.usage(response.get("usage"))
         index = self.conversation.say(
             "agent",
             content,
@@ -143,7 +155,7 @@ class History:
         if event.get("tool_call_metadata") or (
             by_agent
             and not self._has_tool_calls
-            and action not in (*_BOOKKEEPING, "system", "message", "condensation")
+            and action not in (*_NOT_CALLS, "system", "message", "condensation")
         ):
             self._read_call(event, args, mapping(event.get("tool_call_metadata")))
         elif action == "system":
@@ -156,7 +168,7 @@ class History:
             )
         elif action == "condensation":
             self._add("system", args.get("summary"), "compaction")
-        elif action not in _BOOKKEEPING:
+        elif action not in _NOT_CALLS:
             self._add("agent" if by_agent else "user", {"type": "action", "action": action, "args": args})
 
     def _read_call(self, event: Json, args: Json, metadata: Json) -> None:
@@ -199,7 +211,7 @@ class History:
         elif kind != "null" and content:
             self._add("user", content, "injected" if kind == "error" else "stray_result")
 
-    def _read_sdk(self, event: Json) -> None:
+    def _read_sdk(self, event: Json) -> bool:
         kind, call_id, reply_id = event["kind"], event.get("tool_call_id"), text(event.get("llm_response_id"))
         if kind == "SystemPromptEvent":
             self.tools = payloads.tools(
@@ -244,6 +256,9 @@ class History:
         elif kind == "ConversationStateUpdateEvent" and event.get("key") == "stats":
             by_use = mapping(dig(event, "value", "usage_to_metrics"))
             self.metrics = mapping(first(by_use, "agent", "default", *by_use)) or self.metrics
+        else:
+            return False
+        return True
 
 
 def _exited_badly(fields: Json) -> bool:

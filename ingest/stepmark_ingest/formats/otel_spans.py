@@ -6,8 +6,10 @@ from typing import Any
 from stepmark_core.model.transcript import Transcript
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.spans import traces
+from stepmark_ingest.spans.attributes import plain
 from stepmark_ingest.spans.otel import is_span, read_span
-from stepmark_ingest.values import Json, dig, first, mapping, objects, text
+from stepmark_ingest.spans.span import Span
+from stepmark_ingest.values import Json, dig, filled, first, mapping, objects, text
 
 
 def recognises(head: Sequence[Any]) -> bool:
@@ -15,14 +17,17 @@ def recognises(head: Sequence[Any]) -> bool:
 
 
 def read(records: Records) -> Iterator[Transcript]:
-    found = ((record.where, pair) for record in records for pair in _spans(record.value))
-    return traces.read(records, found, read_span)
+    return traces.read(spans(records))
+
+
+def spans(records: Records) -> Iterator[Span]:
+    return traces.gather(records, _spans, read_span)
 
 
 def _spans(value: Any) -> Iterator[tuple[Json, Json | None]]:
-    """Each span, with its service if Jaeger keeps that apart."""
+    """Each span, with its process's attributes if Jaeger keeps those apart."""
     record = mapping(value)
     for group in objects(value) or objects(first(record, "data", "traces")) or [record]:
         for span in objects(group["spans"]) if "spans" in group else [group]:
-            service = dig(group, "processes", text(span.get("processID")) or "", "serviceName")
-            yield span, {"service.name": service} if service else None
+            process = mapping(dig(group, "processes", text(span.get("processID")) or ""))
+            yield span, plain(process.get("tags")) | filled({"service.name": process.get("serviceName")})

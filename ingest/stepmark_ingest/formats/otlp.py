@@ -7,6 +7,7 @@ from stepmark_core.model.transcript import Transcript
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.spans import traces
 from stepmark_ingest.spans.otel import read_span
+from stepmark_ingest.spans.span import Span
 from stepmark_ingest.values import Json, dig, first, mapping, objects
 
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans", "instrumentation_library_spans")
@@ -17,14 +18,19 @@ def recognises(head: Sequence[Any]) -> bool:
 
 
 def read(records: Records) -> Iterator[Transcript]:
-    found = (
-        (record.where, (span, dig(resource, "resource", "attributes")))
-        for record in records
-        for resource in _resources(record.value)
-        for scope in objects(first(resource, *_SCOPES))
-        for span in objects(scope.get("spans"))
-    )
-    return traces.read(records, found, read_span)
+    return traces.read(spans(records))
+
+
+def spans(records: Records) -> Iterator[Span]:
+    return traces.gather(records, _spans, read_span)
+
+
+def _spans(value: Any) -> Iterator[tuple[Json, Any]]:
+    for resource in _resources(value):
+        for scope in objects(first(resource, *_SCOPES)):
+            yield from (
+                (span, dig(resource, "resource", "attributes")) for span in objects(scope.get("spans"))
+            )
 
 
 def _resources(value: Any) -> list[Json]:

@@ -26,6 +26,7 @@ def read(records: Records) -> Iterator[Transcript]:
     numbers = count(1)
     for record in records:
         results = values.mapping(record.value)
+        records.account(stored=True)
         tasks = {values.text(task.get("id")): task for task in values.objects(results.get("tasks"))}
         for simulation in map(values.mapping, values.items(results.get("simulations", [results]))):
             number = next(numbers)

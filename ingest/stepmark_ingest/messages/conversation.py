@@ -1,7 +1,9 @@
 """Building a transcript step by step, joining each result to its call. Every format reads through this."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
+from itertools import groupby
 from typing import Any, get_args
 
 from msgspec.structs import replace
@@ -9,29 +11,43 @@ from msgspec.structs import replace
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import (
     NO_USAGE,
+    Origin,
     Role,
     Step,
     StepKind,
     ToolCall,
     ToolResult,
     Transcript,
+    Unread,
     Usage,
 )
 from stepmark_core.text import dumps, excerpt
 from stepmark_ingest import values
+from stepmark_ingest.messages import text_results, token_counts
 from stepmark_ingest.messages.content import Images, blocks, joined, split_reasoning
-from stepmark_ingest.messages.dialects import RESULT_ROLES, ROLES, block_of, message_of, with_role
+from stepmark_ingest.messages.dialects import (
+    RESULT_ROLES,
+    ROLES,
+    STEP_START,
+    block_of,
+    message_of,
+    unread_fields,
+    with_role,
+)
 from stepmark_ingest.messages.tool_errors import looks_failed
 from stepmark_ingest.values import Json
 
 _KINDS = get_args(StepKind)
+_OF_TOOLS = re.compile("tool|function|call", re.IGNORECASE)
 
 
 class Conversation:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self.images = Images()
+        self.unread: list[Unread] = []
         self._unanswered: list[tuple[int, int, ToolCall]] = []
+        self._strays: dict[int, tuple[str, ToolResult, str | None]] = {}
 
     def add(self, role: Role, text: str = "", *, reasoning: str = "", **fields: Any) -> int:
         """Append a step, with any other fields of `Step`, and return its index."""
@@ -61,47 +77,98 @@ class Conversation:
         if (record := with_role(value)) is None:
             raise InputError(f"message {position} has no role: {excerpt(dumps(value), 60)}")
         message, is_known = message_of(record), record["role"].strip().lower() in (*ROLES, *RESULT_ROLES)
-        at = fields.pop("at", None) or values.moment(values.first(record, "timestamp", "created_at"))
+        at = fields.pop("at", None) or values.moment(values.first(record, "timestamp", "created_at", "ts"))
         rest = message.blocks
         if rest and message.role != "agent" and not (rest := self.results(rest, position=position, at=at)):
             return None
-        own: Json = {
+        is_context = rest and all(str(block.get("text")).startswith(text_results.CONTEXT) for block in rest)
+        replay = values.mapping(record.get("replay"))
+        shared: Json = {
             "speaker": values.text(record.get("name")) or (None if is_known else record["role"]),
-            "model": values.text(record.get("model")),
-            "usage": values.usage(record.get("usage")),
-            "kind": record["kind"] if record.get("kind") in _KINDS else "message",
+            "model": values.text(record.get("model") or _clines_model(record)),
+            "kind": record["kind"]
+            if record.get("kind") in _KINDS
+            else "injected"
+            if is_context
+            else "message",
+            "position": position,
+            "at": at,
         }
-        return self.say(message.role, rest, position=position, at=at, **own | fields)
+        once: Json = {
+            "usage": token_counts.of_message(record),
+            "cost_usd": values.number(values.dig(record, "metrics", "cost")),
+            "event_id": _event_id(replay.get("event_id")),
+            "origin": replay["origin"] if replay.get("origin") in get_args(Origin) else None,
+        }
+        earlier, last = [], rest
+        if STEP_START in rest:
+            *earlier, last = [
+                list(run) for is_start, run in groupby(rest, STEP_START.__eq__) if not is_start
+            ] or [[]]
+        for reply in earlier:
+            self.say(message.role, reply, **shared)
+        return self.say(message.role, last, **shared | once | fields)
+
+    def plain_message(self, value: Any, *, position: int) -> None:
+        """Like `message`, where no reader of a format knows the other fields, so that they would be lost."""
+        before, record = len(self.steps), with_role(value) or {}
+        # Most messages are a role and some text, and reading them as such saves a third of the time.
+        if (
+            len(record) == 2
+            and (role := ROLES.get(record["role"]))
+            and text_results.is_plain(record.get("content"))
+        ):
+            self.add(role, record["content"], position=position)
+            return
+        self.message(value, position=position)
+        is_empty = len(self.steps) > before and self.steps[-1].is_empty()
+        for name, field in unread_fields(record, is_empty=is_empty).items():
+            self.unread.append(Unread(f"message field {name!r}", position, values.prose_chars(field)))
 
     def say(self, role: Role, content: Any, **fields: Any) -> int:
         """Like `add`, for content that may be blocks in any dialect."""
         self.extend(index := self.add(role, **fields), content)
         return index
 
-    def extend(self, index: int, content: Any) -> None:
-        """Add content blocks in any dialect to a step."""
+    def extend(self, index: int, content: Any, **where: Any) -> None:
+        """Add content blocks in any dialect to a step. `where` is for results among them."""
         for part in blocks(content):
-            kind = (block := block_of(part)).get("type")
-            if kind == "tool_use":
+            # Most blocks are plain text, and need no translating.
+            if part.get("type") == "text" and isinstance(said := part.get("text"), str):
+                self.write(index, said)
+            elif (kind := (block := block_of(part)).get("type")) == "tool_use":
                 self.call(index, block["name"], block["input"], block["id"])
             elif kind == "tool_result":
-                self.results([block], position=self.steps[index].position)
+                self.results([block], **{"position": self.steps[index].position} | where)
             elif kind == "thinking":
                 self.write(index, reasoning=values.text((block | part).get("sealed")) or block["thinking"])
             elif (text := self.images.text_of(block)) is not None:
                 self.write(index, text)
             else:
                 self.keep(index, block)
+                # As JSON it can be read, but a call would not be counted.
+                if _OF_TOOLS.search(name := str(kind or next(iter(block), ""))):
+                    self.unread.append(Unread(f"block of the type {name!r}", self.steps[index].position))
 
     def results(self, content: Any, **where: Any) -> list[Json]:
         """Join the result blocks to their calls, and return the other blocks."""
-        rest = []
-        for part in blocks(content):
-            if (one := block_of(part)).get("type") == "tool_result":
+        rest, parts = [], blocks(content)[::-1]
+        while parts:
+            if (one := block_of(part := parts.pop())).get("type") == "tool_result":
                 self.answer(one["id"], one["content"], failed=one["is_error"], tool=one["name"], **where)
+            elif (headed := text_results.heading(one)) and self._awaits(headed[0]):
+                is_below = not headed[1] and parts and not text_results.heading(parts[-1])
+                below = is_below and not str(parts[-1].get("text")).startswith(text_results.CONTEXT)
+                self.answer(None, [parts.pop()] if below else headed[1], tool=headed[0], **where)
             else:
                 rest.append(part)
         return rest
+
+    def abandon(self, indexes: Iterable[int]) -> None:
+        """Mark steps that the user rewound. They happened, so they are still counted."""
+        for index in indexes:
+            if self.steps[index].kind == "message":
+                self.update(index, kind="abandoned")
 
     def link(self, started: Mapping[str | None, str]) -> None:
         """Tie calls, answered or not, to the sub-agents that they started: source ids by call id."""
@@ -131,35 +198,61 @@ class Conversation:
     ) -> None:
         """Join a result to its call. `failed` is the source's own mark. One that fits no call is a step."""
         text = self.images.flatten(content)
-        waiting = self._waiting_for(values.text(call_id), values.text(tool))
-        if waiting is None:
-            self.add("user", text, kind="stray_result", position=position, at=at)
-            return
-        index, slot, call = self._unanswered.pop(waiting)
         result = ToolResult(
             text, "marked" if failed else "inferred" if looks_failed(text) else None, position, at
         )
-        calls = list(self.steps[index].calls)
-        calls[slot] = replace(call, result=result, subagent=subagent)
-        self.steps[index] = replace(self.steps[index], calls=tuple(calls))
+        if (waiting := self._waiting_for(own_id := values.text(call_id), values.text(tool))) is not None:
+            _join(self.steps, self._unanswered.pop(waiting), result, subagent)
+            return
+        index = self.add("user", text, kind="stray_result", position=position, at=at)
+        if own_id is not None:
+            self._strays[index] = own_id, result, subagent
 
     def transcript(self, **fields: Any) -> Transcript:
         """The transcript, with any fields of `Transcript`. Model, usage and times default to the steps'."""
         if not self.steps:
             raise InputError("it holds no messages")
-        results = [call.result for step in self.steps for call in step.calls if call.result]
-        times = [at for at in (*(s.at for s in self.steps), *(r.at for r in results)) if at]
-        models = [step.model for step in self.steps if step.model]
+        steps = self._with_early_results()
+        results = [call.result for step in steps for call in step.calls if call.result]
+        times = [at for at in (*(s.at for s in steps), *(r.at for r in results)) if at]
+        models = [step.model for step in steps if step.model]
+        costs = [step.cost_usd for step in steps if step.usage != NO_USAGE]
         defaults: dict[str, Any] = {
+            "cost_usd": sum(filter(None, costs)) if any(costs) and None not in costs else None,
             "model": max(dict.fromkeys(models), key=models.count, default=None),
-            "usage": Usage.sum(step.usage for step in self.steps),
+            "usage": Usage.sum(step.usage for step in steps),
             "started_at": min(times, default=None),
             "ended_at": max(times, default=None) if len(times) > 1 else None,
         }
         given = {name: value for name, value in fields.items() if value is not None and value != NO_USAGE}
         return Transcript(
-            steps=tuple(self.steps), images=tuple(self.images.found.values()), **defaults | given
+            steps=tuple(steps),
+            unread=tuple(self.unread),
+            images=tuple(self.images.found.values()),
+            **defaults | given,
         )
+
+    def _with_early_results(self) -> list[Step]:
+        """A result that was written ahead of its call answers it, if no later one has."""
+        if not self._strays:
+            return self.steps
+        steps, joined_strays = list(self.steps), set()
+        waiting = {entry[2].call_id: entry for entry in reversed(self._unanswered)}
+        for index, (call_id, result, subagent) in self._strays.items():
+            if call_id in waiting:
+                _join(steps, waiting.pop(call_id), result, subagent)
+                joined_strays.add(index)
+        kept = (step for index, step in enumerate(steps) if index not in joined_strays)
+        return [replace(step, number=number) for number, step in enumerate(kept, 1)]
+
+    def _awaits(self, tool: str) -> bool:
+        """Whether a call to this tool is unanswered. One that the last reply wrote as XML becomes a call."""
+        last = len(self.steps) - 1
+        is_reply = self.steps and self.steps[last].role == "agent" and not self.steps[last].calls
+        if is_reply and (written := text_results.written_call(tool, self.steps[last].text)):
+            self.update(last, text=written[0])
+            self.call(last, tool, written[1])
+        return self._waiting_for(None, tool) is not None
 
     def _waiting_for(self, call_id: str | None, tool: str | None) -> int | None:
         """Ids repeat and may be absent, so take the first fitting call of the latest step that has one."""
@@ -178,6 +271,30 @@ class Conversation:
         return best
 
 
+def _join(
+    steps: list[Step], waiting: tuple[int, int, ToolCall], result: ToolResult, subagent: str | None
+) -> None:
+    index, slot, _ = waiting
+    calls = list(steps[index].calls)
+    calls[slot] = replace(calls[slot], result=result, subagent=subagent or calls[slot].subagent)
+    steps[index] = replace(steps[index], calls=tuple(calls))
+
+
+def _clines_model(record: Json) -> Any:
+    return (
+        values.first(values.mapping(record["modelInfo"]), "modelId", "id") if "modelInfo" in record else None
+    )
+
+
+def _event_id(written: Any) -> int | None:
+    """An export writes it as text, since many JSON readers round so large a number."""
+    return (
+        int(written) % 2**63
+        if isinstance(written, str) and written.isdecimal() and len(written) < 20
+        else None
+    )
+
+
 def read_messages(conversation: Conversation, messages: Iterable[Any]) -> None:
     for position, message in enumerate(messages):
-        conversation.message(message, position=position)
+        conversation.plain_message(message, position=position)

@@ -4,6 +4,7 @@ It reads OpenAI chat and Responses, Anthropic, Gemini, Bedrock, LangChain, the V
 and gives blocks of the types `text`, `thinking`, `tool_use` and `tool_result`. Any other block stays as it is.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,18 @@ from msgspec import Struct
 from stepmark_core.model.transcript import Role
 from stepmark_core.text import dumps
 from stepmark_ingest.messages.content import TEXT_TYPES, blocks, joined
-from stepmark_ingest.values import Json, dig, first, items, mapping, objects, text, unpacked
+from stepmark_ingest.values import (
+    Json,
+    dig,
+    filled,
+    first,
+    items,
+    mapping,
+    objects,
+    prose_chars,
+    text,
+    unpacked,
+)
 
 ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -23,9 +35,11 @@ RESULT_ROLES = ("tool", "function", "ipython", "observation", "tool_response", "
 _TYPES = {
     **dict.fromkeys(TEXT_TYPES, "text"),
     **dict.fromkeys(("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "tool-call"), "tool_use"),
-    **dict.fromkeys(("function_call", "custom_tool_call"), "tool_use"),
+    **dict.fromkeys(("function_call", "custom_tool_call", "server_tool_call"), "tool_use"),
     **dict.fromkeys(("tool_result", "tool-result", "tool_call_response"), "tool_result"),
-    **dict.fromkeys(("function_call_output", "custom_tool_call_output"), "tool_result"),
+    **dict.fromkeys(
+        ("function_call_output", "custom_tool_call_output", "server_tool_call_response"), "tool_result"
+    ),
     **dict.fromkeys(("thinking", "redacted_thinking", "redacted-reasoning"), "thinking"),
     **dict.fromkeys(("reasoning", "reasoning_content"), "thinking"),
 }
@@ -34,10 +48,34 @@ _KEYED = {
     **dict.fromkeys(("function_call", "functionCall", "toolUse"), "tool_use"),
     **dict.fromkeys(("function_response", "functionResponse", "toolResult"), "tool_result"),
     **dict.fromkeys(("inline_data", "inlineData"), "blob"),
+    **dict.fromkeys(("executable_code", "executableCode"), "code"),
+    **dict.fromkeys(("code_execution_result", "codeExecutionResult"), "code_result"),
     "reasoningContent": "thinking",
 }
 _BESIDE_TEXT = {"text", "thought", "thoughtSignature", "thought_signature", "cache_control", "annotations"}
 _CALL_ID = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
+_ITEM_FACTS = ("type", "id", "call_id", "status")
+_HOSTED_RESULTS = ("output", "outputs", "results", "result", "error")
+_BESIDE_CONTENT = {
+    *("tool_calls", "toolCalls", "invalid_tool_calls", "function_call", "additional_kwargs", "refusal"),
+    *("reasoning_content", "reasoning", "thinking", "thinking_blocks"),
+}
+_READ_FIELDS = {
+    "role",
+    "content",
+    "contents",
+    "parts",
+    "toolInvocations",
+    "tool_call_id",
+    "name",
+    *_BESIDE_CONTENT,
+}
+_MAY_HOLD_CONTENT = re.compile(
+    "tool|function|call|action|observation|result|content|text|output|step", re.IGNORECASE
+)
+
+STEP_START = {"type": "step-start"}
+"""The Vercel AI SDK keeps all the replies of a turn in one message, and opens each with this."""
 
 
 class Message(Struct, frozen=True):
@@ -62,24 +100,55 @@ def with_role(value: Any) -> Json | None:
 
 
 def is_message(value: Any) -> bool:
-    return not (with_role(value) or {}).keys().isdisjoint(("content", "parts", "tool_calls", "function_call"))
+    """Whether it can only be a message. Many logs have events of the type `system` or `user`."""
+    record = with_role(value) or {}
+    is_event = "role" not in mapping(value) and dig(value, "type") in (
+        "system",
+        "user",
+        "assistant",
+        "agent",
+        "tool",
+    )
+    return not is_event and not record.keys().isdisjoint(("content", "parts", "tool_calls", "function_call"))
+
+
+def unread_fields(record: Json, *, is_empty: bool) -> Json:
+    """A message's fields that may hold what was said or done, and that `message_of` does not read."""
+    return {
+        key: value
+        for key, value in record.items()
+        if value and key not in _READ_FIELDS
+        if (is_empty and prose_chars(value) and key not in ("timestamp", "created_at"))
+        or (_MAY_HOLD_CONTENT.search(key) and (mapping(value) or objects(value) or prose_chars(value)))
+    }
 
 
 def message_of(record: Json, split: Callable[[Any], list[Json]] = blocks) -> Message:
     """`record` has a role, and `split` cuts its content into parts."""
     name = record["role"].strip().lower()
     content = record.get("parts") or first(record, "content", "contents")
-    parts = [block_of(part) for part in split(content)]
+    # Version 4 of the Vercel AI SDK has its calls beside the text, and again in `parts` if it has those.
+    parts = split(content)
+    if "toolInvocations" in record and not record.get("parts"):
+        parts += (
+            {"type": "tool-invocation", "toolInvocation": one} for one in objects(record["toolInvocations"])
+        )
+    parts = [block for part in parts for block in blocks_of(part)]
     if name in RESULT_ROLES:
         if not any(part.get("type") == "tool_result" for part in parts):
             # A message's `id` is its own, not the call's.
             parts = [_result(record | {"id": None, "response": parts if record.get("parts") else content})]
         return Message("user", parts)
+    if _BESIDE_CONTENT.isdisjoint(record):
+        return Message(ROLES.get(name, "agent"), parts)
     fields = mapping(record.get("additional_kwargs")) | record
     thought = thought_of(first(fields, "reasoning_content", "reasoning", "thinking", "thinking_blocks"))
     if thought and not any(part.get("thinking") == thought for part in parts):
         parts.insert(0, {"type": "thinking", "thinking": thought})
-    listed = [*objects(unpacked(record.get("tool_calls"))), *objects(record.get("invalid_tool_calls"))]
+    listed = [
+        *objects(unpacked(first(record, "tool_calls", "toolCalls"))),
+        *objects(record.get("invalid_tool_calls")),
+    ]
     listed = listed or objects(dig(record, "additional_kwargs", "tool_calls"))
     if calls := [*map(_call, listed or objects([unpacked(fields.get("function_call"))]))]:
         # LangChain has a call both as a content block and in `tool_calls`.
@@ -87,6 +156,38 @@ def message_of(record: Json, split: Callable[[Any], list[Json]] = blocks) -> Mes
         parts = [part for part in parts if part.get("type") != "tool_use" or part["id"] not in ids] + calls
     # In a team of agents, the role is often the agent's name.
     return Message(ROLES.get(name, "agent"), parts + blocks(text(record.get("refusal"))))
+
+
+def blocks_of(part: Json) -> list[Json]:
+    """Like `block_of`, but a part that holds both a call and its result gives two."""
+    kind = str(part.get("type"))
+    if kind in _TYPES:
+        return [block_of(part)]
+    if kind.endswith("_call"):
+        # A built-in tool of the Responses API.
+        rest = {key: value for key, value in part.items() if key not in (*_ITEM_FACTS, *_HOSTED_RESULTS)}
+        written = dumps(part["input"]) if "input" in part else mapping(part.get("action")) or rest
+        call = _call(
+            {"name": kind.removesuffix("_call"), "arguments": written} | filled(part) | {"input": None}
+        )
+        result, error = first(part, *_HOSTED_RESULTS), part.get("error")
+        failed = bool(error) or part.get("status") == "failed"
+    elif "toolCallId" in (part := mapping(part.get("toolInvocation")) or part) and "state" in part:
+        # The Vercel AI SDK's messages for a page.
+        call = _call({"name": part.get("toolName") or kind.removeprefix("tool-")} | part)
+        error, failed = part.get("errorText"), part["state"] == "output-error"
+        result = first(part, "output", "result")
+        if result is None and part["state"] in (
+            "output-available",
+            "output-error",
+            "output-denied",
+            "result",
+        ):
+            result = "The call was denied." if part["state"] == "output-denied" else ""
+    else:
+        return [block_of(part)]
+    answer = {"id": call["id"], "name": call["name"], "content": error or result, "is_error": failed}
+    return [call] if result is None else [call, {"type": "tool_result"} | answer]
 
 
 def block_of(part: Json) -> Json:
@@ -108,6 +209,11 @@ def block_of(part: Json) -> Json:
         thought = thought_of(part)
         is_readable = thought or isinstance(first(part, "thinking", "reasoning", "text"), str)
         return {"type": "thinking", "thinking": thought} | ({} if is_readable else {"sealed": part})
+    if kind == "code" and "code" in part and "type" not in part:
+        return _call({"name": "code_execution", "input": part})
+    if kind == "code_result":
+        failed = part.get("outcome") not in (None, "OUTCOME_OK")
+        return _result({"name": "code_execution", "output": part.get("output") or "", "is_error": failed})
     if kind in ("blob", "binary") and "image/" in str(first(part, "mime_type", "mimeType", "media_type")):
         return {"type": "image", "data": first(part, "content", "data")}
     return {"type": "text", "text": text(part.get("refusal"))} if kind == "refusal" else part
@@ -125,7 +231,7 @@ def thought_of(value: Any) -> str:
 def _call(call: Json) -> Json:
     custom = mapping(call.get("custom"))
     function = custom or mapping(call.get("function")) or call
-    arguments = first(function, "arguments", "args", "input")
+    arguments = first(function, "arguments", "args", "input", "server_tool_call")
     return {
         "type": "tool_use",
         "id": text(first(call, *_CALL_ID)),
@@ -136,20 +242,22 @@ def _call(call: Json) -> Json:
 
 
 def _result(part: Json) -> Json:
-    content = first(part, "response", "result", "output", "content")
-    marks = (
-        part.get("is_error"),
-        part.get("isError"),
-        dig(content, "isError"),
-        part.get("status") == "error",
-    )
-    if items(content) and all([*mapping(block)] == ["text"] for block in content):
+    content = first(part, "response", "result", "output", "content", "server_tool_call_response")
+    failed = True in (part.get("is_error"), part.get("isError"), part.get("status") == "error")
+    if isinstance(content, dict):
+        # A server-side tool marks failure in the type of its result, and so does the Vercel AI SDK.
+        kind = str(content.get("type"))
+        failed = (
+            failed
+            or content.get("isError") is True
+            or kind.endswith(("_result_error", "error-text", "error-json"))
+        )
+    elif isinstance(content, list) and content and all([*mapping(block)] == ["text"] for block in content):
         content = joined(*(text(block["text"]) for block in content))
     return {
         "type": "tool_result",
         "id": text(first(part, *_CALL_ID)),
         "name": text(first(part, "name", "toolName", "tool_name")),
         "content": content,
-        # A server-side tool marks failure in the type of its result.
-        "is_error": True in marks or str(dig(content, "type")).endswith("_tool_result_error"),
+        "is_error": failed,
     }

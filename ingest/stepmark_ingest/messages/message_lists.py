@@ -10,6 +10,7 @@ from stepmark_core.model.transcript import Transcript
 from stepmark_core.text import digest
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
+from stepmark_ingest.messages import token_counts
 from stepmark_ingest.messages.conversation import Conversation, read_messages
 from stepmark_ingest.messages.dialects import is_message
 from stepmark_ingest.values import Json, unpacked
@@ -44,12 +45,13 @@ def _sessions(records: Records) -> Iterator[Transcript]:
     for record in records:
         session = values.text(values.first(values.mapping(record.value), *_SESSIONS)) or session
         try:
-            conversations[session].message(record.value, position=positions[session])
+            conversations[session].plain_message(record.value, position=positions[session])
+            records.account(stored=True)
         except InputError as error:
             # An event stream in some other format: without these lines, every count would be wrong.
             if "tool" in str(values.dig(record.value, "type")):
                 raise InputError(f"{record.where} is a tool event in a format that is not read") from error
-            records.skip(record.where, str(error))
+            records.skip(record.where, str(error), chars=values.prose_chars(record.value))
         positions[session] += 1
     held = [(session, conversation) for session, conversation in conversations.items() if conversation.steps]
     for number, (session, conversation) in enumerate(held, 1):
@@ -89,7 +91,7 @@ def read_envelope(value: Any) -> Transcript:
         score=values.score(recorded := values.first(record, "score", "reward", "resolved")),
         scores=values.mapping(record.get("scores")) or (None if recorded is None else {"score": recorded}),
         reference=values.text(record.get("reference")),
-        usage=values.usage(record.get("usage")),
+        usage=token_counts.usage(record.get("usage")),
         cost_usd=values.number(values.first(record, "cost_usd", "cost")),
         ended=values.text(record.get("ended")),
         parent_source_id=values.text(record.get("parent")),

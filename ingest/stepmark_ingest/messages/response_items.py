@@ -7,11 +7,8 @@ from stepmark_core.model.transcript import StepKind
 from stepmark_core.text import dumps
 from stepmark_ingest import values
 from stepmark_ingest.messages.conversation import Conversation
-from stepmark_ingest.messages.dialects import thought_of
+from stepmark_ingest.messages.dialects import blocks_of, thought_of
 from stepmark_ingest.values import Json
-
-_BOOKKEEPING = ("type", "id", "call_id", "status")
-_HOSTED_RESULTS = ("output", "outputs", "results", "result", "error")
 
 
 def is_call(item: Json) -> bool:
@@ -74,27 +71,16 @@ class Items:
         elif is_call(item):
             # A call with no id would take the next output, which is some other call's.
             call_id = values.text(values.first(item, "call_id", "id")) or f"item-{position}"
-            tool = item.get("name") or str(item["type"]).removesuffix("_call")
-            conversation.call(index, tool, _arguments(item), call_id)
-            if (result := values.first(item, *_HOSTED_RESULTS)) is not None:
-                failed = bool(item.get("error")) or item.get("status") == "failed"
-                conversation.answer(
-                    call_id, item.get("error") or result, failed=failed, position=position, at=at
-                )
+            free_text = (
+                {"arguments": dumps(item["input"])} if "input" in item and "arguments" not in item else {}
+            )
+            conversation.extend(
+                index, blocks_of(item | free_text | {"call_id": call_id}), position=position, at=at
+            )
         elif item.get("role") == "assistant":
             conversation.extend(index, item.get("content"))
         else:
-            conversation.keep(index, item)
-
-
-def _arguments(item: Json) -> Any:
-    if "arguments" in item:
-        return item["arguments"]
-    if "input" in item:
-        # A custom tool takes free text, which is stored as a JSON string.
-        return dumps(item["input"])
-    rest = {key: value for key, value in item.items() if key not in (*_BOOKKEEPING, *_HOSTED_RESULTS)}
-    return values.mapping(item.get("action")) or rest
+            conversation.extend(index, item)
 
 
 def _output(item: Json) -> Any:

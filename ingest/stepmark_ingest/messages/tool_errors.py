@@ -21,7 +21,7 @@ _OPENING = re.compile(
     | [\w.]*[a-z](Error|Exception):\s
     | Traceback\ \(most\ recent\ call\ last\):
     | (?i:exit\ code:?)\ [1-9]
-    | (?i:(command|request|tool\ call|tool\ execution)\ failed)\b
+    | (?i:(command|request|tool\ call|tool\ execution|script)\ failed)\b
     | (/[\w/]+/)?(ba|z)?sh:\ .*(not\ found|can't\ |No\ such\ file\ or\ directory|Permission\ denied)
     | [\w./-]+:\ (.*:\ (No\ such\ file\ or\ directory|Permission\ denied)|No\ module\ named\ \S+)\s*\Z
     | E(NOENT|ISDIR|ACCES|PERM|NOTDIR|EXIST|CONNREFUSED|TIMEDOUT):

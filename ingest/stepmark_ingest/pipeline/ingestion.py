@@ -2,24 +2,26 @@
 
 import gc
 import os
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor
+from contextlib import contextmanager
 
+import duckdb
+from msgspec import Struct
 from msgspec.structs import replace
 
 from stepmark_core.errors import InputError, UsageError
 from stepmark_core.parallel import InOrder
 from stepmark_core.prices import Price
 from stepmark_core.store import Store
-from stepmark_core.store.engine.store import Row
-from stepmark_core.store.queries import runs
-from stepmark_core.store.tables import transcript_saving
-from stepmark_core.store.tables.runs import save_sources
+from stepmark_core.store.tables import transcript_facts
 from stepmark_ingest import formats
 from stepmark_ingest.files import compression
 from stepmark_ingest.files.sources import Opener, Source
+from stepmark_ingest.files.watching import Tails
 from stepmark_ingest.pipeline import planning, reading
+from stepmark_ingest.pipeline.batch_saving import BatchSaver, FilePlan
+from stepmark_ingest.pipeline.file_history import FileHistory, Repair, has_other_neighbours
 from stepmark_ingest.pipeline.reading import Batch, Task
 from stepmark_ingest.pipeline.results import IngestResult, Tally
 
@@ -29,137 +31,203 @@ MAX_TASKS_AHEAD = 32
 """Each one's rows wait in this process for the writer, so this bounds its memory however many cores there are."""
 
 
-__all__ = ["IngestResult", "ingest"]
+class Options(Struct, frozen=True, kw_only=True):
+    run: str | None = None
+    file_runs: Mapping[int, str] = {}
+    """Runs for single files, by their place among the sources. They outrank `run`."""
+    format: str | None = None
+    prices: Mapping[str, Price] = {}
+    executor: Executor | None = None
+    """Without one, large input is parsed by a process on each core."""
+    on_progress: Callable[[int, int], None] | None = None
+    """Progress is in stored bytes."""
+    tails: Tails | None = None
+    """With these, a long file that has only grown since the last ingest is read from where that one stopped."""
 
 
-def ingest(
-    store: Store,
-    sources: Sequence[Source],
-    *,
-    run: str | None = None,
-    format: str | None = None,
-    prices: Mapping[str, Price] | None = None,
-    executor: Executor | None = None,
-    on_progress: Callable[[int, int], None] | None = None,
-) -> IngestResult:
-    """Progress is in stored bytes. Without an executor, large input is parsed by a process on each core."""
-    formats.require(format)
-    if run is not None and not run.strip():
-        raise UsageError("A run's name cannot be empty.")
-    store.create()
-    tally = Tally(sources, on_progress)
+def ingest(store: Store, sources: Sequence[Source], options: Options = Options()) -> IngestResult:  # noqa: B008
+    with _failures_explained():
+        ingestion = _Ingestion(store, sources, options)
+        return ingestion.save(ingestion.batches())
+
+
+@contextmanager
+def tried(
+    store: Store, sources: Sequence[Source], options: Options
+) -> Iterator[tuple[IngestResult, list[str]]]:
+    """A real ingest that is undone on leaving, so that a preview cannot differ from it. Gives its transcripts' ids."""
+    with _failures_explained():
+        ingestion = _Ingestion(store, sources, options)
+        batches = list(ingestion.batches())
+        with store.rehearsal():
+            result = ingestion.save(batches)
+            yield result, [one.transcript_id for saved in ingestion.tally.saved.values() for one in saved]
+
+
+@contextmanager
+def _failures_explained() -> Iterator[None]:
     try:
-        _Ingestion(store, tally, run, format, prices or {}).read(executor)
+        yield
     except BrokenExecutor as error:
         raise InputError(
             "A parsing process died, perhaps for lack of memory. What was read is saved; run it again for the rest."
         ) from error
-    transcript_saving.price_unknown(store, prices or {})
-    if tally.result.passed_over == len(sources):
-        tally.result.errors.append(f"No transcripts were found. Looked for: {formats.names()}.")
-    return tally.result
+    except (MemoryError, duckdb.OutOfMemoryException) as error:
+        raise InputError(
+            "There is not enough memory to go on. What was read is saved; run it again with more for the rest."
+        ) from error
 
 
 class _Ingestion:
-    def __init__(
-        self, store: Store, tally: Tally, run: str | None, format: str | None, prices: Mapping[str, Price]
-    ) -> None:
-        self.store, self.tally, self.run, self.format, self.prices = store, tally, run, format, prices
-        self._hashes: dict[int, str] = {}
-        self._copies: list[tuple[int, int]] = []
-        self._stored: dict[str, dict[str, Row]] = defaultdict(dict)
-        self._read_into: dict[str, list[str]] = defaultdict(list)
-        for row in runs.sources(store):
-            self._stored[row["sha256"]][row["run"]] = row
-            self._read_into[row["source"]].append(row["run"])
+    def __init__(self, store: Store, sources: Sequence[Source], options: Options) -> None:
+        formats.require(options.format)
+        if any(run is not None and not run.strip() for run in (options.run, *options.file_runs.values())):
+            raise UsageError("A run's name cannot be empty.")
+        store.create()
+        self.store, self.options, self.history = store, options, FileHistory(store)
+        self.tally = Tally(sources, options.on_progress)
+        self._names = planning.file_run_names(sources)
+        self._saver = BatchSaver(store, self.tally, self.history, options.prices)
+        self._first_with: dict[tuple[str, str | None], int] = {}
+        self._copies: list[tuple[Task, str, int]] = []
 
-    def read(self, executor: Executor | None) -> None:
-        cores = os.cpu_count() or 1
+    def batches(self) -> Iterator[Batch]:
+        cores, executor, prices = os.cpu_count() or 1, self.options.executor, self.options.prices
         work: InOrder[list[Batch]] = InOrder(executor, ahead=MAX_TASKS_AHEAD)
         group: list[Task] = []
-        group_bytes = 0
+        group_bytes, names = 0, set[str]()
         with Opener() as opener:
             try:
-                for task, size in self._new_files(opener):
-                    left = max(size, self.tally.all_bytes - self.tally.done_bytes)
+                for task in self._tasks(opener):
+                    left = max(task.size, self.tally.all_bytes - self.tally.done_bytes)
                     if executor is None and cores > 1 and left > PARALLEL_FROM_BYTES:
                         work = InOrder(executor := _processes(), ahead=min(2 * cores, MAX_TASKS_AHEAD))
-                    is_long = size > planning.LONG_FILE_BYTES
-                    if group and (is_long or group_bytes >= planning.TASK_BYTES):
-                        self._save(work.submit(reading.read_all, group, self.prices))
-                        group, group_bytes = [], 0
+                    is_long = task.size > planning.LONG_FILE_BYTES
+                    # Of two uploads of one name, the first must be stored before the second is given its run.
+                    is_namesake = task.source.name in names
+                    if group and (is_long or is_namesake or group_bytes >= planning.TASK_BYTES):
+                        yield from _flat(work.submit(reading.read_all, group, prices))
+                        group, group_bytes, names = [], 0, set()
                     if is_long:
-                        self._read_long(task, size, opener, work)
+                        yield from self._read_long(task, opener, work)
                     else:
                         group.append(task)
-                        group_bytes += size
+                        names.add(task.source.name)
+                        group_bytes += task.size
                 if group:
-                    self._save(work.submit(reading.read_all, group, self.prices))
-                self._save(work.drain())
+                    yield from _flat(work.submit(reading.read_all, group, prices))
+                yield from _flat(work.drain())
             finally:
                 work.cancel()
-        for index, original in self._copies:
-            self.tally.copy(index, self.tally.result.files[original])
 
-    def _read_long(self, task: Task, size: int, opener: Opener, work: InOrder[list[Batch]]) -> None:
+    def save(self, batches: Iterable[Batch]) -> IngestResult:
+        for batch in batches:
+            self._saver.save(batch)
+        copies = []
+        for task, sha256, original in self._copies:
+            if has_other_neighbours(task.source, self._saver.neighbours.get(original, {})):
+                self._saver.plans[task.index] = FilePlan(task, sha256, run_is_named=task.run is not None)
+                for batch in reading.stream([task], self.options.prices):
+                    self._saver.save(batch)
+            else:
+                copies.append((task.index, original))
+        self._saver.assemble_traces()
+        result = self.tally.result
+        for index, original in copies:
+            self.tally.copy(index, result.files[original])
+        self._saver.total()
+        transcript_facts.price_unknown(self.store, self.options.prices)
+        if result.passed_over == len(result.files):
+            result.errors.append(f"No transcripts were found. Looked for: {formats.names()}.")
+        return result
+
+    def _read_long(self, task: Task, opener: Opener, work: InOrder[list[Batch]]) -> Iterator[Batch]:
         """Another process would hand back all of a file at once, so it is sliced, or else streamed here."""
-        if format := planning.divisible_format(task, opener):
-            for part in planning.slices(replace(task, format=format), opener, size=size):
-                self._save(work.submit(reading.read_all, [part], self.prices))
+        if task.raws is None and (format := planning.divisible_format(task, opener)):
+            for part in planning.slices(replace(task, format=format), opener):
+                yield from _flat(work.submit(reading.read_all, [part], self.options.prices))
         else:
-            self._save(work.drain())
-            self._save([batch] for batch in reading.stream([task], self.prices))
+            yield from _flat(work.drain())
+            yield from reading.stream([task], self.options.prices)
 
-    def _new_files(self, opener: Opener) -> Iterator[tuple[Task, int]]:
-        """Each file whose bytes are not yet in the workspace, with its size once decompressed."""
-        first_with: dict[str, int] = {}
-        names = planning.file_run_names(self.tally.sources)
-        for index, source in enumerate(self.tally.sources):
+    def _tasks(self, opener: Opener) -> Iterator[Task]:
+        """One for each file whose bytes are not yet in the workspace, or could now be read better."""
+        for neighbour, waiting in list(self.history.waiting_for(self.tally.sources)):
+            # It is no transcript itself, but it was not named in vain.
+            self.tally.sources[neighbour] = replace(self.tally.sources[neighbour], named=False)
+            self.tally.another(waiting)
+            self._names.append(waiting.path.stem)
+        for index, source in enumerate(list(self.tally.sources)):
             try:
-                with opener.open(source) as file:
-                    sha256, size = compression.measure(file, stored_bytes=source.stored_bytes)
+                plans = self._plans(index, source, opener)
             except (InputError, OSError) as error:
                 self.tally.refuse(index, reading.describe(error), foreign=False)
-            else:
-                if stored := [row for run, row in self._stored[sha256].items() if self.run in (None, run)]:
-                    self.tally.leave(
-                        index, stored[0]["format"], [r["run"] for r in stored], stored[0]["transcripts"]
-                    )
-                elif first_with.setdefault(sha256, index) != index:
-                    self._copies.append((index, first_with[sha256]))
-                else:
-                    self._hashes[index] = sha256
-                    yield self._task(index, names[index]), size
-                    continue
-            self.tally.advance(source.stored_bytes)
+                plans = []
+            if not plans:
+                self.tally.advance(source.stored_bytes)
+            for plan in plans:
+                self._saver.plans[plan.task.index] = plan
+                yield plan.task
 
-    def _task(self, index: int, name: str) -> Task:
-        source = self.tally.sources[index]
-        # A file that grows stays in the run that its name or its folder first gave it.
-        earlier = self._read_into[source.name] if source.content is None else []
-        kept = [run for run in earlier if run == source.folder or run.rpartition("/")[2] == source.path.stem]
-        many, one = (kept[-1], kept[-1]) if kept else (name, source.folder)
-        return Task(
-            index=index, source=source, format=self.format, run=self.run, run_if_many=many, run_if_one=one
+    def _plans(self, index: int, source: Source, opener: Opener) -> list[FilePlan]:
+        run, kept = self.options.file_runs.get(index, self.options.run), self.history.kept_run(source)
+        task = Task(
+            index=index,
+            source=source,
+            format=self.options.format,
+            run=run,
+            run_if_many=kept or self._names[index],
+            run_if_one=kept or source.folder,
         )
+        tails, latest = self.options.tails, self.history.latest(source)
+        if tails is not None and latest and (growth := tails.growth(source)):
+            task = replace(task, format=latest.format, raws=growth.raws, first_number=growth.first_number)
+            return [
+                FilePlan(
+                    task,
+                    growth.sha256,
+                    run_is_named=run is not None,
+                    appends_to=latest if growth.first_number > 1 else None,
+                )
+            ]
+        with opener.open(source) as file:
+            measured = compression.measure(file, stored_bytes=source.stored_bytes)
+        task = replace(task, source=replace(source, cut_at=measured.cut_at), size=measured.size)
+        if tails is not None:
+            tails.follow(source, lambda: planning.divisible_format(task, opener) is not None)
+        if (original := self._first_with.get((measured.sha256, run))) is not None:
+            self._copies.append((task, measured.sha256, original))
+            return []
+        if not (rows := self.history.readings(source, measured.sha256, run)):
+            self._first_with[measured.sha256, run] = index
+            return [
+                FilePlan(task, measured.sha256, run_is_named=run is not None, has_kept_run=kept is not None)
+            ]
+        if not (repairs := list(self.history.repairs(source, rows, self.options.format))):
+            runs = [*dict.fromkeys(row.run for row in rows)]
+            self.tally.leave(index, rows[0].format, runs, rows[0].transcripts, rows[0].subagents)
+            return []
+        self._first_with[measured.sha256, run] = index
+        indexes = [index, *(self.tally.another(replace(source, stored_bytes=0)) for _ in repairs[1:])]
+        return [
+            self._repair_plan(replace(task, index=own), repair)
+            for own, repair in zip(indexes, repairs, strict=True)
+        ]
 
-    def _save(self, results: Iterable[list[Batch]]) -> None:
-        """A file's hash is committed with its last transcripts, so an interrupted file is read again."""
-        for batch in (batch for batches in results for batch in batches):
-            with self.store.transaction():
-                outcomes = transcript_saving.save(self.store, batch.packed)
-                read = [
-                    {"source": file.file, "sha256": self._hashes[piece.index], "format": file.format}
-                    | {"run": run, "transcripts": file.transcripts}
-                    for piece in batch.finished
-                    if (file := self.tally.add(piece))
-                    for run in file.runs
-                ]
-                save_sources(self.store, read)
-            self.tally.count(batch.packed.rows, outcomes)
-            # Not inside the transaction: the user's callback may query the workspace.
-            for piece in batch.finished:
-                self.tally.advance(piece.share * self.tally.sources[piece.index].stored_bytes)
+    def _repair_plan(self, task: Task, repair: Repair) -> FilePlan:
+        first, runs = repair.rows[0], [row.run for row in repair.rows]
+        is_named = task.run is not None or repair.run_was_named or len(runs) > 1
+        task = replace(
+            task,
+            format=task.format or (first.format if first.format_given else None),
+            run=task.run or (runs[0] if len(runs) == 1 else None),
+            renamed={self.history.first_names.get(run, run).rstrip("'"): run for run in runs},
+        )
+        return FilePlan(task, first.sha256, run_is_named=is_named, repair=repair)
+
+
+def _flat(results: Iterable[list[Batch]]) -> Iterator[Batch]:
+    return (batch for batches in results for batch in batches)
 
 
 def _processes() -> Executor:

@@ -11,14 +11,21 @@ from stepmark_core import prices
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.store.engine.transcript_rows import Packed, pack
+from stepmark_core.store.tables.spans import StoredSpan
 from stepmark_core.text import parsed
 from stepmark_ingest import formats
-from stepmark_ingest.files.records import Records
+from stepmark_ingest.files.records import Records, UnreadKind
 from stepmark_ingest.files.sources import Opener, Source
 from stepmark_ingest.files.splitting import NotATranscript, RawRecord, raw_records
+from stepmark_ingest.pipeline.hollow_readings import why_hollow
+from stepmark_ingest.pipeline.trace_assembly import to_store
+from stepmark_ingest.spans.span import Span
 from stepmark_ingest.values import objects
 
 BATCH_STEPS = 10_000
+BATCH_CHARS = 24 * 2**20
+JUDGED_STEPS = 200
+"""How far a reader gets before its result is judged."""
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
 
 
@@ -28,12 +35,16 @@ class Task(Struct, frozen=True, kw_only=True):
     index: int
     """The file's place among those being ingested."""
     source: Source
+    size: int = 0
+    """In bytes, once decompressed."""
     format: str | None = None
     run: str | None = None
     """Overrides any other name."""
-    run_if_many: str
-    run_if_one: str
+    run_if_many: str = ""
+    run_if_one: str = ""
     """The names for transcripts whose source names no run, by how many the file holds."""
+    renamed: Mapping[str, str] = {}
+    """Today's names of the runs that the file went into before, by their first names."""
     raws: Sequence[RawRecord] | None = None
     first_number: int = 1
     share: float = 1.0
@@ -48,15 +59,23 @@ class Piece(Struct):
     share: float
     last: bool
     format: str | None = None
-    runs: dict[str, int] = {}
     warnings: list[str] = []
+    unread: dict[str, UnreadKind] = {}
+    doubt: str | None = None
+    """Why the result looks hollow, where the user chose the format."""
+    neighbours: dict[str, str | None] = {}
     problem: str | None = None
     foreign: bool = False
     """The problem is only that the file holds no transcripts."""
+    is_cut: bool = False
 
 
 class Batch(Struct, frozen=True):
     packed: Packed
+    files: list[int]
+    """The index of each transcript's file."""
+    spans: dict[int, list[StoredSpan]]
+    """By the index of their file."""
     finished: list[Piece]
     """The tasks whose last transcripts are in this batch."""
 
@@ -67,22 +86,36 @@ def read_all(tasks: Sequence[Task], own_prices: Mapping[str, prices.Price]) -> l
 
 def stream(tasks: Iterable[Task], own_prices: Mapping[str, prices.Price]) -> Iterator[Batch]:
     held: list[Transcript] = []
-    finished: list[Piece] = []
-    steps = 0
+    batch = Batch(pack([]), [], {}, [])
+    steps = chars = 0
     with Opener() as opener:
         for task in tasks:
-            piece = Piece(task.index, task.share, task.last)
-            for transcript in _guarded(task, piece, opener):
-                held.append(replace(transcript, cost_usd=prices.of_transcript(transcript, own_prices)))
-                if (steps := steps + len(transcript.steps)) >= BATCH_STEPS:
-                    yield Batch(pack(held), finished)
-                    held, finished, steps = [], [], 0
-            finished.append(piece)
-    yield Batch(pack(held), finished)
+            piece = Piece(task.index, task.share, task.last, is_cut=task.source.cut_at is not None)
+            for found in _guarded(task, piece, opener):
+                if isinstance(found, Transcript):
+                    held.append(prices.priced(found, own_prices))
+                    batch.files.append(task.index)
+                    steps, chars = steps + len(found.steps), chars + found.chars()
+                else:
+                    batch.spans.setdefault(task.index, []).append(found)
+                    steps, chars = steps + 1, chars + len(found.span)
+                if steps >= BATCH_STEPS or chars >= BATCH_CHARS:
+                    full, held = replace(batch, packed=pack(held)), []
+                    yield full
+                    batch, steps, chars = Batch(batch.packed, [], {}, []), 0, 0
+            batch.finished.append(piece)
+    yield replace(batch, packed=pack(held))
+
+
+def transcripts_in(source: Source) -> list[Transcript]:
+    """Those of one file by itself. There are none if it cannot be read."""
+    with Opener() as opener:
+        found = _guarded(Task(index=0, source=source), Piece(0, 1, last=True), opener, keep_spans=False)
+        return [one for one in found if isinstance(one, Transcript)]
 
 
 def format_of(records: Records) -> str:
-    if name := formats.recognise(records.head):
+    if name := next(formats.recognising(records.head), None):
         return name
     if not records.head and records.warnings and records.source.path.suffix.lower() in JSON_SUFFIXES:
         raise InputError(records.warnings[0])
@@ -102,37 +135,105 @@ def describe(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
-def _guarded(task: Task, piece: Piece, opener: Opener) -> Iterator[Transcript]:
+def _guarded(
+    task: Task, piece: Piece, opener: Opener, *, keep_spans: bool = True
+) -> Iterator[Transcript | StoredSpan]:
     try:
-        yield from _read(task, piece, opener)
+        yield from _read(task, piece, opener, keep_spans=keep_spans)
     except (InputError, OSError, UnicodeError) as error:
         piece.problem, piece.foreign = describe(error), isinstance(error, NotATranscript)
-    except (TypeError, LookupError, AttributeError, ValueError, ArithmeticError) as error:
-        # A reader's bug, perhaps another package's, must not cost the other files.
+        if piece.is_cut:
+            piece.problem, piece.foreign = f"it is cut short, and in what is left {piece.problem}", False
+    except formats.READER_BUGS as error:
         piece.problem = f"the {piece.format} reader failed on it ({type(error).__name__}: {error})"
 
 
-def _read(task: Task, piece: Piece, opener: Opener) -> Iterator[Transcript]:
-    source, name = task.source, task.source.name
-    with ExitStack() as stack:
-        found = raw_records(stack.enter_context(opener.open(source))) if task.raws is None else task.raws
-        records = Records(source, found, first_number=task.first_number)
-        piece.warnings = records.warnings
-        piece.format = task.format or format_of(records)
-        transcripts = formats.available()[piece.format].read(records)
-        opening, many = _peek(transcripts)
-        fallback = task.run_if_many if many or task.raws is not None else task.run_if_one
-        for transcript in chain(opening, transcripts):
-            run = task.run or transcript.run or fallback
-            piece.runs[run] = piece.runs.get(run, 0) + 1
-            yield replace(transcript, run=run, format=piece.format, source=name)
+def _read(task: Task, piece: Piece, opener: Opener, *, keep_spans: bool) -> Iterator[Transcript | StoredSpan]:
+    """A reader whose result is hollow gives way to the next that recognises the file."""
+    causes: dict[str, str] = {}
+    while True:
+        with ExitStack() as stack:
+            found = task.raws
+            raws = (
+                raw_records(stack.enter_context(opener.open(task.source)), size=task.size)
+                if found is None
+                else found
+            )
+            records = Records(task.source, raws, first_number=task.first_number)
+            piece.warnings, piece.unread, piece.neighbours = (
+                records.warnings,
+                records.unread,
+                records.neighbours,
+            )
+            name = (
+                next((name for name in formats.recognising(records.head) if name not in causes), None)
+                if causes
+                else task.format or format_of(records)
+            )
+            if name is None:
+                break
+            piece.format, records.bookkeeping = name, formats.bookkeeping(name)
+            if keep_spans and (spans := getattr(formats.available()[name], "spans", None)):
+                yield from _spans(task, name, spans(records))
+                return
+            transcripts = accounted(name, records)
+            try:
+                opening, many = peek(transcripts)
+            except InputError:
+                if causes:
+                    causes[name] = ""
+                    continue
+                raise
+            cause = None if hasattr(formats.available()[name], "spans") else why_hollow(opening, records)
+            has_content = any(not step.is_empty() for one in opening for step in one.steps)
+            if task.format and has_content:
+                piece.doubt = cause if task.raws is None else None
+            elif cause or (causes and not has_content):
+                causes[name] = cause or ""
+                if task.format:
+                    break
+                continue
+            facts = {"format": name, "source": task.source.name}
+            for one in chain(opening, transcripts):
+                yield replace(
+                    one, run=_run(task, one.run, many=many), reader_version=formats.version(name), **facts
+                )
+            return
+    piece.format, cause = next(iter(causes.items()))
+    remedy = "" if task.format else f" To store it as it is, add --format {piece.format}."
+    raise InputError(f"it looks like {piece.format}, but {cause}{remedy}".removesuffix("."))
 
 
-def _peek(transcripts: Iterator[Transcript]) -> tuple[list[Transcript], bool]:
+def accounted(name: str, records: Records) -> Iterator[Transcript]:
+    """A format's transcripts, with what it passed over noted in `records`."""
+    for transcript in formats.available()[name].read(records):
+        records.account(stored=True)
+        for unread in transcript.unread:
+            records.note(unread)
+        yield transcript
+
+
+def _run(task: Task, own: str | None, *, many: bool) -> str:
+    name = own or (task.run_if_many if many or task.raws is not None else task.run_if_one)
+    return task.run or task.renamed.get(name, name)
+
+
+def peek(transcripts: Iterator[Transcript]) -> tuple[list[Transcript], bool]:
     """The opening transcripts, and whether there is more than one, sub-agents aside."""
-    opening, roots = [], 0
+    opening, roots, steps, chars = [], 0, 0, 0
     for transcript in transcripts:
         opening.append(transcript)
-        if (roots := roots + (transcript.parent_source_id is None)) > 1:
+        roots, steps = roots + (transcript.parent_source_id is None), steps + len(transcript.steps)
+        if roots > 1 and (steps >= JUDGED_STEPS or (chars := chars + transcript.chars()) >= BATCH_CHARS):
             break
     return opening, roots > 1
+
+
+def _spans(task: Task, format: str, spans: Iterator[Span]) -> Iterator[StoredSpan]:
+    opening, agents = [], set[str]()
+    for span in spans:
+        opening.append(span)
+        if span.kind != "other" and len(agents := agents | {span.trace_id}) > 1:
+            break
+    run = _run(task, None, many=len(agents) > 1)
+    return (to_store(span, run=run, format=format, source=task.source.name) for span in chain(opening, spans))

@@ -1,18 +1,20 @@
 """The account of an ingest: what became of each file and each transcript."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
-from stepmark_core.store.engine.store import Row
-from stepmark_core.store.tables.transcript_saving import Outcome
+from stepmark_core.store.tables.transcript_saving import Outcome, Saved
 from stepmark_core.text import plural
+from stepmark_ingest.files.records import UnreadKind
 from stepmark_ingest.files.sources import Source
 from stepmark_ingest.pipeline.reading import JSON_SUFFIXES, Piece
 
 _DATA_SUFFIXES = (*JSON_SUFFIXES, ".eval", ".zip", ".csv", ".tsv", ".parquet")
+_NEWS: tuple[Outcome, ...] = ("added", "updated", "unchanged")
+KINDS_NAMED = 20
 
 
 class FileResult(Struct):
@@ -21,10 +23,17 @@ class FileResult(Struct):
     format: str | None = None
     runs: list[str] = []
     transcripts: int = 0
+    """All that it holds, sub-agents included. The three counts below leave those out."""
     problem: str | None = None
+    added: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    subagents: int = 0
 
 
 class IngestResult(Struct):
+    """A sub-agent counts as a transcript only when its parent is absent."""
+
     added: int = 0
     updated: int = 0
     unchanged: int = 0
@@ -35,54 +44,90 @@ class IngestResult(Struct):
     warnings: list[str] = []
     errors: list[str] = []
     files: list[FileResult] = []
+    subagents: int = 0
+    """Sub-agents that were added or updated, under a transcript of this ingest or an earlier one."""
 
     def runs(self) -> list[str]:
         return sorted({run for file in self.files for run in file.runs})
 
     def summary(self) -> str:
-        return f"Added {plural(self.added, 'transcript')}, updated {self.updated:,}, left {self.unchanged:,} unchanged."
+        added = f"Added {plural(self.added, 'transcript')}"
+        below = f" Also stored {plural(self.subagents, 'sub-agent')}." if self.subagents else ""
+        return f"{added}, updated {self.updated:,}, left {self.unchanged:,} unchanged.{below}"
 
 
 class Tally:
     """Files are named by their index in `sources`. Progress is in stored bytes."""
 
     def __init__(self, sources: Sequence[Source], on_progress: Callable[[int, int], None] | None) -> None:
-        self.sources = sources
+        self.sources = list(sources)
         self.result = IngestResult(files=[FileResult(source.name) for source in sources])
         self.done_bytes, self.all_bytes = 0.0, sum(source.stored_bytes for source in sources)
+        self.saved: dict[int, list[Saved]] = defaultdict(list)
         self._on_progress = on_progress
-        self._warnings: dict[int, list[str]] = defaultdict(list)
+        self._pieces: dict[int, Piece] = {}
 
-    def count(self, rows: Sequence[Row], outcomes: Sequence[Outcome]) -> None:
-        counts = Counter(outcomes)
-        self.result.added += counts["added"] + counts["second"]
-        self.result.updated += counts["updated"]
-        self.result.unchanged += counts["unchanged"]
-        self.result.warnings += [
-            f"{row['source']}: {row['source_id'] or 'record ' + str(row['record'])} differs from the transcript "
-            f"that already has that id in run {row['run']!r}. Both are kept."
-            for row, outcome in zip(rows, outcomes, strict=True)
-            if outcome == "second"
-        ]
+    def another(self, source: Source) -> int:
+        """Make room for a file that turns out to need reading too."""
+        self.sources.append(source)
+        self.result.files.append(FileResult(source.name))
+        return len(self.sources) - 1
 
-    def add(self, piece: Piece) -> FileResult | None:
-        """Returns the file once it has been read whole."""
-        file, warnings = self.result.files[piece.index], self._warnings[piece.index]
-        file.format, file.problem = piece.format, file.problem or piece.problem
-        file.runs += [run for run in piece.runs if run not in file.runs]
-        file.transcripts += sum(piece.runs.values())
-        warnings += piece.warnings
-        if not piece.last:
-            return None
-        if file.transcripts:
-            self.result.warnings += [f"{file.file} {warning}; skipped" for warning in warnings]
-        elif not file.problem:
-            piece.foreign = not warnings
-            file.problem = warnings[0] if warnings else f"it holds no messages in the {file.format} format"
-        if file.problem:
-            self.refuse(piece.index, file.problem, foreign=piece.foreign)
-            return None
-        return file
+    def fail(self, index: int, problem: str) -> None:
+        self._pieces[index].problem = self._pieces[index].problem or problem
+
+    def add(self, piece: Piece) -> None:
+        whole = self._pieces.setdefault(piece.index, piece)
+        if whole is not piece:
+            whole.format, whole.problem = piece.format, whole.problem or piece.problem
+            whole.warnings += piece.warnings
+            for what, more in piece.unread.items():
+                whole.unread.setdefault(what, UnreadKind(more.first)).count += more.count
+
+    def close(self, index: int, *, waiting: str | None = None) -> Piece | None:
+        """Returns what came of a file if it was read whole. `waiting` says why it gives no transcript yet."""
+        file, piece, saved = self.result.files[index], self._pieces.pop(index), self.saved[index]
+        file.format, file.transcripts = piece.format, len(saved)
+        file.runs, file.subagents = (
+            [*dict.fromkeys(one.run for one in saved)],
+            sum(one.has_parent for one in saved),
+        )
+        unread = [_unread(what, kind) for what, kind in piece.unread.items()]
+        if saved or waiting:
+            if (more := len(unread) - KINDS_NAMED) > 0:
+                unread[KINDS_NAMED:] = [f"has {plural(more, 'more kind')} of record that could not be read"]
+            notes = [
+                *(f"{warning}; skipped" for warning in piece.warnings),
+                *unread,
+                *filter(None, [waiting]),
+            ]
+            notes += ["is cut short; its whole lines were read"] * piece.is_cut
+            notes += [f"was read as {piece.format}, but {piece.doubt}"] if piece.doubt else []
+            self.result.warnings += [f"{file.file} {note}" for note in notes]
+        elif not piece.problem:
+            causes = [*piece.warnings, *unread, f"it holds no messages in the {file.format} format"]
+            piece.problem, piece.foreign = causes[0], len(causes) == 1
+        if piece.problem:
+            self.refuse(index, piece.problem, foreign=piece.foreign)
+        return None if piece.problem else piece
+
+    def total(self, under_parents: Collection[str]) -> None:
+        """Count each transcript once, under the most that happened to it. `under_parents` are the sub-agents."""
+        result, news = self.result, dict[str, Outcome]()
+        for one in (one for saved in self.saved.values() for one in saved):
+            news[one.transcript_id] = min(
+                one.outcome, news.get(one.transcript_id, "unchanged"), key=_NEWS.index
+            )
+        result.subagents = sum(news[id_] != "unchanged" for id_ in under_parents)
+        for index, saved in sorted(self.saved.items()):
+            file = result.files[index]
+            file.subagents = sum(one.transcript_id in under_parents for one in saved)
+            for one in saved:
+                if one.transcript_id in news and one.transcript_id not in under_parents:
+                    outcome = news.pop(one.transcript_id)
+                    setattr(file, outcome, getattr(file, outcome) + 1)
+        for outcome in _NEWS:
+            setattr(result, outcome, sum(getattr(file, outcome) for file in result.files))
 
     def refuse(self, index: int, problem: str, *, foreign: bool) -> None:
         source, file = self.sources[index], self.result.files[index]
@@ -95,20 +140,32 @@ class Tally:
             file.status = "error"
             self.result.errors.append(f"{file.file}: {problem}")
 
-    def leave(self, index: int, format: str | None, in_runs: list[str], transcripts: int) -> None:
+    def leave(
+        self, index: int, format: str | None, in_runs: list[str], transcripts: int, subagents: int
+    ) -> None:
         self.result.files[index] = FileResult(
-            self.sources[index].name, "already_in", format, in_runs, transcripts
+            self.sources[index].name,
+            "already_in",
+            format,
+            in_runs,
+            transcripts,
+            unchanged=transcripts - subagents,
+            subagents=subagents,
         )
-        self.result.unchanged += transcripts
 
     def copy(self, index: int, original: FileResult) -> None:
         """A file with the same bytes as another in this ingest."""
         if original.problem:
             self.refuse(index, original.problem, foreign=original.status == "passed_over")
         else:
-            self.leave(index, original.format, original.runs, original.transcripts)
+            self.leave(index, original.format, original.runs, original.transcripts, original.subagents)
 
     def advance(self, stored_bytes: float) -> None:
         self.done_bytes += stored_bytes
         if self._on_progress:
             self._on_progress(min(round(self.done_bytes), self.all_bytes), self.all_bytes)
+
+
+def _unread(what: str, kind: UnreadKind) -> str:
+    more = f", nor {'was' if kind.count == 2 else 'were'} {kind.count - 1:,} more" if kind.count > 1 else ""
+    return f"{kind.first}: a {what} was not understood{more}"

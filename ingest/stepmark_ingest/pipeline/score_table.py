@@ -9,7 +9,7 @@ from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import file_names
 from stepmark_core.spreadsheets import read_table
 from stepmark_core.store import Store
-from stepmark_core.store.tables import transcript_saving
+from stepmark_core.store.tables import transcript_facts
 from stepmark_core.text import parsed, plural
 from stepmark_ingest import values
 
@@ -69,13 +69,14 @@ def read_side_table(file: str, data: bytes) -> SideTable:
 
 def attach(store: Store, table: SideTable, in_runs: Sequence[str]) -> tuple[int, list[str]]:
     """Give each row to the transcripts that it names in these runs. Returns how many took one, and warnings."""
-    named: dict[str | None, list[transcript_saving.Attachable]] = defaultdict(list)
+    named: dict[str | None, list[transcript_facts.Attachable]] = defaultdict(list)
     with store.transaction():
-        for stored in transcript_saving.attachable(store, in_runs):
+        for stored in transcript_facts.attachable(store, in_runs):
             own = [stored.source_id] if stored.source_id else file_names(stored.source)
             for name in {stored.transcript_id, stored.task, *own}:
                 named[name].append(stored)
-        changed, unmatched, warnings = {}, [], []
+        changed, unmatched = {}, []
+        warnings = [] if table.rows else [f"{table.file} has a header but no rows, so no score was attached."]
         for row in table.rows:
             matches = [
                 t for t in named[row.name] if row.trial in (None, t.trial) and row.run in (None, t.run)
@@ -91,9 +92,9 @@ def attach(store: Store, table: SideTable, in_runs: Sequence[str]) -> tuple[int,
             for stored in matches:
                 stored.metadata |= row.metadata
                 if row.score is not None:
-                    stored.score = stored.scores[transcript_saving.SIDE_SCORE] = row.score
+                    stored.score = stored.scores[transcript_facts.SIDE_SCORE] = row.score
                 changed[stored.transcript_id] = stored
-        transcript_saving.attach(store, changed.values())
+        transcript_facts.attach(store, changed.values())
     if unmatched:
         warnings.append(
             f"{table.file}: no transcript fits {plural(len(unmatched), 'row')}, "

@@ -6,11 +6,11 @@ history, a window of it, or only what is new.
 
 import json
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from msgspec import Struct
 
-from stepmark_core.model.transcript import NO_USAGE, Role
+from stepmark_core.model.transcript import NO_USAGE, Origin, Role, event_id_of
 from stepmark_core.text import dumps, parsed
 from stepmark_ingest import values
 from stepmark_ingest.messages.content import split_reasoning
@@ -32,12 +32,13 @@ class _Call(Struct, eq=False):
 
 
 class Thread:
-    def __init__(self, *, subagents: dict[Span, str], made_elsewhere: Callable[[Key], bool]) -> None:
+    def __init__(self, subagents: dict[Span, str]) -> None:
         self.conversation = Conversation()
         self._subagents = subagents
-        self._made_elsewhere = made_elsewhere
         self._seen: Counter[Key] = Counter()
-        self._call_ids: set[str | None] = set()
+        self._call_ids: Counter[str | None] = Counter()
+        self._spanless: Counter[str | None] = Counter()
+        """By id, the calls that were answered with no tool span."""
         self._result_texts: set[str] = set()
         self._waiting: list[_Call] = []
         self._ran: list[Span] = []
@@ -48,25 +49,32 @@ class Thread:
         self._ran.append(span)
 
     def model(self, span: Span, speaker: str | None) -> None:
+        blocks = [_as_reply(block, span) for message in span.outputs for block in message.blocks]
         self.history(span.inputs, span)
         self.settle()
-        blocks = [_as_reply(block, span) for message in span.outputs for block in message.blocks]
         if not blocks and span.usage == NO_USAGE and (span.error or span.end is None):
             self._last_reply = []
             return
         index = self.conversation.add(
-            "agent", speaker=speaker, model=span.model, usage=span.usage, at=span.end or span.start
+            "agent",
+            speaker=speaker,
+            model=span.model,
+            usage=span.usage,
+            at=span.end or span.start,
+            origin="here",
         )
-        self._last_reply = [_key("agent", block) for message in span.outputs for block in message.blocks]
+        self._last_reply = [block_key("agent", block) for message in span.outputs for block in message.blocks]
         self._seen.update(self._last_reply)
         # Blocks of text may come back as one string.
         if len(texts := [block.get("text") or "" for block in blocks if block.get("type") == "text"]) > 1:
-            self._last_reply.append(_key("agent", {"type": "text", "text": "".join(texts)}))
+            self._last_reply.append(block_key("agent", {"type": "text", "text": "".join(texts)}))
             self._seen[self._last_reply[-1]] += 1
         self._write(index, blocks)
 
-    def history(self, messages: list[Message], span: Span) -> None:
-        """Add what is new in an input."""
+    def history(self, messages: list[Message], span: Span, *, is_output: bool = False) -> None:
+        """Add what is new in an input, or in the messages that an agent's span gave."""
+        # Replies in the first input were made before this trace, and count there if that trace is here.
+        is_first = not is_output and not any(step.origin == "here" for step in self.conversation.steps)
         fresh_from = self._after_last_reply(messages)
         answered = {b["id"] for message in messages for b in message.blocks if b.get("type") == "tool_result"}
         met: Counter[Key] = Counter()
@@ -74,17 +82,19 @@ class Thread:
         for place, message in enumerate(messages):
             new = []
             for block in message.blocks:
-                key = _key(message.role, block)
+                key = block_key(message.role, block)
                 met[key] += 1
+                if block.get("type") == "tool_use":
+                    met["id", block["id"]] += 1
                 is_result = block.get("type") == "tool_result"
                 fresh = place >= fresh_from and message.role == "user" and (not is_result or self._waiting)
-                if not fresh and (met[key] <= self._seen[key] or self._is_known_call(block, met[key])):
+                if not fresh and (met[key] <= self._seen[key] or self._is_known_call(block, met)):
                     continue
                 self._seen[key] += 1
                 if is_result:
                     self._result(block, answered)
                 else:
-                    new.append(self._as_history(block))
+                    new.append(block)
             if message.role != "agent":
                 index = None
             elif (
@@ -94,10 +104,14 @@ class Thread:
                 # Reasoning comes back encrypted or summarised, so it cannot be matched.
                 continue
             elif len(new) < len(message.blocks):
-                new = [block for block in new if block.get("type") in ("text", "tool_use", "earlier_call")]
+                new = [block for block in new if block.get("type") in ("text", "tool_use")]
             if new:
                 # Responses items spread one reply over several messages.
-                step = self._step(message.role, span) if index is None else index
+                step = (
+                    self._step(message.role, span, "copied" if is_first else "here")
+                    if index is None
+                    else index
+                )
                 index = step if message.role == "agent" else None
                 self._write(step, new)
 
@@ -105,16 +119,18 @@ class Thread:
         """Answer calls from their tool spans. A span that fits no call is a call that the trace left out."""
         self._claim_spans()
         for span in self._ran:
+            if self._is_seen_again(span):
+                continue
             steps = self.conversation.steps
             last = len(steps) - 1
             index = (
                 last
                 if steps and steps[last].role == "agent"
-                else self.conversation.add("agent", at=span.start)
+                else self.conversation.add("agent", at=span.start, origin="here")
             )
             call = {"type": "tool_use", "id": span.call_id, "name": span.name}
             call["input"] = payloads.arguments(span.arguments)
-            self._seen[_key("agent", call)] += 1
+            self._seen[block_key("agent", call)] += 1
             self._write(index, [call])
             self._waiting[-1].span = span
         self._ran = []
@@ -125,29 +141,44 @@ class Thread:
                 content = values.decoded(ran.result) if str(ran.result).startswith('"') else ran.result
                 self._answer(waiting, ran.error if content is None else content, failed=False)
 
+    def mark_replies(self) -> None:
+        """A reply is known in other traces by its first call, else by its words and the words that it answered."""
+        asked = ""
+        for index, step in enumerate(self.conversation.steps):
+            if step.role != "agent":
+                asked = step.text if step.kind == "message" else asked
+            elif step.calls or step.text:
+                call = step.calls[0] if step.calls else None
+                said = (
+                    (call.call_id, call.tool, _arguments(call.arguments))
+                    if call
+                    else "".join(step.text.split())
+                )
+                self.conversation.update(
+                    index, event_id=event_id_of(None if call and call.call_id else asked, said)
+                )
+
     def _after_last_reply(self, messages: list[Message]) -> int:
         """From where a user's message is new even if the same words came before."""
         replies = [place for place, message in enumerate(messages) if message.role == "agent"]
         if not replies:
             return 0 if len(messages) == 1 and self._last_reply else len(messages)
-        is_last = any(_key("agent", block) in self._last_reply for block in messages[replies[-1]].blocks)
+        is_last = any(block_key("agent", block) in self._last_reply for block in messages[replies[-1]].blocks)
         return replies[-1] + 1 if is_last else len(messages)
 
-    def _is_known_call(self, block: Json, times: int) -> bool:
-        """A framework may rewrite the arguments of a call before it sends the call back."""
-        return (
-            block.get("type") == "tool_use"
-            and times == 1
-            and bool(block["id"])
-            and block["id"] in self._call_ids
-        )
+    def _is_known_call(self, block: Json, met: Counter[Key]) -> bool:
+        """By its id, since a framework may rewrite the arguments, and a tool's span may hold them as a `repr`."""
+        is_named = block.get("type") == "tool_use" and bool(block["id"])
+        return is_named and met["id", block["id"]] <= self._call_ids[block["id"]]
 
-    def _as_history(self, block: Json) -> Json:
-        """Each turn of a chat is often its own trace. A call counts in the trace that made it."""
-        earlier = block.get("type") == "tool_use" and block["id"] and self._made_elsewhere(call_key(block))
-        return block | {"type": "earlier_call"} if earlier else block
+    def _is_seen_again(self, span: Span) -> bool:
+        """Whether a span that fits no waiting call has the id of a call that is here already."""
+        if span.call_id and self._spanless[span.call_id]:
+            self._spanless[span.call_id] -= 1
+            return True
+        return bool(span.call_id) and any(call.call_id == span.call_id for call in self._waiting)
 
-    def _step(self, role: Role, span: Span) -> int:
+    def _step(self, role: Role, span: Span, origin: Origin) -> int:
         steps = self.conversation.steps
         # A reply that its own span did not record.
         if (
@@ -157,24 +188,24 @@ class Thread:
             and not (steps[-1].text or steps[-1].calls)
         ):
             return len(steps) - 1
-        return self.conversation.add(role, at=span.start)
+        return self.conversation.add(role, at=span.start, origin=origin if role == "agent" else None)
 
     def _write(self, index: int, blocks: list[Json]) -> None:
         for block in blocks:
             if block.get("type") == "tool_result":
-                self._seen[_key("user", block)] += 1
+                self._seen[block_key("user", block)] += 1
                 self._result(block, ())
                 continue
             self.conversation.extend(index, [block])
             if block.get("type") == "tool_use":
-                self._call_ids.add(block["id"])
-                self._waiting.append(_Call(block["id"], _key("agent", block)))
+                self._call_ids[block["id"]] += 1
+                self._waiting.append(_Call(block["id"], block_key("agent", block)))
 
     def _claim_spans(self) -> None:
         """By id; else by name and arguments; else by name, since spans may hold the arguments in another form."""
         for width in (0, 3, 2):
             for span in list(self._ran):
-                key = _key(
+                key = block_key(
                     "agent",
                     {"type": "tool_use", "name": span.name, "input": payloads.arguments(span.arguments)},
                 )
@@ -211,6 +242,7 @@ class Thread:
         self._waiting.remove(call)
         self._result_texts.add(self.conversation.images.flatten(content))
         span = call.span
+        self._spanless[call.call_id] += span is None
         if span:
             failed = failed or bool(span.error) or values.dig(values.decoded(span.result), "isError") is True
         self.conversation.answer(
@@ -223,20 +255,21 @@ class Thread:
         )
 
 
-def call_key(block: Json) -> Key:
-    return block["id"], *_key("agent", block)
-
-
 def _as_reply(block: Json, span: Span) -> Json:
     is_answer = block.get("type") == "tool_use" and block["name"] in span.output_tools
     return {"type": "text", "text": block["input"]} if is_answer else block
 
 
-def _key(role: Role, block: Json) -> Key:
+def _arguments(written: str) -> object:
+    value = parsed(written)
+    return values.literal(value) if isinstance(value, str) and value.startswith("{'") else value
+
+
+def block_key(role: Role, block: Json) -> Key:
     """What stays the same when a block is sent back. A call's id and white space do not."""
     match block.get("type"):
         case "tool_use":
-            return "call", block["name"], json.dumps(parsed(block["input"]), sort_keys=True)
+            return "call", block["name"], json.dumps(_arguments(block["input"]), sort_keys=True)
         case "tool_result":
             return ("result", block["id"]) if block["id"] else ("result", None, dumps(block["content"]))
         case "text":

@@ -1,5 +1,6 @@
 """OpenTelemetry attributes, which arrive typed or plain, and flat or nested."""
 
+from functools import cache
 from typing import Any
 
 from stepmark_ingest.values import Json, decoded, dig, first, items, mapping, objects, text
@@ -15,10 +16,22 @@ class Attributes:
     def get(self, *keys: str) -> Any:
         """The first of these dotted keys that has a value, or has keys below it."""
         for key in keys:
-            value = self._flat[key] if key in self._flat else dig(self._tree, *key.split("."))
+            value = self._flat[key] if key in self._flat else self._below(key)
             if value is not None:
                 return value
         return None
+
+    def _below(self, key: str) -> Any:
+        node: Any = self._tree
+        for part in _parts(key):
+            if type(node) is not dict or (node := node.get(part)) is None:
+                return None
+        return node
+
+
+@cache
+def _parts(key: str) -> list[str]:
+    return key.split(".")
 
 
 def plain(attributes: Any) -> Json:

@@ -1,13 +1,28 @@
 """What a span's attributes mean under GenAI, OpenInference, OpenLLMetry, Google ADK and the Vercel AI SDK."""
 
+import re
+from collections.abc import Iterator
 from typing import Any
 
 from stepmark_core.model.transcript import Role, Tool, Usage
+from stepmark_ingest.messages import token_counts
 from stepmark_ingest.messages.dialects import Message
 from stepmark_ingest.spans import payloads
 from stepmark_ingest.spans.attributes import Attributes, listed
 from stepmark_ingest.spans.span import Kind, Span
-from stepmark_ingest.values import Json, count, decoded, dig, first, items, mapping, number, objects, text
+from stepmark_ingest.values import (
+    Json,
+    count,
+    decoded,
+    dig,
+    filled,
+    first,
+    items,
+    mapping,
+    number,
+    objects,
+    text,
+)
 
 Event = tuple[str | None, Json]
 
@@ -15,13 +30,62 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("llm", "chat", "completion", "text_completion", "generate_content"), "model"),
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
     **dict.fromkeys(("agent", "invoke_agent"), "agent"),
+    **dict.fromkeys(("evaluator", "evaluation", "evaluate", "guardrail"), "judge"),
 }
-_NOT_CONVERSATION = ("embedding", "embeddings", "reranker", "rerank", "evaluator", "guardrail")
+_NOT_CONVERSATION = ("embedding", "embeddings", "reranker", "rerank")
 _KIND_KEYS = ("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type")
 _TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
 _INPUT = ("input.value", "traceloop.entity.input")
 _OUTPUT = ("output.value", "traceloop.entity.output")
 _REQUEST, _RESPONSE = "gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"
+_SESSION = (
+    *("gen_ai.conversation.id", "session.id", "langfuse.session.id", "ai.telemetry.metadata.sessionId"),
+    *(
+        "traceloop.association.properties.session_id",
+        "langsmith.metadata.thread_id",
+        "langsmith.trace.session_id",
+    ),
+)
+_USERS_OWN = (
+    *("metadata.", "ai.telemetry.metadata.", "traceloop.association.properties.", "langfuse.trace.metadata."),
+    "langsmith.metadata.",
+)
+_CONVENTIONS = {
+    *(
+        "gen_ai",
+        "llm",
+        "openinference",
+        "input",
+        "output",
+        "tool",
+        "tool_call",
+        "traceloop",
+        "ai",
+        "gcp",
+        "otel",
+    ),
+    *("logfire", "pydantic_ai", "langsmith", "langfuse", "mlflow", "retrieval", "embedding", "span", "code"),
+    *(
+        "events",
+        "all_messages_events",
+        "final_result",
+        "model_request_parameters",
+        "tool_arguments",
+        "tool_response",
+    ),
+}
+_USAGE_PREFIX = re.compile(r"(gen_ai\.usage|llm\.token_count|llm\.usage|ai\.usage)\.")
+_SEPARATORS = re.compile(r"[._]|tokens?|details")
+# Each count's spellings, as they read without those separators. The first that a span has is taken.
+_COUNTS = (
+    "input prompt",
+    "output completion",
+    "cachereadinput cacheread promptcacheread inputcacheread cachedinput inputcached promptcached cached",
+    "cachecreationinput cachewriteinput cachecreation cachewrite promptcachewrite inputcachewrite inputcachecreation",
+    "cachecreationephemeral1hinput ephemeral1hinput cachewrite1hinput cachecreation1hinput",
+    "reasoning reasoningoutput outputreasoning completionreasoning thoughts",
+    "total",
+)
 _EVENT_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 
 
@@ -38,8 +102,8 @@ def describe(span: Span, flat: Json, events: list[Event]) -> Span:
             flat = fields | flat
     attributes = Attributes(flat)
     get = attributes.get
-    facts = {"session": get("gen_ai.conversation.id", "session.id"), "service": get("service.name")}
-    span.metadata |= {key: text(value) for key, value in facts.items() if value}
+    span.session = span.session or text(get(*_SESSION))
+    span.metadata |= filled({"session": span.session, "service": text(get("service.name"))})
     declared = [str(get(key)).lower() for key in _KIND_KEYS]
     # ADK adds a span that repeats the results of parallel calls.
     if set(declared) & set(_NOT_CONVERSATION) or get(*_TOOL_NAME) == "(merged tools)":
@@ -47,6 +111,9 @@ def describe(span: Span, flat: Json, events: list[Event]) -> Span:
     if span.kind == "other":
         known = [_KINDS[kind] for kind in declared if kind in _KINDS]
         span.kind = known[0] if known else _undeclared(flat)
+    if span.kind == "judge" or (get("gen_ai.evaluation.name") and span.kind == "model"):
+        span.kind = "judge"
+        return span
     span.error = span.error or text(get("error.type"))
     if span.kind == "tool":
         _describe_tool(span, attributes, events)
@@ -59,11 +126,22 @@ def describe(span: Span, flat: Json, events: list[Event]) -> Span:
         get("gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason", "llm.finish_reason")
     )
     span.finish_reason = text(next(iter(reasons), None) if isinstance(reasons, list) else reasons)
-    span.usage, span.tools = _usage(attributes), _tools(attributes)
+    span.usage, span.tools = _usage(flat), _tools(attributes)
     if span.kind != "other" or span.parent_id is None:
         events = events + [(text(one.get("event.name")), one) for one in objects(decoded(get("events")))]
         _describe_messages(span, attributes, events)
     return span
+
+
+def own_attributes(flat: Json) -> Json:
+    """What the user set, rather than the instrumentation."""
+    own = dict(mapping(decoded(flat.get("metadata"))))
+    for key, value in flat.items():
+        if prefix := next((prefix for prefix in _USERS_OWN if key.startswith(prefix)), None):
+            own[key.removeprefix(prefix)] = value
+        elif key.partition(".")[0] not in _CONVENTIONS and key != "metadata" and value is not None:
+            own[key] = value
+    return own
 
 
 def set_messages(span: Span, inputs: list[Message], outputs: list[Message], *bodies: Any) -> None:
@@ -182,27 +260,23 @@ def _tools(attributes: Attributes) -> tuple[Tool, ...]:
     )
 
 
-def _usage(attributes: Attributes) -> Usage:
-    def tokens(inference: str, *genai: str) -> int | None:
-        return count(
-            attributes.get(*(f"gen_ai.usage.{key}" for key in genai), f"llm.token_count.{inference}")
-        )
-
-    prompt = tokens("prompt", "input_tokens", "prompt_tokens")
-    output = tokens("completion", "output_tokens", "completion_tokens")
-    read = tokens(
-        "prompt_details.cache_read",
-        *("cache_read.input_tokens", "cache_read_input_tokens", "details.cache_read_tokens"),
-    )
-    written = tokens(
-        "prompt_details.cache_write",
-        *("cache_creation.input_tokens", "cache_creation_input_tokens", "cache_write_input_tokens"),
+def _usage(flat: Json) -> Usage:
+    """Emitters spell the counts in many ways, which differ in their prefix, their case and their separators."""
+    written = {
+        _SEPARATORS.sub("", key[match.end() :].lower()): count(value)
+        for key, value in _flattened(flat)
+        if (match := _USAGE_PREFIX.match(key))
+    }
+    prompt, output, read, cached, hour, reasoning, whole = (
+        first(written, *names.split()) for names in _COUNTS
     )
     # The input is meant to include cached tokens, but some emitters pass on Anthropic's figure, which does not.
-    cached = (read or 0) + (written or 0)
-    total = count(
-        attributes.get("gen_ai.usage.total_tokens", "llm.usage.total_tokens", "llm.token_count.total")
-    )
-    if prompt is not None and (prompt < cached or total == prompt + cached + (output or 0)):
-        prompt += cached
-    return Usage(prompt, output, read, written)
+    counted = token_counts.reconciled(Usage(prompt, output, read, cached), whole=whole, reasoning=reasoning)
+    return token_counts.for_an_hour(counted, hour)
+
+
+def _flattened(fields: Json, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in fields.items():
+        yield from (
+            _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+        )

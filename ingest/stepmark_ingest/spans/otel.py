@@ -7,7 +7,7 @@ from typing import Any
 
 from stepmark_core.errors import InputError
 from stepmark_ingest.spans.attributes import plain
-from stepmark_ingest.spans.conventions import Event, describe
+from stepmark_ingest.spans.conventions import Event, describe, own_attributes
 from stepmark_ingest.spans.span import Span
 from stepmark_ingest.values import Json, dig, first, items, mapping, moment, number, objects, text
 
@@ -33,7 +33,6 @@ def read_span(value: Json, resource: Any = None) -> Span:
     if not (trace_id := _id(first(record, *_TRACE_ID), 32)):
         raise InputError("a span has no trace id")
     attributes = {
-        **plain(resource or dig(record, "resource", "attributes")),
         **{
             key.removeprefix("attributes."): item
             for key, item in record.items()
@@ -63,8 +62,11 @@ def read_span(value: Json, resource: Any = None) -> Span:
         and 0 <= microseconds < 1e14
     ):
         span.end = span.start + timedelta(microseconds=microseconds)
+    process = plain(resource or dig(record, "resource", "attributes"))
+    span.metadata = {key: item for key, item in process.items() if item is not None}
+    span.own_attributes = own_attributes(attributes)
     return describe(
-        span, {key: item for key, item in attributes.items() if item is not None}, _events(record)
+        span, {key: item for key, item in (process | attributes).items() if item is not None}, _events(record)
     )
 
 

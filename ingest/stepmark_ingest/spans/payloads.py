@@ -6,7 +6,15 @@ from stepmark_core.model.transcript import Role, Tool
 from stepmark_core.text import dumps, parsed
 from stepmark_ingest import values
 from stepmark_ingest.messages.content import blocks
-from stepmark_ingest.messages.dialects import ROLES, Message, block_of, message_of, with_role
+from stepmark_ingest.messages.dialects import (
+    ROLES,
+    STEP_START,
+    Message,
+    block_of,
+    blocks_of,
+    message_of,
+    with_role,
+)
 from stepmark_ingest.values import Json, decoded, dig, first, mapping, objects, text
 
 _WRAPPERS = ("messages", "contents", "choices", "candidates", "generations", "message", "output", "input")
@@ -60,16 +68,13 @@ def _find(value: Any, role: Role) -> list[Message]:
         each = [_find(item, role) for item in value]
         if not any(each):
             return []
-        # An item of an unknown type among known ones is kept. Items such as `web_search_call` have no role.
+        # An item of an unknown type among known ones is kept.
         return [
-            message
-            for item, some in zip(value, each, strict=True)
-            for message in some
-            or [_said("agent" if str(dig(item, "type")).endswith("_call") else role, item)]
+            message for item, some in zip(value, each, strict=True) for message in some or [_said(role, item)]
         ]
     if not (record := mapping(value)):
         return []
-    if "type" in record and (side := _SIDES.get(str(block_of(record).get("type")))):
+    if "type" in record and (side := _SIDES.get(str(blocks_of(record)[0].get("type")))):
         return [_said(side, record)]
     if fields := with_role(record):
         # In span events, a tool message's `id` is the call's.
@@ -94,7 +99,7 @@ def _said(role: Role, content: Any) -> Message:
 
 def _message(record: Json) -> Message:
     message = message_of(record, _parts)
-    return Message(message.role, [*map(_comparable, message.blocks)])
+    return Message(message.role, [_comparable(block) for block in message.blocks if block != STEP_START])
 
 
 def _parts(content: Any) -> list[Json]:

@@ -9,10 +9,11 @@ from stepmark_core.model.transcript import NO_USAGE, Tool, Usage
 from stepmark_ingest.messages.dialects import Message
 from stepmark_ingest.values import Json
 
-Kind = Literal["model", "tool", "agent", "other"]
+Kind = Literal["model", "tool", "agent", "judge", "other"]
+"""A judge scores the agent, or guards it. What runs below one is not the agent's."""
 
 
-class Span(Struct, kw_only=True, eq=False):
+class Span(Struct, kw_only=True, eq=False, omit_defaults=True):
     trace_id: str
     span_id: str | None = None
     parent_id: str | None = None
@@ -37,4 +38,9 @@ class Span(Struct, kw_only=True, eq=False):
     result: Any = None
     task: str | None = None
     scores: Json = {}
+    session: str | None = None
     metadata: Json = {}
+    own_attributes: Json = {}
+    """Those that no convention defines. The root span's become metadata."""
+    half: Json | None = None
+    """LangSmith's record of a run's start alone, or of its end alone, kept until the other arrives."""

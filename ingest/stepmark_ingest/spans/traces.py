@@ -1,60 +1,71 @@
-"""A file's spans as transcripts: one for each trace, and one for each sub-agent that a tool ran."""
+"""Spans as transcripts: one for each conversation, which may take several traces, and one for each sub-agent."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
-from itertools import count, takewhile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import replace
 
-from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
-from stepmark_ingest.files.records import Records
+from stepmark_ingest.files.records import Records, numbered
 from stepmark_ingest.messages.dialects import Message
-from stepmark_ingest.spans.agent_history import Key, Thread, call_key
+from stepmark_ingest.spans import sessions
+from stepmark_ingest.spans.agent_history import Thread
 from stepmark_ingest.spans.payloads import with_system
 from stepmark_ingest.spans.span import Span
 from stepmark_ingest.spans.tree import Tree
 
 
-def read(
-    records: Records, found: Iterable[tuple[str, tuple[Any, ...]]], read_span: Callable[..., Span]
-) -> Iterator[Transcript]:
-    """`found` is where each span stands, and the arguments that read it. Traces of mere plumbing are passed over."""
-    traces: dict[str, list[Span]] = defaultdict(list)
-    for where, arguments in found:
-        with records.skipping(where):
-            span = read_span(*arguments)
-            traces[span.trace_id].append(span)
-    made = {key: trace_id for trace_id, trace in traces.items() for key in _calls_made(trace)}
-    numbers = count(1)
-    for trace_id, trace in traces.items():
-        tree = Tree(trace)
-        threads = tree.threads()
-        ids = {tool: f"{trace_id}/{tool.span_id or place}" for place, tool in enumerate(threads) if tool}
-        for tool, members in threads.items():
-            thread = Thread(subagents=ids, made_elsewhere=partial(_made_elsewhere, made, trace_id))
-            _play(thread, tree, members)
-            if thread.conversation.steps:
-                caller = tree.nearest(tool, "tool") if tool else None
-                yield replace(
-                    _transcript(thread, tree, members),
-                    source_id=ids[tool] if tool else trace_id,
-                    parent_source_id=(ids.get(caller, trace_id) if caller else trace_id) if tool else None,
-                    record=next(numbers),
-                )
-    if next(numbers) == 1:
-        raise InputError("it holds no model, agent or tool spans")
+def gather(
+    records: Records, found: Callable[[Any], Iterable[tuple[Any, ...]]], read_span: Callable[..., Span]
+) -> Iterator[Span]:
+    """`found` gives the arguments of `read_span` for each span in a record. One that cannot be read costs itself."""
+    records.independent = True
+    for record in records:
+        for arguments in found(record.value):
+            records.account(stored=True)
+            with records.skipping(record.where):
+                yield read_span(*arguments)
 
 
-def _made_elsewhere(made: dict[Key, str], trace_id: str, call: Key) -> bool:
-    return made.get(call, trace_id) != trace_id
+def read(spans: Iterable[Span]) -> Iterator[Transcript]:
+    """The transcripts of these spans alone. `ingest` stores spans first, since the rest may be in other files."""
+    by_trace: dict[str, list[Span]] = defaultdict(list)
+    for span in spans:
+        by_trace[span.trace_id].append(span)
+    conversations = sessions.conversations([Tree(trace) for trace in by_trace.values()])
+    return numbered(transcript for turns in conversations for transcript in transcripts(turns))
 
 
-def _calls_made(trace: list[Span]) -> Iterator[Key]:
-    replies = (message for span in trace if span.kind == "model" for message in span.outputs)
-    return (call_key(block) for reply in replies for block in reply.blocks if block.get("type") == "tool_use")
+def transcripts(turns: Sequence[Tree]) -> Iterator[Transcript]:
+    """Those of one conversation. Traces with no model, agent or tool span are plumbing, and give none."""
+    own_id = turns[0].trace_id
+    threads = [(tree, tool, members) for tree in turns for tool, members in tree.threads().items()]
+    ids = {
+        tool: f"{tree.trace_id}/{tool.span_id or place}"
+        for tree in turns
+        for place, tool in enumerate(tree.threads())
+        if tool
+    }
+    main = [(tree, members) for tree, tool, members in threads if tool is None]
+    yield from _agent(main, ids, source_id=own_id)
+    for tree, tool, members in threads:
+        if tool:
+            caller = tree.nearest(tool, "tool")
+            parent = ids.get(caller, own_id) if caller else own_id
+            yield from _agent([(tree, members)], ids, source_id=ids[tool], parent_source_id=parent)
+
+
+def _agent(turns: list[tuple[Tree, list[Span]]], ids: dict[Span, str], **fields: Any) -> Iterator[Transcript]:
+    thread = Thread(ids)
+    for tree, spans in turns:
+        _play(thread, tree, spans)
+    if thread.conversation.steps:
+        thread.mark_replies()
+        yield replace(
+            _transcript(thread, turns, is_main="parent_source_id" not in fields), id_is_unique=True, **fields
+        )
 
 
 def _play(thread: Thread, tree: Tree, spans: list[Span]) -> None:
@@ -82,7 +93,7 @@ def _play_calls(thread: Thread, tree: Tree, spans: list[Span], around: list[Span
         thread.history(_request(around[0]), around[0])
     if around and not any(call.outputs for call in calls):
         calls[-1].outputs = _split(around[-1].outputs)[1]
-    for span in spans:
+    for span in _in_order_of_calls(spans):
         if span.kind == "tool":
             thread.tool(span)
         elif span.kind == "model":
@@ -92,13 +103,27 @@ def _play_calls(thread: Thread, tree: Tree, spans: list[Span], around: list[Span
             thread.model(span, agent.name if agent and is_team else None)
 
 
+def _in_order_of_calls(spans: list[Span]) -> list[Span]:
+    """Clocks err, so a tool's span goes right after the one reply that has its call's id, whatever its time."""
+    makers = defaultdict(set)
+    for place, span in enumerate(spans):
+        for block in (block for message in span.outputs for block in message.blocks):
+            if span.kind == "model" and block.get("type") == "tool_use" and block["id"]:
+                makers[block["id"]].add(place)
+    places = {
+        span: (min(makers[span.call_id]), 1) if len(makers[span.call_id]) == 1 else (place, 0)
+        for place, span in enumerate(spans)
+    }
+    return sorted(spans, key=places.__getitem__)
+
+
 def _play_agents(thread: Thread, tree: Tree, spans: list[Span], around: list[Span]) -> None:
     turns = set(around) - {above for span in around for above in tree.ancestors(span)}
     running: Span | None = None
     for span in (*spans, None):
         if running and (span is None or span in turns):
             between, answer = _split(running.outputs)
-            thread.history(between, running)
+            thread.history(between, running, is_output=True)
             if answer:
                 thread.model(replace(running, inputs=[], outputs=answer, usage=NO_USAGE), None)
         if span in turns and span:
@@ -119,21 +144,28 @@ def _split(messages: list[Message]) -> tuple[list[Message], list[Message]]:
     return messages[:cut], messages[cut:]
 
 
-def _transcript(thread: Thread, tree: Tree, spans: list[Span]) -> Transcript:
+def _transcript(thread: Thread, turns: list[tuple[Tree, list[Span]]], *, is_main: bool) -> Transcript:
+    spans = [span for _, members in turns for span in members]
+    judged = [span for tree, _ in turns for span in tree.judged] if is_main else []
+    roots = [span for tree, members in turns for span in members if tree.is_root(span)]
+    facts = [*(root.own_attributes for root in roots), *(span.metadata for span in reversed(spans))]
+    if left_out := sum(span.kind == "model" for span in judged):
+        facts.append({"judge_calls_left_out": left_out})
+    tree, last_turn = turns[-1]
     calls = [span for span in spans if span.kind == "model"]
     paid = [span for span in spans if span.usage != NO_USAGE]
     costs = [span.cost_usd for span in paid]
-    failed = [span.error for span in spans if span.kind != "tool" and not any(tree.within_thread(span))]
+    failed = [span.error for span in last_turn if span.kind != "tool" and not any(tree.within_thread(span))]
     last = [calls[-1].error or calls[-1].finish_reason] if calls else []
     return thread.conversation.transcript(
         task=next((span.task for span in spans if span.task), None),
         model=None if any(call.model for call in calls) else next((s.model for s in spans if s.model), None),
         tools=tuple({tool.name: tool for span in spans for tool in span.tools}.values()),
-        scores={name: value for span in spans for name, value in span.scores.items()},
+        scores={name: value for span in spans + judged for name, value in span.scores.items()},
         usage=Usage.sum(span.usage for span in paid),
         cost_usd=sum(cost or 0 for cost in costs) if costs and None not in costs else None,
         started_at=min((span.start for span in spans if span.start), default=None),
         ended_at=max((span.end for span in spans if span.end), default=None),
         ended=next(filter(None, failed + last), None),
-        metadata={key: value for span in reversed(spans) for key, value in span.metadata.items()},
+        metadata={key: value for some in facts for key, value in some.items()},
     )

@@ -14,6 +14,8 @@ _SHARED = ("inputs", "outputs", "model", "tools", "output_tools", "cost_usd", "f
 
 class Tree:
     def __init__(self, spans: list[Span]) -> None:
+        self.trace_id = spans[0].trace_id
+        self.session = next((span.session for span in spans if span.session), None)
         # Exports that overlap hold a span twice.
         unique = list({span.span_id or place: span for place, span in enumerate(spans)}.values())
         if all(span.start for span in unique):
@@ -24,6 +26,11 @@ class Tree:
         for span in unique:
             if span.parent_id in by_id:
                 self._adopt(by_id[span.parent_id], span)
+        self.judged = [span for span in unique if span.kind == "judge" or self.nearest(span, "judge")]
+        """These are not the agent's, and a judge's prompt may hold the answer key."""
+        judged = set(self.judged)
+        self.spans = [span for span in unique if span not in judged]
+        self._undo_leaked_contexts()
         self._adopt_subagents()
         self._drop_inner_tools()
         self._merge_nested_calls()
@@ -35,6 +42,10 @@ class Tree:
                 return
             span = self._parents[span]
             yield span
+
+    def is_root(self, span: Span) -> bool:
+        """A call whose parent is missing is no root: the parent has yet to arrive."""
+        return span.parent_id is None or (span not in self._parents and span.kind in ("agent", "other"))
 
     def nearest(self, span: Span, kind: Kind) -> Span | None:
         return next((above for above in self.ancestors(span) if above.kind == kind), None)
@@ -59,6 +70,20 @@ class Tree:
     def _adopt(self, parent: Span, child: Span) -> None:
         if child is not parent and child not in self.ancestors(parent):
             self._parents[child] = parent
+
+    def _undo_leaked_contexts(self) -> None:
+        """A leaked context makes a call the child of the call before it, though that one had already ended."""
+        for span in self.spans:
+            while span.kind in ("model", "tool") and span.start:
+                above = next((up for up in self.ancestors(span) if up.kind != "other"), None)
+                if not (above and above.kind != "agent" and above.start and above.end):
+                    break
+                if not above.start < above.end <= span.start:
+                    break
+                if above in self._parents:
+                    self._parents[span] = self._parents[above]
+                else:
+                    del self._parents[span]
 
     def _adopt_subagents(self) -> None:
         """Some emitters hang an agent that ran as a tool from the root. Only the times tie it to the call."""

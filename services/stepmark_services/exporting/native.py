@@ -31,6 +31,8 @@ _PLACEHOLDER = re.compile(r"\[image ([0-9a-f]{16})\]")
 
 
 def record(transcript: Transcript) -> Json:
+    # What is inherited depends on the workspace that reads it, so every step is written as its source had it.
+    transcript = transcript.inheriting(())
     images = {image.image_id: image for image in transcript.images}
     # A sub-agent whose tokens are in its parent's total would otherwise be given its steps' sum.
     with_usage = transcript.usage != NO_USAGE
@@ -91,6 +93,7 @@ def _messages(step: Step, images: Mapping[str, Image], with_usage: bool) -> Iter
         model=step.model,
         usage=_usage(step.usage) if with_usage else None,
         timestamp=_time(step.at),
+        replay=None if step.event_id is None else _present(event_id=str(step.event_id), origin=step.origin),
     )
     for id_, call in zip(call_ids(step), step.calls, strict=True):
         if result := call.result:

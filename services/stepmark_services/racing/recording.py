@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from stepmark_core.model.transcript import Step, Transcript
 from stepmark_core.model.verdict import Item, Scored, Verdict
-from stepmark_core.prices import Price
+from stepmark_core.prices import Price, priced
 from stepmark_core.store import Store
 from stepmark_core.store.engine.transcript_rows import pack
 from stepmark_core.store.queries import paired_runs
@@ -47,7 +47,7 @@ def record(
         metadata=main.metadata | {"race": {"round": round_.number, "folder": round_.folder}},
     )
     with store.transaction():
-        transcript_saving.save(store, pack([replace(one, run=run) for one in (main, *subagents)]))
+        transcript_saving.Saver(store).save(pack([replace(one, run=run) for one in (main, *subagents)]))
         round_.run, round_.transcript_id = run, paired_runs.id_of(store, run, own_id)
         save_verdicts(
             store,
@@ -67,9 +67,7 @@ def record(
 
 def _read(output: Path, prices: Mapping[str, Price]) -> list[Transcript]:
     """Nothing, unless the output is in a format that `ingest` reads."""
-    task = reading.Task(index=0, source=Source(output), run_if_many="", run_if_one="")
-    batches = [batch.packed for batch in reading.read_all([task], prices)]
-    return [packed.unpack(slot) for packed in batches for slot in range(len(packed.rows))]
+    return [priced(one, prices) for one in reading.transcripts_in(Source(output))]
 
 
 def _plain(attempt: Attempt, output: Path) -> Transcript:
@@ -86,10 +84,14 @@ def _with_ids(read: list[Transcript], own_id: str) -> list[Transcript]:
 
     def relinked(one: Transcript, source_id: str, parent: str | None) -> Transcript:
         steps = tuple(
-            replace(step, calls=tuple(replace(c, subagent=renamed.get(c.subagent or "")) for c in step.calls))
+            replace(
+                step,
+                event_id=None,
+                calls=tuple(replace(c, subagent=renamed.get(c.subagent or "")) for c in step.calls),
+            )
             for step in one.steps
         )
-        return replace(one, steps=steps, source_id=source_id, parent_source_id=parent)
+        return replace(one, steps=steps, source_id=source_id, parent_source_id=parent, id_is_unique=False)
 
     return [
         relinked(main, own_id, None),

@@ -99,7 +99,7 @@ def test_early_rollouts_have_no_envelope(read):
     assert json.loads(run.steps[1].calls[0].arguments)["command"] == ["ls"]
 
 
-def test_a_spawned_rollout_does_not_count_its_parents_tokens(read):
+def test_a_spawned_rollout_counts_replayed_tokens_while_its_parent_is_absent(read):
     source = {"subagent": {"thread_spawn": {"parent_thread_id": "0199-a"}}}
     lines = [
         line("session_meta", id="0199-c", source=source),
@@ -114,5 +114,5 @@ def test_a_spawned_rollout_does_not_count_its_parents_tokens(read):
 
     (run,) = read(write_jsonl("sessions/2026/01/05/r.jsonl", lines))
 
-    assert (run.source_id, run.parent_source_id, run.usage.input_tokens) == ("0199-c", "0199-a", 30)
+    assert (run.source_id, run.parent_source_id, run.usage.input_tokens) == ("0199-c", "0199-a", 130)
     assert run.run == "codex"

@@ -36,7 +36,7 @@ def test_a_rewound_call_still_happened_and_has_one_result(read):
     (run,) = read(FIXTURES / "gemini_cli/session.jsonl")
 
     assert results(run) == [("read_file", "Buy bulbs.")]
-    assert [step.kind for step in run.steps] == ["message", "message", "injected"]
+    assert [step.kind for step in run.steps] == ["message", "abandoned", "injected"]
 
 
 def test_a_subagents_folder_names_its_parent(read):

@@ -98,8 +98,9 @@ def test_no_mutation_ends_in_a_traceback_or_half_a_transcript(workspace, format)
     assert workspace.sql(
         """
         FROM transcripts t
-        WHERE steps = 0 OR steps <> (SELECT count(*) FROM steps s WHERE s.transcript_id = t.transcript_id)
-            OR tool_calls <> (SELECT count(*) FROM tool_calls c WHERE c.transcript_id = t.transcript_id)
+        WHERE steps + inherited_steps = 0
+            OR steps + inherited_steps <> (SELECT count(*) FROM steps s WHERE s.transcript_id = t.transcript_id)
+            OR tool_calls <> (SELECT count(*) FROM tool_calls WHERE transcript_id = t.transcript_id AND NOT inherited)
         """
     ).empty
     assert workspace.sql("SELECT transcript_id FROM transcripts GROUP BY ALL HAVING count(*) > 1").empty

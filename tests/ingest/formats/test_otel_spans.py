@@ -4,30 +4,10 @@ from functools import partial
 import pytest
 from ingested import ingested
 
+from agent_logs import chat, span
 from builders import FIXTURES, agent, used, user, write_jsonl
 
 read = partial(ingested, format="otel_spans")
-
-
-def span(number, operation, attributes, *, parent=None, trace="t", lasts=1, **fields):
-    return {
-        "trace_id": trace,
-        "span_id": f"s{number}",
-        "parent_span_id": parent and f"s{parent}",
-        "start_time": 1_767_225_600 + number,
-        "end_time": 1_767_225_600 + number + lasts,
-        "attributes": {"gen_ai.operation.name": operation, **attributes},
-        **fields,
-    }
-
-
-def chat(number, inputs, reply, **fields):
-    return span(
-        number,
-        "chat",
-        {"gen_ai.input.messages": json.dumps(inputs), "gen_ai.output.messages": json.dumps([reply])},
-        **fields,
-    )
 
 
 def read_spans(workspace, *spans):
@@ -90,7 +70,8 @@ def test_a_call_counts_only_in_the_trace_that_made_it(workspace):
     )
 
     assert [[call.result.text for _, call in run.calls()] for run in runs] == [["12"], []]
-    assert texts(runs[1]) == ["Bolts?", "", "12", "Twelve.", "Thanks.", "Bye."]
+    assert [step.text for step in runs[1].own_steps()] == ["Thanks.", "Bye."]
+    assert runs[1].steps[1].calls[0].result.text == "12"
 
 
 def test_an_agents_span_stands_in_where_model_calls_have_none(workspace):

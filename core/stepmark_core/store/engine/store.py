@@ -29,6 +29,10 @@ def among(column: str, numbers: Sequence[int]) -> str:
     return span if is_dense else f"{span} AND {column} IN ({', '.join(f'{number:d}' for number in numbers)})"
 
 
+class _Undone(Exception):
+    pass
+
+
 class Store:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         """The file is `path`, else $STEPMARK_DB, else ./stepmark.duckdb. The first write creates it."""
@@ -84,6 +88,13 @@ class Store:
                 raise
             finally:
                 self._lease.in_transaction = False
+
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """A transaction that is always undone."""
+        with suppress(_Undone), self.transaction():
+            yield
+            raise _Undone
 
     def execute(self, sql: str, **params: Any) -> None:
         with self.transaction(), self.reading() as cursor:

@@ -1,7 +1,7 @@
 """Transcripts to table rows, and back."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,16 @@ from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
 from stepmark_core.model.call_facts import call_facts
-from stepmark_core.model.transcript import Image, Step, Tool, ToolCall, ToolResult, Transcript, Usage
+from stepmark_core.model.transcript import (
+    Image,
+    ItemisedUsage,
+    Step,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Transcript,
+    Usage,
+)
 from stepmark_core.store.engine.store import Row
 from stepmark_core.text import dumps, excerpt, loads
 
@@ -20,14 +29,28 @@ if TYPE_CHECKING:
 _PLAIN = (
     *("transcript_id", "run", "source_id", "task", "trial", "model", "score", "ended", "started_at"),
     *("ended_at", "cost_usd", "parent_source_id", "reference", "format", "source", "record"),
+    "reader_version",
 )
-_PLAIN_STEP = ("role", "kind", "speaker", "text", "reasoning", "position", "model")
-_STEP_COLUMNS = ("step", *_PLAIN_STEP, "raw", "written_at", *Usage.__struct_fields__)
+_PLAIN_STEP = (
+    "role",
+    "kind",
+    "speaker",
+    "text",
+    "reasoning",
+    "position",
+    "model",
+    "cost_usd",
+    "event_id",
+    "origin",
+    "inherited",
+)
+_STEP_COLUMNS = ("step", *_PLAIN_STEP, "raw", "written_at", *Usage.__struct_fields__, "cache_write_1h_tokens")
 _CALL_COLUMNS = (
     *("step", "call", "call_id", "tool", "arguments", "subagent", "error_message", "error_fate", "is_repeat"),
-    *("result", "error", "result_position", "answered_at", "result_chars", "latency_seconds"),
+    *("result", "error", "result_position", "answered_at", "result_chars", "latency_seconds", "inherited"),
 )
 _LONG = ("text", "reasoning", "arguments", "result")
+_TIMES = ("written_at", "answered_at")
 _plain_step = attrgetter(*_PLAIN_STEP)
 
 
@@ -38,15 +61,27 @@ class Packed(Struct, frozen=True):
     steps: "pa.Table"
     calls: "pa.Table"
     images: dict[str, Row]
+    hints: list["Hints"]
 
-    def unpack(self, slot: int) -> Transcript:
+    def unpack(self, slots: Collection[int]) -> dict[int, Transcript]:
         import pyarrow.compute as pc
 
-        steps, calls = (
-            table.filter(pc.field("slot") == slot).to_pylist() for table in (self.steps, self.calls)
-        )
-        row = self.rows[slot]
-        return from_rows(row, steps, calls, [self.images[image_id] for image_id in row["image_ids"]])
+        steps, calls = (defaultdict[int, list[Row]](list) for _ in range(2))
+        for table, groups in ((self.steps, steps), (self.calls, calls)):
+            for row in table.filter(pc.field("slot").isin(list(slots))).to_pylist() if slots else ():
+                groups[row["slot"]].append(row)
+        images = {
+            slot: [self.images[image_id] for image_id in self.rows[slot]["image_ids"]] for slot in slots
+        }
+        return {slot: from_rows(self.rows[slot], steps[slot], calls[slot], images[slot]) for slot in slots}
+
+
+class Hints(Struct, frozen=True):
+    """The fields of `Transcript` that guide its storing, and are not stored."""
+
+    id_is_unique: bool
+    former_source_id: str | None
+    has_running_totals: bool
 
 
 def pack(transcripts: Sequence[Transcript]) -> Packed:
@@ -55,6 +90,7 @@ def pack(transcripts: Sequence[Transcript]) -> Packed:
         _table(_STEP_COLUMNS, map(_step_rows, transcripts)),
         _table(_CALL_COLUMNS, map(_call_rows, transcripts)),
         {image.image_id: asdict(image) for transcript in transcripts for image in transcript.images},
+        [Hints(one.id_is_unique, one.former_source_id, one.has_running_totals) for one in transcripts],
     )
 
 
@@ -62,11 +98,13 @@ def transcript_row(transcript: Transcript) -> Row:
     """Totals are computed here, once, so that no overview scans step text."""
     results = [call.result for _, call in transcript.calls()]
     errors = [result.error for result in results if result]
-    asked = (step.text for step in transcript.steps if step.role == "user" and step.kind == "message")
+    own = transcript.own_steps()
+    asked = (step.text for step in own or transcript.steps if step.role == "user" and step.kind == "message")
     return {
         **{name: getattr(transcript, name) for name in _PLAIN},
-        **asdict(transcript.usage),
-        "steps": len(transcript.steps),
+        **dict(zip(Usage.__struct_fields__, transcript.usage.counts(), strict=True)),
+        "steps": len(own),
+        "inherited_steps": len(transcript.steps) - len(own),
         "agent_steps": len(transcript.agent_steps()),
         "tool_calls": len(results),
         "tool_results": len(errors),
@@ -83,7 +121,8 @@ def transcript_row(transcript: Transcript) -> Row:
 
 def _step_rows(transcript: Transcript) -> Iterator[tuple[Any, ...]]:
     for step in transcript.steps:
-        yield step.number, *_plain_step(step), step.raw, step.at, *astuple(step.usage)
+        for_an_hour = step.usage.cache_write_1h_tokens if isinstance(step.usage, ItemisedUsage) else None
+        yield step.number, *_plain_step(step), step.raw, step.at, *step.usage.counts(), for_an_hour
 
 
 def _call_rows(transcript: Transcript) -> Iterator[tuple[Any, ...]]:
@@ -92,20 +131,31 @@ def _call_rows(transcript: Transcript) -> Iterator[tuple[Any, ...]]:
         if result := call.result:
             latency = (result.at - step.at).total_seconds() if result.at and step.at else None
             answer = (*astuple(result), len(result.text), latency)
-        yield step.number, number, call.call_id, call.tool, call.arguments, call.subagent, *facts, *answer
+        yield (
+            step.number,
+            number,
+            call.call_id,
+            call.tool,
+            call.arguments,
+            call.subagent,
+            *facts,
+            *answer,
+            step.inherited,
+        )
 
 
 def _table(columns: Sequence[str], rows_of: Iterable[Iterable[tuple[Any, ...]]]) -> "pa.Table":
     """`rows_of` has each transcript's rows, in the order of `columns`."""
     import pyarrow as pa
 
-    def kind(name: str) -> pa.DataType | None:
-        """Arrow infers the others, but would give text a type that holds 2 GB at most."""
-        return pa.int64() if name == "slot" else pa.large_string() if name in _LONG else None
-
+    # Arrow infers the others. It is slow to with times, and would give text a type that holds 2 GB at most.
+    kinds = {"slot": pa.int64(), "raw": pa.list_(pa.large_string())}
+    kinds |= dict.fromkeys(_LONG, pa.large_string()) | dict.fromkeys(_TIMES, pa.timestamp("us", "UTC"))
     names, rows = ("slot", *columns), [(slot, *row) for slot, own in enumerate(rows_of) for row in own]
     cells = zip(*rows, strict=True) if rows else [()] * len(names)
-    return pa.table({name: pa.array(column, kind(name)) for name, column in zip(names, cells, strict=True)})
+    return pa.table(
+        {name: pa.array(column, kinds.get(name)) for name, column in zip(names, cells, strict=True)}
+    )
 
 
 def from_rows(row: Row, steps: Sequence[Row], calls: Sequence[Row], images: Sequence[Row]) -> Transcript:
@@ -139,4 +189,6 @@ def from_rows(row: Row, steps: Sequence[Row], calls: Sequence[Row], images: Sequ
 
 
 def usage_of(row: Row) -> Usage:
-    return Usage(*(row[name] for name in Usage.__struct_fields__))
+    counts = {name: row[name] for name in Usage.__struct_fields__}
+    for_an_hour = row.get("cache_write_1h_tokens")
+    return ItemisedUsage(**counts, cache_write_1h_tokens=for_an_hour) if for_an_hour else Usage(**counts)

@@ -155,7 +155,7 @@ def calls(where: Filter) -> str:
     """The condition on `tool_calls` that a filter sets, with the parameters `$tool` and `$error`."""
     failed = "error IS NOT NULL" if where.only == "tool_errors" else "true"
     return f"""
-    ($tool IS NULL OR tool = $tool) AND {failed} AND CASE $error::TEXT
+    NOT inherited AND ($tool IS NULL OR tool = $tool) AND {failed} AND CASE $error::TEXT
         WHEN 'repeats' THEN is_repeat WHEN 'unanswered' THEN result_chars IS NULL
         ELSE $error IS NULL OR coalesce($error IN (error, error_fate, error_message), false) END
     """
@@ -193,3 +193,15 @@ def _filtered(where: Filter) -> tuple[str, Row]:
     used = set(re.findall(r"\$(\w+)", own))
     sql = f"FROM transcript_totals WHERE {own} AND {selected(where.selection)}"
     return sql, {name: value for name, value in asdict(where).items() if name in used}
+
+
+def glimpse(store: Store, ids: Sequence[str], *, limit: int) -> Frame:
+    """The `task`, `opening`, `steps`, `tool_calls` and `score` of the first of these transcripts."""
+    return store.frame(
+        """
+        SELECT task, opening, steps, tool_calls, score FROM transcript_totals
+        WHERE transcript_id IN (SELECT unnest($ids::TEXT[])) ORDER BY run, source, record LIMIT $limit
+        """,
+        ids=ids,
+        limit=limit,
+    )

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from stepmark_core.model.selection import EVERYTHING, Selection
-from stepmark_core.store import Row, Store
+from stepmark_core.store import Store
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import natural
 from stepmark_core.text import dollars, plural
@@ -29,10 +29,6 @@ def places(selection: Selection = EVERYTHING) -> str:
 
 def names(store: Store, selection: Selection = EVERYTHING) -> list[str]:
     return store.column(f"{places(selection)} ORDER BY place")
-
-
-def sources(store: Store) -> list[Row]:
-    return store.rows("SELECT * FROM sources ORDER BY ingested_at")
 
 
 def listing(store: Store) -> list[Run]:

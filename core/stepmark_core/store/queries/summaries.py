@@ -118,7 +118,7 @@ def tools(store: Store, selection: Selection = EVERYTHING) -> Frame:
         count(*) - count(result_chars) AS unanswered,
         median(result_chars) AS median_result_chars,
         median(latency_seconds) AS median_latency_seconds
-    FROM tool_calls JOIN transcripts USING (transcript_id) WHERE {selected(selection)}
+    FROM tool_calls JOIN transcripts USING (transcript_id) WHERE NOT inherited AND {selected(selection)}
     GROUP BY tool ORDER BY count(*) DESC, tool
     """
     return store.frame(sql)
@@ -129,7 +129,7 @@ def error_messages(store: Store, selection: Selection, *, limit: int) -> Frame:
     sql = f"""
     SELECT tool, error_message, count(*) AS errors, count(DISTINCT root_id) AS transcripts
     FROM tool_calls JOIN transcripts USING (transcript_id)
-    WHERE error_message IS NOT NULL AND {selected(selection)}
+    WHERE error_message IS NOT NULL AND NOT inherited AND {selected(selection)}
     GROUP BY ALL ORDER BY errors DESC, tool, error_message LIMIT $limit
     """
     return store.frame(sql, limit=limit)

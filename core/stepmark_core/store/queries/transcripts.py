@@ -25,6 +25,7 @@ class Outline(Struct, frozen=True):
     model: str | None
     source: str
     steps: int
+    inherited_steps: int
     agent_steps: int
 
 

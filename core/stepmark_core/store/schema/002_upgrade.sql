@@ -45,3 +45,34 @@ CREATE TABLE claims (
     transcript_ids TEXT[] NOT NULL,
     batched TEXT[] NOT NULL
 );
+
+ALTER TABLE sources ADD COLUMN subagents INTEGER DEFAULT 0;
+ALTER TABLE sources ADD COLUMN reader_version INTEGER DEFAULT 1;
+ALTER TABLE sources ADD COLUMN format_given BOOLEAN DEFAULT false;
+ALTER TABLE sources ADD COLUMN neighbours TEXT DEFAULT '{}';
+
+ALTER TABLE transcripts ADD COLUMN inherited_steps INTEGER DEFAULT 0;
+ALTER TABLE transcripts ADD COLUMN reader_version INTEGER DEFAULT 1;
+
+ALTER TABLE steps ADD COLUMN cache_write_1h_tokens BIGINT;
+ALTER TABLE steps ADD COLUMN cost_usd DOUBLE;
+ALTER TABLE steps ADD COLUMN event_id BIGINT;
+ALTER TABLE steps ADD COLUMN origin TEXT;
+ALTER TABLE steps ADD COLUMN inherited BOOLEAN DEFAULT false;
+ALTER TABLE tool_calls ADD COLUMN inherited BOOLEAN DEFAULT false;
+
+-- A trace may arrive in parts, so its transcript is made again from these whenever more of it comes.
+CREATE TABLE spans (
+    seq BIGINT NOT NULL,
+    run TEXT NOT NULL,
+    trace_id TEXT NOT NULL,
+    span_id TEXT NOT NULL,
+    is_half BOOLEAN NOT NULL,
+    started_at TIMESTAMPTZ,
+    reader TEXT NOT NULL,
+    content_hash TEXT,
+    session TEXT,
+    format TEXT NOT NULL,
+    source TEXT NOT NULL,
+    span TEXT NOT NULL USING COMPRESSION zstd
+);

@@ -1,9 +1,9 @@
 """Creating, renaming and deleting runs."""
 
-from collections.abc import Sequence
-
 from stepmark_core.model.selection import Selection
-from stepmark_core.store import Row, Store, catalog
+from stepmark_core.store import catalog
+from stepmark_core.store.engine.store import Store
+from stepmark_core.store.tables.transcript_writing import mark_inherited
 
 
 def first_name(store: Store, run: str) -> str:
@@ -19,8 +19,11 @@ def first_name(store: Store, run: str) -> str:
         return name
 
 
-def save_sources(store: Store, rows: Sequence[Row]) -> None:
-    store.insert("sources", rows)
+def drop_if_empty(store: Store, run: str, *, heir: str) -> None:
+    """A repair may move all that a run held to another, which then answers for its files and audits too."""
+    if not store.column("SELECT 1 FROM transcripts WHERE run = $run LIMIT 1", run=run):
+        store.execute("DELETE FROM runs WHERE run = $run", run=run)
+        rename_run(store, run, heir)
 
 
 def rename_run(store: Store, run: str, new_name: str) -> None:
@@ -51,3 +54,4 @@ def delete_run(store: Store, run: str) -> None:
             elif table.owner in ("transcript", "item"):
                 store.execute(f"DELETE FROM {table.name} WHERE {table.rows_of(Selection(run))}")
         store.execute("DELETE FROM images WHERE image_id NOT IN (SELECT unnest(image_ids) FROM transcripts)")
+        mark_inherited(store, from_serial=None, after_removal=True)

@@ -1,0 +1,53 @@
+"""The files that have been read, by which reader, and into which runs."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from stepmark_core.store.engine.store import Store
+from stepmark_core.text import dumps, loads
+
+
+class SourceFile(Struct, frozen=True, kw_only=True):
+    source: str
+    sha256: str
+    run: str
+    format: str
+    transcripts: int
+    """In the whole file, sub-agents included."""
+    subagents: int
+    reader_version: int
+    format_given: bool
+    neighbours: dict[str, str | None]
+    """The files that the reader looked for beside it, with a hash of each that was there."""
+    ingested_at: datetime | None = None
+
+
+def stored_sources(store: Store) -> list[SourceFile]:
+    """The oldest first."""
+    rows = store.rows("FROM sources ORDER BY ingested_at")
+    return [SourceFile(**row | {"neighbours": loads(row["neighbours"])}) for row in rows]
+
+
+def save_sources(store: Store, files: Sequence[SourceFile], *, superseded: Sequence[SourceFile] = ()) -> None:
+    if superseded:
+        store.execute(
+            "DELETE FROM sources WHERE [source, sha256, run] IN (SELECT unnest($keys::TEXT[][]))",
+            keys=[[old.source, old.sha256, old.run] for old in superseded],
+        )
+    rows = [asdict(file) | {"neighbours": dumps(file.neighbours)} for file in files]
+    store.insert("sources", [{name: row[name] for name in row if name != "ingested_at"} for row in rows])
+
+
+def read_from(store: Store, files: Sequence[SourceFile]) -> dict[tuple[str, str], list[str]]:
+    """The ids of the transcripts that last came from these files, by source and run."""
+    rows = store.rows(
+        """
+        SELECT source, run, list(transcript_id) AS ids FROM transcripts
+        WHERE source IN (SELECT unnest($sources::TEXT[])) GROUP BY ALL
+        """,
+        sources=[file.source for file in files],
+    )
+    return {(row["source"], row["run"]): row["ids"] for row in rows}

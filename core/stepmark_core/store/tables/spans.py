@@ -1,0 +1,171 @@
+"""The spans that transcripts are put together from, since a trace may arrive in any number of parts."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from stepmark_core.store.engine.store import Store, among
+from stepmark_core.store.tables.transcript_matching import differ
+from stepmark_core.store.tables.transcript_writing import IDS
+
+Trace = tuple[str, str]
+"""A run and a trace's id."""
+
+_SAME_START = timedelta(seconds=1)
+
+
+class StoredSpan(Struct, kw_only=True, gc=False):
+    run: str
+    trace_id: str
+    span_id: str
+    is_half: bool
+    """It is a span's start alone, or its end alone, and so does not replace another of its id."""
+    started_at: datetime | None
+    reader: str
+    content_hash: str | None
+    """Of what it gave, as that reader read it. None if it gave nothing, or has not ended."""
+    session: str | None
+    format: str
+    source: str
+    span: str
+    """The span as JSON, which only `ingest` reads."""
+
+
+class TraceOutline(Struct, frozen=True):
+    run: str
+    trace_id: str
+    session: str | None
+    seqs: list[int]
+
+    @property
+    def trace(self) -> Trace:
+        return self.run, self.trace_id
+
+
+class _Marks(Struct, frozen=True):
+    started_at: datetime | None
+    reader: str
+    content_hash: str | None
+
+    @classmethod
+    def of(cls, span: StoredSpan) -> "_Marks":
+        return cls(span.started_at, span.reader, span.content_hash)
+
+    def contradict(self, other: "_Marks") -> bool:
+        if self.started_at and other.started_at and abs(self.started_at - other.started_at) >= _SAME_START:
+            return True
+        return self.reader == other.reader and differ(self.content_hash, other.content_hash)
+
+
+def save_spans(store: Store, files: Sequence[tuple[Sequence[StoredSpan], bool]]) -> list[set[Trace]]:
+    """Store each file's spans, which come with whether the user named their run. Returns each file's traces.
+
+    Without such a name, a span joins its trace in whichever run holds it. A span that arrives again replaces itself.
+    """
+    ids = [*{span.trace_id for spans, _ in files for span in spans}]
+    starts: dict[str, dict[Trace, dict[str, _Marks]]] = defaultdict(dict)
+    for row in store.rows(
+        f"""
+        SELECT run, trace_id, span_id, started_at, reader, content_hash FROM spans
+        WHERE split_part(trace_id, '~', 1) {IDS} ORDER BY seq
+        """,
+        ids=ids,
+    ):
+        run, trace_id, span_id, *marks = row.values()
+        starts[trace_id.partition("~")[0]].setdefault((run, trace_id), {})[span_id] = _Marks(*marks)
+    rows, touched = {}, []
+    for spans, run_is_named in files:
+        traces: dict[str, list[StoredSpan]] = defaultdict(list)
+        for span in spans:
+            traces[span.trace_id].append(span)
+        touched.append(set[Trace]())
+        for trace_id, own in traces.items():
+            home = _home(own, starts[trace_id], run_is_named=run_is_named)
+            touched[-1].add(home)
+            for span in own:
+                starts[trace_id].setdefault(home, {}).setdefault(span.span_id, _Marks.of(span))
+                key = (*home, span.span_id, str(span.is_half and span.started_at is None), str(span.is_half))
+                rows[key] = asdict(span) | {"run": home[0], "trace_id": home[1]}
+    first = store.next_seq("spans")
+    store.insert("spans", [row | {"seq": seq} for seq, row in enumerate(rows.values(), first)])
+    store.execute(
+        f"""
+        DELETE FROM spans WHERE seq IN (
+            SELECT seq FROM spans WHERE trace_id {IDS} QUALIFY row_number() OVER (
+                PARTITION BY run, trace_id, span_id, is_half, is_half AND started_at IS NULL ORDER BY seq DESC
+            ) > 1
+        )
+        """,
+        ids=[*{trace_id for each in touched for _, trace_id in each}],
+    )
+    return touched
+
+
+def _home(spans: list[StoredSpan], held: dict[Trace, dict[str, _Marks]], *, run_is_named: bool) -> Trace:
+    """A seeded program makes the same ids each time that it runs, but its spans then start or end otherwise."""
+
+    def fits(trace: Trace) -> bool:
+        known = held[trace]
+        return not any(
+            span.span_id in known and known[span.span_id].contradict(_Marks.of(span)) for span in spans
+        )
+
+    run, trace_id = spans[0].run, spans[0].trace_id
+    allowed = sorted(
+        (trace for trace in held if trace[0] == run or not run_is_named), key=lambda trace: trace[0] != run
+    )
+    earlier = sum(trace[0] == run for trace in held)
+    return next(filter(fits, allowed), (run, f"{trace_id}~{earlier + 1}" if earlier else trace_id))
+
+
+def outlines(store: Store, trace_ids: Collection[str]) -> list[TraceOutline]:
+    """These traces and all that share a session with one, in every run, in the order in which they came."""
+    return store.structs(
+        TraceOutline,
+        f"""
+        SELECT run, trace_id, min(session) AS session, list(seq ORDER BY seq) AS seqs FROM spans
+        WHERE trace_id {IDS} OR trace_id IN (
+            SELECT trace_id FROM spans WHERE session IN (SELECT session FROM spans WHERE trace_id {IDS})
+        )
+        GROUP BY run, trace_id ORDER BY min(seq)
+        """,
+        ids=[*trace_ids],
+    )
+
+
+def load(store: Store, traces: Sequence[TraceOutline]) -> dict[Trace, list[StoredSpan]]:
+    found = defaultdict(list)
+    rows = among("seq", [seq for trace in traces for seq in trace.seqs])
+    for span in store.structs(StoredSpan, f"FROM spans WHERE {rows} ORDER BY seq"):
+        found[span.run, span.trace_id].append(span)
+    return found
+
+
+def move(store: Store, trace: Trace, run: str) -> None:
+    store.execute(
+        "UPDATE spans SET run = $new WHERE run = $run AND trace_id = $id", new=run, run=trace[0], id=trace[1]
+    )
+
+
+class Assembled(Struct, frozen=True):
+    """A transcript that was made from a trace."""
+
+    transcript_id: str
+    run: str
+    trace_id: str
+    reader_version: int
+
+
+def assembled(store: Store, trace_ids: Collection[str]) -> list[Assembled]:
+    """A sub-agent's source id is its trace's, a slash, and more."""
+    return store.structs(
+        Assembled,
+        f"""
+        SELECT transcript_id, run, reader_version, split_part(source_id, '/', 1) AS trace_id FROM transcripts
+        WHERE trace_id {IDS} AND format IN (SELECT DISTINCT format FROM spans)
+        """,
+        ids=[*trace_ids],
+    )

@@ -1,0 +1,139 @@
+"""Deciding whether a transcript that arrives is one that is already known, and what the two make together."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from stepmark_core.model import step_matching
+from stepmark_core.model.step_matching import passages, replies, share
+from stepmark_core.model.transcript import Transcript
+from stepmark_core.store.engine.store import Row
+from stepmark_core.store.engine.transcript_rows import Hints
+from stepmark_core.store.tables.transcript_facts import SIDE_SCORE
+from stepmark_core.text import loads
+
+FEW = 8
+"""Among more transcripts of one id than this, an index finds the candidates."""
+MOSTLY = 0.9
+
+
+class Known(Struct, eq=False):
+    """A transcript that an arrival may turn out to be. Its steps are loaded only if they must be compared."""
+
+    transcript_id: str
+    identity: str
+    run: str
+    row: Row
+    slot: int | None = None
+    """Its place in the arriving batch, if it is new."""
+    stored: Transcript | None = None
+    """As the workspace has it, but with no step inherited."""
+    revised: Transcript | None = None
+
+    def has_facts_of(self, arrival: Row) -> bool:
+        score_agrees = arrival["score"] == self.row["score"] or SIDE_SCORE in loads(self.row["scores"])
+        return score_agrees and arrival["ended"] == self.row["ended"] and self.has_model_of(arrival)
+
+    def has_model_of(self, arrival: Row) -> bool:
+        return not differ(arrival["model"], self.row["model"])
+
+    def lacks_facts_of(self, arrival: Row) -> bool:
+        """A stream's last line adds no step, but says how the run ended and what it used. A later file may rescore."""
+        own = self.row
+        if arrival["parent_source_id"] is not None and arrival["input_tokens"] is None:
+            # Its parent's totals then hold a sub-agent's.
+            return own["input_tokens"] is not None
+        return (
+            (arrival["score"] not in (None, own["score"]) and SIDE_SCORE not in loads(own["scores"]))
+            or any(arrival[name] not in (None, own[name]) for name in ("ended", "task", "model"))
+            or (arrival["cost_usd"] is not None and own["cost_usd"] is None)
+            or any((arrival[name] or 0) > (own[name] or 0) for name in ("input_tokens", "output_tokens"))
+        )
+
+
+class Kin:
+    """The transcripts of one id. There may be thousands, so none is compared with every other."""
+
+    def __init__(self) -> None:
+        self.everyone: list[Known] = []
+        self._by_content: dict[str, list[Known]] = defaultdict(list)
+        self._by_stem: dict[int, list[Known]] = defaultdict(list)
+        self._by_any_stem: dict[int, list[Known]] = defaultdict(list)
+        self._unindexed: list[Known] = []
+
+    def add(self, known: Known, *, is_new: bool = True) -> None:
+        """Add one, or take note that its steps have changed."""
+        self.everyone += [known] * is_new
+        self._by_content[known.row["content_hash"]].append(known)
+        self._unindexed.append(known)
+
+    def with_steps_of(self, arrival: Row) -> list[Known]:
+        same = dict.fromkeys(self._by_content.get(arrival["content_hash"], ()))
+        return [known for known in same if known.row["content_hash"] == arrival["content_hash"]]
+
+    def alike(self, arrival: Transcript, steps_of: Callable[[Known], Transcript]) -> Iterable[Known]:
+        """Those that may be a longer or a shorter copy."""
+        if len(self.everyone) <= FEW:
+            return self.everyone
+        for known in self._unindexed:
+            self._by_stem[step_matching.stem(steps_of(known))].append(known)
+            for stem in step_matching.stems(steps_of(known)):
+                self._by_any_stem[stem].append(known)
+        self._unindexed.clear()
+        shorter = (known for stem in step_matching.stems(arrival) for known in self._by_stem.get(stem, ()))
+        return dict.fromkeys([*self._by_any_stem.get(step_matching.stem(arrival), ()), *shorter])
+
+
+def differ(one: object, other: object) -> bool:
+    return one is not None and other is not None and one != other
+
+
+def joined(stored: Transcript, arrival: Transcript, hints: Hints, *, is_rewritten: bool) -> Transcript | None:
+    """What the two make if they are one attempt at two moments: `stored` itself if nothing is new. Else None.
+
+    `is_rewritten` says that the arrival's file is the one that `stored` came from, and has changed since.
+    """
+    if stored.continues(arrival) and _may_be_earlier(arrival, stored, hints):
+        return stored.with_usage_from(arrival)
+    may_grow = _may_be_earlier(stored, arrival, hints) or (is_rewritten and _shares_model(stored, arrival))
+    if may_grow and arrival.continues(stored):
+        return arrival.with_usage_from(stored)
+    is_outdated = stored.reader_version < arrival.reader_version
+    if not (hints.id_is_unique or (is_outdated and is_rewritten)) or differ(stored.score, arrival.score):
+        return None
+    # A session's earlier steps can change too, as when a result finds its call, or with a better reader.
+    old, new = passages(stored.steps), passages(arrival.steps)
+    if _shares_model(stored, arrival) and share(old, new) == 1:
+        return arrival
+    if _shares_model(arrival, stored) and share(new, old) == 1 and len(arrival.steps) != len(stored.steps):
+        return stored
+    if is_outdated and _shares_model(stored, arrival) and share(replies(stored), replies(arrival)) >= MOSTLY:
+        return arrival
+    return step_matching.with_turns_of(stored, arrival) if hints.has_running_totals else None
+
+
+def keeping_facts(revised: Transcript, stored: Transcript, *, keep_score: bool) -> Transcript:
+    """With the stored one's id, and what only it knows."""
+    if keep_score or revised.score is None or SIDE_SCORE in stored.scores:
+        revised = replace(revised, score=stored.score, scores=stored.scores | revised.scores)
+    return replace(
+        revised,
+        transcript_id=stored.transcript_id,
+        model=revised.model or stored.model,
+        task=revised.task or stored.task,
+        metadata=stored.metadata | revised.metadata,
+    )
+
+
+def _may_be_earlier(short: Transcript, long: Transcript, hints: Hints) -> bool:
+    """An attempt that crashed early looks like the start of another, but for its score, its ending or its model."""
+    has_ended_otherwise = short.ended not in (None, long.ended) and not hints.id_is_unique
+    is_rescored = differ(short.score, long.score) and SIDE_SCORE not in short.scores | long.scores
+    return _shares_model(short, long) and not is_rescored and not has_ended_otherwise
+
+
+def _shares_model(short: Transcript, long: Transcript) -> bool:
+    """A transcript's model is that of most of its steps, which can change as it grows."""
+    return not differ(short.model, long.model) or any(step.model == short.model for step in long.steps)

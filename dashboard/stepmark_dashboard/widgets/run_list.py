@@ -1,0 +1,72 @@
+"""The workspace's runs, with renaming and deleting."""
+
+import pandas as pd
+import streamlit as st
+
+from stepmark_core.errors import UsageError
+from stepmark_core.store import Store
+from stepmark_core.store.queries import runs
+from stepmark_core.text import plural
+from stepmark_dashboard.widgets import display
+from stepmark_services.runs import delete, rename
+
+
+def draw(store: Store) -> None:
+    if done := st.session_state.pop("run-change", None):
+        st.success(done)
+    if not (store.path.exists() and (listed := {one.run: one for one in runs.listing(store)})):
+        st.info("There are no runs yet. Add some transcripts first.")
+        return
+    left, right = st.columns([2, 3], gap="medium")
+    with right:
+        rows = (
+            {"Run": one.run, "Transcripts": one.transcripts, "Models": ", ".join(one.models) or None}
+            | {"Verdicts": one.verdicts, "Labels": one.labels, "Created": one.created}
+            for one in listed.values()
+        )
+        display.table(pd.DataFrame(rows), key="runs")
+    with left:
+        run = st.selectbox("Run to change", list(listed))
+        with st.form(f"rename-{run}", border=False):
+            name = st.text_input("New name", run, max_chars=200).strip()
+            if st.form_submit_button("Rename"):
+                try:
+                    rename(store, run, name)
+                except UsageError as error:
+                    st.error(display.plain(error))
+                else:
+                    _done(f"Renamed “{display.plain(run)}” to “{display.plain(name)}”.")
+        if st.button("Delete…", icon=":material/delete:"):
+            _confirm(store, listed[run])
+
+
+@st.dialog("Delete this run?")
+def _confirm(store: Store, asked: runs.Run) -> None:
+    name = display.plain(asked.run)
+    held = (
+        plural(asked.transcripts, "transcript"),
+        plural(asked.verdicts, "verdict"),
+        plural(asked.labels, "label"),
+    )
+    st.write(
+        f"This deletes “{name}” with its {held[0]}, {held[1]} and {held[2]}, and any sub-agents and audits in it. "
+        "It cannot be undone. Your own files are not touched."
+    )
+    with st.container(horizontal=True):
+        confirmed = st.button("Delete run", type="primary")
+        if st.button("Keep it"):
+            st.rerun()
+    if confirmed:
+        # Someone else may have added to it while the question was open.
+        if asked not in runs.listing(store):
+            st.error(
+                "The run has changed since you were asked, so nothing was deleted. Close this and look again."
+            )
+            return
+        delete(store, asked.run, with_labels=asked.labels > 0)
+        _done(f"Deleted “{name}”.")
+
+
+def _done(message: str) -> None:
+    st.session_state["run-change"] = message
+    st.rerun()

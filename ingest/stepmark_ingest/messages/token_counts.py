@@ -1,0 +1,152 @@
+"""Token counts in any API's spelling, made to mean the same: input holds the cache, and output the reasoning."""
+
+from functools import lru_cache
+from typing import Any
+
+from msgspec.structs import asdict
+
+from stepmark_core.model.transcript import NO_USAGE, ItemisedUsage, Usage
+from stepmark_ingest.values import Json, count, dig, first, mapping, objects, text
+
+_INPUT = (
+    "prompt_tokens",
+    "input_tokens",
+    "inputTokens",
+    "promptTokens",
+    "promptTokenCount",
+    "prompt_token_count",
+)
+_OUTPUT = (
+    *("output_tokens", "completion_tokens", "outputTokens", "completionTokens", "candidatesTokenCount"),
+    "candidates_token_count",
+)
+_TOTAL = ("total_tokens", "totalTokens", "totalTokenCount", "total_token_count")
+# The input count of Anthropic and Bedrock leaves these out. Every other spelling is inside the input count.
+_READ_APART = ("cache_read_input_tokens", "cacheReadInputTokens")
+_WRITTEN_APART = ("cache_creation_input_tokens", "cacheWriteInputTokens", "cacheCreationInputTokens")
+_READ = (
+    *("cached_tokens", "cache_read", "cache_read_tokens", "cacheReadTokens", "cachedInputTokens"),
+    *(
+        "cached_input_tokens",
+        "cachedContentTokenCount",
+        "cached_content_token_count",
+        "prompt_cache_hit_tokens",
+    ),
+)
+_WRITTEN = ("cache_creation", "cache_creation_tokens", "cache_write_tokens", "cacheWriteTokens")
+_REASONING = (
+    "reasoning_tokens",
+    "reasoningTokens",
+    "reasoning",
+    "thoughtsTokenCount",
+    "thoughts_token_count",
+)
+_FETCHED = ("toolUsePromptTokenCount", "tool_use_prompt_token_count")
+_DETAILS = {
+    *("prompt_tokens_details", "input_tokens_details", "input_token_details", "inputTokenDetails"),
+    *("completion_tokens_details", "output_tokens_details", "output_token_details", "outputTokenDetails"),
+}
+
+
+_MEANINGS = {
+    name: (meaning, rank)
+    for meaning, names in {
+        **{"input": _INPUT, "output": _OUTPUT, "total": _TOTAL, "reasoning": _REASONING, "fetched": _FETCHED},
+        **{"read": (*_READ_APART, *_READ), "written": (*_WRITTEN_APART, *_WRITTEN)},
+    }.items()
+    for rank, name in enumerate(names)
+}
+
+
+def usage(value: Any) -> Usage:
+    if not isinstance(value, dict):
+        return NO_USAGE
+    fields = value
+    for key in _DETAILS.intersection(value):
+        fields = mapping(value[key]) | fields
+    found: dict[str, int] = {}
+    for meaning, name in _spellings(tuple(fields)):
+        if (
+            meaning not in found
+            and not isinstance(fields[name], dict)
+            and (tokens := count(fields[name])) is not None
+        ):
+            found[meaning] = tokens
+    prompt, output, whole, reasoning = map(found.get, ("input", "output", "total", "reasoning"))
+    # Gemini counts its thoughts beside the output, and what its own tools fetched beside the prompt.
+    if "fetched" in found:
+        prompt = (prompt or 0) + found["fetched"]
+    if reasoning and whole is None and first(value, "thoughtsTokenCount", "thoughts_token_count"):
+        output = (output or 0) + reasoning
+    is_apart = value.get("prompt_tokens") is None and any(map(value.get, _READ_APART + _WRITTEN_APART))
+    counted = Usage(prompt, output, found.get("read"), found.get("written"))
+    counted = for_an_hour(
+        reconciled(counted, whole=whole, reasoning=reasoning, cache_is_apart=is_apart),
+        _written_for_an_hour(fields),
+    )
+    return _with_iterations(counted, value) if value.get("iterations") else counted
+
+
+@lru_cache(maxsize=256)
+def _spellings(names: tuple[str, ...]) -> list[tuple[str, str]]:
+    """Each known name with its meaning, the most trusted first. A file uses the same few on every line."""
+    return [
+        (_MEANINGS[name][0], name) for name in sorted(_MEANINGS.keys() & names, key=_MEANINGS.__getitem__)
+    ]
+
+
+def of_message(message: Json) -> Usage:
+    """The usage that a message carries, under whichever name."""
+    # Cline's editor extension.
+    if tokens := mapping(dig(message, "metrics", "tokens")):
+        names = {"prompt_tokens": "prompt", "completion_tokens": "completion", "cached_tokens": "cached"}
+        return usage({name: tokens.get(own) for name, own in names.items()})
+    return usage(first(message, "usage", "usage_metadata", "usageMetadata", "metrics"))
+
+
+def reconciled(
+    counted: Usage, *, whole: int | None, reasoning: int | None, cache_is_apart: bool = False
+) -> Usage:
+    """Writers differ in what their counts hold. The total tells, as does a part that is larger than its whole."""
+    prompt, output, read, written = counted.counts()
+    if prompt is None:
+        return counted
+    cached, thought = (read or 0) + (written or 0), reasoning or 0
+    rest = whole - prompt - (output or 0) if whole else None
+    # Anthropic's own total, where a library adds one, is the two counts alone, and so tells nothing.
+    if cache_is_apart or prompt < cached or (rest and rest in (cached, cached + thought)):
+        prompt, rest = prompt + cached, rest and rest - cached
+    if rest is None and thought > (output or 0):
+        rest = thought
+    if rest and rest > 0 and reasoning in (None, rest):
+        output = (output or 0) + rest
+    return Usage(prompt, output, read, written)
+
+
+def for_an_hour(counted: Usage, tokens: int | None) -> Usage:
+    """With this many of its cache writes kept for an hour, which costs more."""
+    return ItemisedUsage(**asdict(counted), cache_write_1h_tokens=tokens) if tokens else counted
+
+
+def _written_for_an_hour(fields: Json) -> int | None:
+    split = mapping(first(fields, "cache_creation_token_details", "cache_creation")) or fields
+    return count(split.get("ephemeral_1h_input_tokens"))
+
+
+def _with_iterations(counted: Usage, value: Json) -> Usage:
+    """Anthropic's counts hold only the iterations of the type `message`, not an advisor's or a compaction's."""
+    apart = [
+        (text(one.get("model")), usage(one))
+        for one in objects(value.get("iterations"))
+        if one.get("type", "message") != "message"
+    ]
+    if not apart:
+        return counted
+    own = [counted, *(part for model, part in apart if model is None)]
+    return ItemisedUsage(
+        **asdict(Usage.sum([counted, *(part for _, part in apart)])),
+        cache_write_1h_tokens=sum(
+            part.cache_write_1h_tokens for part in own if isinstance(part, ItemisedUsage)
+        ),
+        other_models=tuple((model, part) for model, part in apart if model),
+    )

@@ -1,0 +1,222 @@
+"""Making transcripts from the workspace's spans, whenever more of a trace or of a session has arrived."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from stepmark_core import prices
+from stepmark_core.model.transcript import ItemisedUsage, Transcript
+from stepmark_core.store.engine.transcript_rows import pack
+from stepmark_core.store.queries import transcripts as stored_transcripts
+from stepmark_core.store.tables import spans
+from stepmark_core.store.tables.spans import StoredSpan, Trace, TraceOutline
+from stepmark_core.store.tables.transcript_repair import judged
+from stepmark_core.store.tables.transcript_saving import Reading, Saved, Saver
+from stepmark_core.text import digest
+from stepmark_ingest import formats
+from stepmark_ingest.formats import langsmith
+from stepmark_ingest.messages.token_counts import for_an_hour
+from stepmark_ingest.spans import sessions, traces
+from stepmark_ingest.spans.span import Span
+from stepmark_ingest.spans.tree import Tree
+
+BATCH_SPANS = 2000
+
+
+class Arrived(Struct, frozen=True):
+    """What is known of a trace that has new spans."""
+
+    run_is_named: bool
+    replaces: frozenset[str] = frozenset()
+    """The transcripts that an earlier reader made of the files that the spans came in."""
+
+
+class _Conversation(Struct, frozen=True):
+    run: str
+    turns: list[Trace]
+    transcripts: list[Transcript]
+
+
+def to_store(span: Span, *, run: str, format: str, source: str) -> StoredSpan:
+    # JSON has no room for a subclass, so what sets this usage apart goes beside it.
+    hour = span.usage.cache_write_1h_tokens if isinstance(span.usage, ItemisedUsage) else None
+    encoded = msgspec.json.encode((span, hour)).decode()
+    return StoredSpan(
+        run=run,
+        trace_id=span.trace_id,
+        span_id=span.span_id or digest(encoded),
+        is_half=span.half is not None or (span.start is not None and span.end is None),
+        started_at=span.start,
+        reader=f"{format} {formats.version(format)}",
+        content_hash=digest(span.model, span.outputs, span.result)
+        if span.end and (span.outputs or span.result)
+        else None,
+        session=span.session,
+        format=format,
+        source=source,
+        span=encoded,
+    )
+
+
+class Assembly:
+    """Makes again the transcripts of the traces that have new spans."""
+
+    def __init__(
+        self, saver: Saver, arrived: Mapping[Trace, Arrived], own_prices: Mapping[str, prices.Price]
+    ) -> None:
+        self.saved: dict[Trace, list[Saved]] = {}
+        self.plumbing: set[Trace] = set()
+        """Whole traces with no agent in them."""
+        self.failed: dict[Trace, str] = {}
+        self._saver, self._arrived, self._prices = saver, arrived, own_prices
+        self._records: Counter[str] = Counter()
+
+    def run(self) -> None:
+        store, waiting = self._saver.store, set(self._arrived)
+        while waiting:
+            outlines = spans.outlines(store, {trace_id for _, trace_id in waiting})
+            arrived, waiting = {trace: self._arrived[trace] for trace in waiting}, set()
+            for batch in _batches(outlines, arrived):
+                loaded = spans.load(store, [one for group in batch for one in group])
+                found = [each for group in batch for each in self._conversations(group, loaded)]
+                own = {one.trace: one.seqs[-1] for group in batch for one in group if one.trace in arrived}
+                with store.transaction():
+                    # Another process may have added spans meanwhile, and its transcript must not be undone.
+                    now = {one.trace: one.seqs[-1] for one in spans.outlines(store, {id_ for _, id_ in own})}
+                    if own.items() <= now.items():
+                        self.saved |= _save(self._saver, found, arrived)
+                    else:
+                        waiting |= own.keys()
+
+    def _conversations(
+        self, group: list[TraceOutline], loaded: Mapping[Trace, list[StoredSpan]]
+    ) -> list[_Conversation]:
+        places = {one.trace_id: one.trace for one in group if one.trace in loaded}
+        try:
+            trees = [Tree(_decoded(loaded[trace])) for trace in places.values()]
+            return [
+                self._conversation(
+                    turns, members := [places[tree.trace_id] for tree in turns], loaded[members[-1]][-1]
+                )
+                for turns in sessions.conversations(trees)
+            ]
+        except formats.READER_BUGS as error:
+            problem = f"the span reader failed on trace {group[0].trace_id} ({type(error).__name__}: {error})"
+            self.failed |= dict.fromkeys(places.values(), problem)
+            return []
+
+    def _conversation(self, turns: list[Tree], members: list[Trace], last: StoredSpan) -> _Conversation:
+        run = next((trace for trace in members if trace not in self._arrived), members[0])[0]
+        facts = {
+            "run": run,
+            "format": last.format,
+            "source": last.source,
+            "reader_version": formats.version(last.format),
+        }
+        made = [
+            replace(prices.priced(one, self._prices), record=number, **facts)
+            for number, one in enumerate(traces.transcripts(turns), self._records[last.source] + 1)
+        ]
+        self._records[last.source] += len(made)
+        # A root alone, or spans without their root, may be the start of more.
+        if not made and all(
+            len(tree.spans) > 1 and not all(s.parent_id for s in tree.spans) for tree in turns
+        ):
+            self.plumbing.update(members)
+        return _Conversation(run, members, made)
+
+
+def _batches(
+    outlines: Sequence[TraceOutline], arrived: Mapping[Trace, Arrived]
+) -> Iterator[list[list[TraceOutline]]]:
+    """Groups of the traces that may be turns of one conversation."""
+    by_session: dict[object, list[TraceOutline]] = defaultdict(list)
+    for one in outlines:
+        by_session[one.session or one.trace].append(one)
+    batch: list[list[TraceOutline]] = []
+    size = 0
+    for session in by_session.values():
+        new = [one for one in session if one.trace in arrived]
+        named = {one.run for one in new if arrived[one.trace].run_is_named}
+        groups = [[one for one in session if one.run == run] for run in sorted(named)]
+        if any(one.run not in named for one in new):
+            # The user may have put a copy of a trace in each of several runs.
+            free = sorted(
+                (one for one in session if one.run not in named),
+                key=lambda one: one.trace in arrived,
+            )
+            groups.append([*{one.trace_id: one for one in free}.values()])
+        batch += groups
+        if (size := size + sum(len(one.seqs) for group in groups for one in group)) >= BATCH_SPANS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _decoded(stored: list[StoredSpan]) -> list[Span]:
+    """A whole span stands for its halves, and two halves make a whole."""
+    found: dict[str, Span] = {}
+    for row in sorted(stored, key=lambda row: not row.is_half):
+        span, hour = _decoder.decode(row.span)
+        span.usage = for_an_hour(span.usage, hour)
+        if span.half and (other := found.get(row.span_id)) and other.half:
+            span = langsmith.joined(other.half, span.half)
+        span.trace_id = row.trace_id
+        found[row.span_id] = span
+    return list(found.values())
+
+
+def _save(
+    saver: Saver, found: list[_Conversation], arrived: Mapping[Trace, Arrived]
+) -> dict[Trace, list[Saved]]:
+    store = saver.store
+    earlier = defaultdict(list)
+    for one in spans.assembled(store, {trace_id for each in found for _, trace_id in each.turns}):
+        earlier[one.trace_id].append(one)
+    readings: list[tuple[_Conversation, Reading]] = []
+    for each in found:
+        repaired = [arrived[trace].replaces for trace in each.turns if trace in arrived]
+        # An older reader kept no spans, so its transcript is replaced only when its file has been read again.
+        replaces = frozenset(
+            one.transcript_id
+            for run, trace_id in each.turns
+            for one in earlier[trace_id]
+            if any(one.transcript_id in ids for ids in repaired)
+            or (one.run == run and one.reader_version > 1)
+        )
+        # One with no new spans changes only if a new turn has taken its place in a conversation.
+        if any(trace in arrived for trace in each.turns) or (each.transcripts and not replaces):
+            readings.append((each, Reading(replaces=replaces, is_all=True)))
+    for _, reading in readings:
+        for transcript_id in reading.replaces:
+            saver.claims.pop(transcript_id, None)
+    made = [(transcript, reading) for each, reading in readings for transcript in each.transcripts]
+    saved = iter(saver.save(pack([transcript for transcript, _ in made]), [reading for _, reading in made]))
+    outcomes = {}
+    for each, reading in readings:
+        own = [next(saved) for _ in each.transcripts]
+        if own and own[0].outcome == "added" and "~" in (name := each.turns[0][1]):
+            saver.warnings.append(
+                f"{each.transcripts[0].source}: {name.partition('~')[0]} differs from the trace that already has that "
+                f"id in run {each.run!r}. Both are kept."
+            )
+        if own:
+            saver.finish(reading, [one.transcript_id for one in own])
+        else:
+            # What looked like an agent has turned out to be a judge.
+            for old in stored_transcripts.load(
+                store, [*reading.replaces - judged(store, reading.replaces, "labels")]
+            ):
+                saver.remove(old)
+        for trace in each.turns:
+            outcomes[trace] = own
+            if trace[0] != each.run:
+                spans.move(store, trace, each.run)
+    return outcomes
+
+
+_decoder = msgspec.json.Decoder(tuple[Span, int | None])

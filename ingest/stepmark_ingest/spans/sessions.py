@@ -1,0 +1,57 @@
+"""Which traces are turns of one conversation. A shared session id is not enough: some harnesses give one to all."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from stepmark_ingest.messages.dialects import Message
+from stepmark_ingest.spans.agent_history import Key, block_key
+from stepmark_ingest.spans.span import Span
+from stepmark_ingest.spans.tree import Tree
+
+_Exchange = tuple[str | None, Key | None, Key]
+"""A session, the last thing that the user said, and a block of the reply."""
+
+
+def conversations(traces: Sequence[Tree]) -> list[list[Tree]]:
+    """A trace joins the conversation of its session whose last reply it was sent as history."""
+    found: list[list[Tree]] = []
+    endings: dict[_Exchange, list[tuple[list[Tree], int]]] = defaultdict(list)
+    for tree in sorted(traces, key=lambda tree: _start(tree) if tree.session else 0):
+        calls = _calls(tree) if tree.session else []
+        sent = [one for call in calls for one in reversed([*_exchanges(tree.session, call.inputs)])]
+        # A conversation that has gone on since can no longer be continued from there.
+        open_ = (
+            turns for one in sent for turns, length in reversed(endings.get(one, [])) if len(turns) == length
+        )
+        if (turns := next(open_, None)) is None:
+            found.append(turns := [])
+        turns.append(tree)
+        # The last call may be a side task, such as a title for the chat, so any call's reply may come back.
+        for call in calls:
+            earlier = len([*_exchanges(tree.session, call.inputs)])
+            for session, asked, reply in [*_exchanges(tree.session, call.inputs + call.outputs)][earlier:]:
+                # A window of the history may open with the reply.
+                for ending in {(session, asked, reply), (session, None, reply)}:
+                    endings[ending].append((turns, len(turns)))
+    return found
+
+
+def _start(tree: Tree) -> float:
+    return min((span.start.timestamp() for span in tree.spans if span.start), default=0)
+
+
+def _calls(tree: Tree) -> list[Span]:
+    spans = tree.threads()[None]
+    return [span for span in spans if span.kind == "model" and span.inputs] or [
+        s for s in spans if s.kind != "tool"
+    ]
+
+
+def _exchanges(session: str | None, messages: list[Message]) -> Iterator[_Exchange]:
+    asked = None
+    for message in messages:
+        for block in message.blocks:
+            if message.role == "user" and block.get("type") == "text":
+                asked = block_key("user", block)
+            elif message.role == "agent" and block.get("type") in ("text", "tool_use"):
+                yield session, asked, block_key("agent", block)

@@ -1,0 +1,57 @@
+from playwright.sync_api import expect
+
+from browser.actions import settle
+from builders import add, label_file, refund, write_jsonl
+
+
+def choose(page, *paths):
+    page.locator("input[type=file]").first.set_input_files(list(paths))
+
+
+def test_the_preview_says_what_add_will_do_and_each_run_can_be_named(url, page, workspace):
+    gpt, claude = (
+        write_jsonl(f"{model}/results.json", [refund(id_, model=model) for id_ in "ab"])
+        for model in ("gpt", "claude")
+    )
+    page.goto(f"{url}/upload")
+    choose(page, gpt, claude)
+    expect(page.get_by_text("4 new, 0 to update and 0 already here")).to_be_visible()
+    expect(page.get_by_label("Run 2")).to_have_value("results-claude")
+
+    page.get_by_label("Run 1").fill("gpt")
+    page.keyboard.press("Enter")
+    settle(page)
+    assert workspace.runs().empty
+    page.get_by_role("button", name="Add to workspace").click()
+    expect(page.get_by_text("Added 4 transcripts")).to_be_visible()
+    assert sorted(workspace.runs()["run"]) == ["gpt", "results-claude"]
+
+    write_jsonl(gpt, [refund("a", model="gpt"), refund("b", model="gpt", score=1), refund("c", model="gpt")])
+    choose(page, gpt)
+    expect(page.get_by_text("1 new, 1 to update and 1 already here")).to_be_visible()
+
+
+def test_a_run_is_renamed_and_is_deleted_only_after_saying_what_goes(url, page, workspace):
+    add(workspace, refund("a"), refund("b"))
+    workspace.import_labels(label_file("a,ok,r1,human,fail"))
+    page.goto(f"{url}/upload?tab=Runs")
+
+    page.get_by_label("New name").fill("*monday*")
+    page.get_by_role("button", name="Rename").click()
+    expect(page.get_by_text("Renamed “run” to “*monday*”.")).to_be_visible()
+    page.get_by_role("button", name="Delete…").click()
+    expect(page.get_by_role("dialog")).to_contain_text(
+        "“*monday*” with its 2 transcripts, 0 verdicts and 1 label"
+    )
+    workspace.import_labels(label_file("b,ok,r2,human,fail"))
+    page.get_by_role("button", name="Delete run").click()
+    expect(page.get_by_text("nothing was deleted")).to_be_visible()
+    page.get_by_role("button", name="Keep it").click()
+    settle(page)
+    assert len(workspace.labels()) == 2
+
+    page.get_by_role("button", name="Delete…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("2 labels")
+    page.get_by_role("button", name="Delete run").click()
+    expect(page.get_by_text("Deleted “*monday*”.")).to_be_visible()
+    assert workspace.runs().empty
