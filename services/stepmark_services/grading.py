@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stepmark_core.errors import GraderError, UsageError
+from stepmark_core.errors import GraderError, StepmarkError, UsageError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.model.selection import shuffled
 from stepmark_core.settings import load_settings
@@ -50,7 +50,7 @@ def probe(store: Store, rubric: Rubric, options: Options) -> ProbeResult:
     return probing.probe(store, rubric, configured(store, options))
 
 
-def obstacle(store: Store, rubric: Rubric, options: Options) -> str | None:
+def obstacle(store: Store, rubric: Rubric, options: Options) -> StepmarkError | None:
     """Why grading could not start, such as a missing key. Nothing is sent."""
     outlines = transcripts.outlines(store, transcripts.ids(store, options.selection))
     try:
@@ -61,7 +61,7 @@ def obstacle(store: Store, rubric: Rubric, options: Options) -> str | None:
             {one.model for one in outlines.values()},
         )
     except (GraderError, UsageError) as error:
-        return str(error)
+        return error
     return None
 
 

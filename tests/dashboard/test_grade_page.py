@@ -22,6 +22,7 @@ def opened(monkeypatch):
         )
         app.query_params.update({"rubric": "default", "criterion": "task_success", **query})
         assert not app.run().exception
+        assert not any("The address asks" in one.value for one in app.warning)
         start = next(button for button in app.button if button.label == "Start grading")
         return start, " ".join(one.value for one in (*app.warning, *app.markdown)).replace("\\", "")
 

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import random
+import resource
 import shutil
 import signal
 import subprocess
@@ -16,8 +17,7 @@ import pytest
 
 from builders import add, refund, rubric, settings, start, wait_until
 from scripted_server import Broken, error, message, text_of
-from stepmark import GraderError, UsageError, Workspace, WorkspaceError
-from stepmark_core.store import Store
+from stepmark import GraderError, UsageError, Workspace
 from vendors import Anthropic
 
 
@@ -94,23 +94,18 @@ def test_a_batch_that_was_being_submitted_at_a_signal_is_found_and_not_sent_agai
     assert (result.scored, result.cost_usd, len(server.batches)) == (12, pytest.approx(12 * 0.0015), 2)
 
 
-@pytest.mark.parametrize("full_from", [0, 1], ids=["before", "after"])
-def test_a_full_disk_while_submitting_pays_for_one_batch(many, server, monkeypatch, full_from):
-    transaction = Store.transaction
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_disk_that_fills_while_a_batch_is_submitted_pays_for_one_batch(many, server):
+    respond = server.respond
 
-    def fill(notice):
-        raise WorkspaceError("There is no room.")
+    def fill_the_disk(*request):
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1, 1))
+        return respond(*request)
 
-    with monkeypatch.context() as patch, pytest.raises(WorkspaceError):
-        insert = Store.insert
-        patch.setattr(
-            Store, "transaction", lambda store: fill(store) if server.batches else transaction(store)
-        )
-        if not full_from:
-            patch.setattr(
-                Store, "insert", lambda s, t, rows: fill(s) if t == "batches" else insert(s, t, rows)
-            )
-        many.grade(rubric(), batch=True)
+    server.respond = fill_the_disk
+    with start("grade", "--rubric", rubric(), "--batch", stderr=subprocess.PIPE) as process:
+        assert "no room" in process.stderr.read()
+    server.respond = respond
 
     assert (many.grade(rubric(), batch=True).scored, len(server.batches)) == (12, 1)
 
@@ -126,6 +121,18 @@ def test_a_batch_that_never_arrived_is_sent_again_and_that_is_said(many, server)
     result = many.grade(rubric(), graders="g", batch=True, on_notice=notices.append)
 
     assert (result.scored, len(server.batches)) == (12, 1) and "never made" in " ".join(notices)
+
+
+def test_requests_keep_the_ids_under_which_the_first_release_kept_their_replies(workspace, server):
+    add(workspace, refund(model="claude-sonnet-5-6"))
+    Anthropic(server)
+    both = rubric({}, {"id": "swept", "level": "step", "sweep": True})
+
+    workspace.grade(both, graders=["self-review", "anthropic/claude-opus-5-6"], batch=True)
+
+    assert (
+        " ".join(sorted(one["custom_id"][-8:] for one in server.batches[0])) == "0186c958 7a13fe6f 992bc012"
+    )
 
 
 def test_a_batch_that_was_refused_leaves_nothing_to_look_for(many, server):

@@ -19,6 +19,7 @@ from stepmark_dashboard.widgets import display, navigation, selection_bar, url
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.result import GradeResult
 from stepmark_graders.sending.models import DEFAULT_GRADER
+from stepmark_graders.sending.providers import NoCredential
 
 CHOICES = ("grader", "limit", "rubric", "criterion", "sample", "run")
 """The query parameters that are kept from one visit to the next."""
@@ -94,7 +95,7 @@ def _recall(job: jobs.Job | None) -> None:
     """
     if "limit" not in st.query_params:
         last = st.session_state.get("grade-choices") or (_choices_of(job) if job else {})
-        for name in ("grader", "limit") if st.query_params.get("rubric") else CHOICES:
+        for name in CHOICES[:2] if any(name in st.query_params for name in CHOICES[2:]) else CHOICES:
             if name not in st.query_params:
                 url.put(name, last.get(name))
         st.query_params.setdefault("limit", NO_LIMIT)
@@ -121,8 +122,8 @@ def _kept_limit() -> dict[str, Any]:
         amount = None if (given := st.query_params["limit"]) == NO_LIMIT else float(given)
     except ValueError:
         amount = 0.0
-    key = url.kept("limit", [], default=amount if amount is None or 0 <= amount < math.inf else 0.0)["key"]
-    return {"key": key, "on_change": lambda: url.put("limit", str(st.session_state[key]).lower())}
+    st.session_state[key := "url-limit"] = amount if amount is None or 0 <= amount < math.inf else 0.0
+    return {"key": key, "on_change": lambda: url.choose("limit", str(st.session_state[key]).lower())}
 
 
 def _narrowed(rubric: Rubric, options: Options) -> Options:
@@ -147,9 +148,9 @@ def _start(store: Store, rubric: Rubric, options: Options) -> None:
     obstacle = services.grading.obstacle(store, rubric, options) if needs_model else None
     if obstacle:
         st.warning(display.plain(obstacle))
-        if "credential" in obstacle:
+        if isinstance(obstacle, NoCredential):
             st.caption(
-                "A key is read when the dashboard starts. A local server needs none, and is named like this:"
+                "Restart the dashboard once the key is set. A local server needs none, and is named like this:"
             )
             st.code(LOCAL_GRADER, "toml")
     estimate = _estimate(store, rubric, options) if needs_model and not obstacle else None

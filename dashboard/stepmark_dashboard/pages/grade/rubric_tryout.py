@@ -25,6 +25,9 @@ def draw(store: Store, rubric: Rubric, options: Options) -> None:
         replace(rubric, criteria=tuple(criteria)),
         replace(options, selection=EVERYTHING, against=(), only=dev, adopt=False),
     )
+    if obstacle := services.grading.obstacle(store, rubric, options):
+        st.warning(display.plain(obstacle))
+        return
     estimate = services.grading.estimate(store, rubric, options)
     if st.button(f"Try on {plural(len(dev), 'dev transcript')}"):
         jobs.start(store, rubric, options)

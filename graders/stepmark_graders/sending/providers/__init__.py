@@ -16,10 +16,15 @@ from stepmark_graders.sending.models import Model
 
 NO_KEY = "none"
 """The SDKs insist on a key, and a local server wants none."""
-OTHER_WAYS = (
-    "To use a local server or your company's cloud instead, name it as a grader in stepmark.toml. "
-    "The `checks` rubric needs no model."
-)
+
+
+class NoCredential(GraderError):
+    @classmethod
+    def of(cls, vendor: str) -> "NoCredential":
+        return cls(
+            f"No {vendor} credential was found. Set {vendor.upper()}_API_KEY and try again. To use a local server or "
+            "your company's cloud instead, name it as a grader in stepmark.toml. The checks rubric needs no model."
+        )
 
 
 class Completion(Struct, frozen=True, omit_defaults=True):

@@ -17,7 +17,7 @@ from stepmark_core.text import dumps, excerpt, well_formed
 from stepmark_graders.prompting.prompt import Prompt, ToolUse
 from stepmark_graders.sending.caching import Marks
 from stepmark_graders.sending.models import Model
-from stepmark_graders.sending.providers import OTHER_WAYS, Busy, Completion, counted, key_for, not_a_reply
+from stepmark_graders.sending.providers import Busy, Completion, NoCredential, counted, key_for, not_a_reply
 from stepmark_graders.sending.providers.client import SdkClient
 from stepmark_graders.sending.providers.deadline import within
 from stepmark_graders.sending.providers.errors import TOO_LONG, from_inside
@@ -56,9 +56,7 @@ class Client(SdkClient):
             return anthropic.AnthropicVertex(access_token=key, project_id=project, region=region, **options)
         sdk = anthropic.Anthropic(api_key=key, **options)
         if not (sdk.api_key or sdk.auth_token or sdk.credentials):
-            raise GraderError(
-                f"No Anthropic credential was found. Set ANTHROPIC_API_KEY and try again. {OTHER_WAYS}"
-            )
+            raise NoCredential.of("Anthropic")
         return sdk
 
     def _optional(self, prompt: Prompt) -> Mapping[str, str]:

@@ -17,9 +17,9 @@ from stepmark_graders.sending.caching import Marks
 from stepmark_graders.sending.models import Model
 from stepmark_graders.sending.providers import (
     NO_KEY,
-    OTHER_WAYS,
     Busy,
     Completion,
+    NoCredential,
     counted,
     key_for,
     not_a_reply,
@@ -54,9 +54,7 @@ class Client(SdkClient):
             return openai.AzureOpenAI(api_key=key, azure_endpoint=endpoint, api_version=version, **options)
         key = key or os.environ.get("OPENAI_API_KEY") or (os.environ.get("OPENAI_BASE_URL") and NO_KEY)
         if not key:
-            raise GraderError(
-                f"No OpenAI credential was found. Set OPENAI_API_KEY and try again. {OTHER_WAYS}"
-            )
+            raise NoCredential.of("OpenAI")
         return openai.OpenAI(api_key=key, base_url=settings.base_url, **options)
 
     def _optional(self, prompt: Prompt) -> Mapping[str, str]:
