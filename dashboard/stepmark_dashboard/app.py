@@ -7,11 +7,12 @@ from stepmark_core.store import Store
 from stepmark_dashboard.pages import calibration, compare, upload
 from stepmark_dashboard.pages.grade import page as grade
 from stepmark_dashboard.pages.overview import page as overview
+from stepmark_dashboard.pages.review import outbox
 from stepmark_dashboard.pages.review import page as review
 from stepmark_dashboard.pages.transcripts import page as transcripts
 from stepmark_dashboard.widgets import navigation
 from stepmark_dashboard.widgets.display import plain
-from stepmark_dashboard.widgets.viewer import FRONTEND
+from stepmark_dashboard.widgets.frontend import FRONTEND
 
 PAGES = {
     "overview": overview.draw,
@@ -36,7 +37,7 @@ STYLE = """<style>
 [class*="st-key-linked-"] { position: relative; }
 [class*="st-key-linked-"] * { position: static; }
 [class*="st-key-linked-"] a::after { content: ""; position: absolute; inset: 0; }
-.stElementContainer:has(.stHtml script) { display: none; }
+.stElementContainer:has(.stHtml script), [class*="st-key-hidden-"] { display: none; }
 [class*="st-key-csv-"] button { min-height: 1.6rem; }
 .st-key-headline [data-testid="stMetricValue"] { font-size: 3rem; font-weight: 600; line-height: 1.1; }
 [data-testid="stLayoutWrapper"]:has(> .st-key-headline-text) { flex: 1 1 26rem; }
@@ -48,6 +49,7 @@ def draw(store: Store) -> None:
     st.logo(ICON)
     st.html(STYLE)
     st.html(f"<script>{(FRONTEND / 'history.js').read_text('utf-8')}</script>", unsafe_allow_javascript=True)
+    outbox.receive(store)
     try:
         navigation.run(store, PAGES)
     except StepmarkError as error:

@@ -1,6 +1,6 @@
 """One reviewer working through a queue. All progress is in the labels, so a session can stop anywhere."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -11,12 +11,14 @@ from msgspec.structs import replace
 from stepmark_calibration.review.review_queue import Queue, item_of
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion
-from stepmark_core.model.label import Label, with_implied_passes
+from stepmark_core.model.label import Label, LabelKind, with_implied_passes
 from stepmark_core.model.verdict import MIRRORED
 from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, reviewing, transcripts
-from stepmark_core.store.tables.labels import save_labels, save_reveal
+from stepmark_core.store.queries.reviewing import Answered
+from stepmark_core.store.tables.labels import save_labels
 from stepmark_core.text import digest
+from stepmark_services import blindness
 
 
 class Answer(Struct, frozen=True, kw_only=True):
@@ -29,7 +31,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     note: str | None = None
     tags: tuple[str, ...] = ()
     seen: bool = False
-    """Whether the browser has shown this transcript's verdicts before."""
+    """Whether the browser has shown this transcript's results before, perhaps while it knew no name."""
 
 
 class Review(Struct, frozen=True):
@@ -39,14 +41,27 @@ class Review(Struct, frozen=True):
     queue: Queue
     overlap: float | None = None
     """The share of items that two people label, the rest getting one. With None, everyone labels everything."""
+    gives_away: bool = False
+    """Whether an item's being in the queue says how it did."""
 
-    def progress(self, claims: Mapping[str, int] | None = None) -> "Progress":
-        """`claims` counts the other reviewers who have each item open."""
+    @property
+    def kind(self) -> LabelKind:
+        return "adjudicated" if self.queue.adjudicating else "human"
+
+    def progress(self, claims: Mapping[str, set[str]] | None = None) -> "Progress":
+        """`claims` names, in lower case, the other reviewers who have each item open."""
         return Progress(self, claims or {})
 
     def shown(self, item: str) -> list[str]:
         """An item's transcript ids as this reviewer sees them: a pair is in a random order that stays put."""
-        return item.split()[:: 1 if int(digest(self.reviewer, item), 16) % 2 else -1]
+        return item.split()[:: 1 if int(digest(self.reviewer.lower(), item), 16) % 2 else -1]
+
+    def open(self, item: str) -> None:
+        """The item is, or was, on the reviewer's screen."""
+        if len(transcripts.outlines(self.store, item.split())) < len(item.split()):
+            raise UsageError("A transcript in this queue has been deleted. Reload the page to go on.")
+        if self.gives_away:
+            blindness.note_shown(self.store, self.reviewer, item.split())
 
     def answer(self, answer: Answer) -> None:
         criterion = next((c for c in self.criteria if c.id == answer.criterion), None)
@@ -57,12 +72,10 @@ class Review(Struct, frozen=True):
         ids, verdict = answer.item.split(), answer.verdict
         if self.shown(answer.item) != ids:
             verdict = MIRRORED.get(verdict, verdict)
-        blind = not (
-            answer.seen
-            or self.queue.adjudicating
-            or self.queue.shows_results
-            or reviewing.has_seen(self.store, self.reviewer, ids)
-        )
+        self.open(answer.item)
+        if answer.seen:
+            blindness.note_shown(self.store, self.reviewer, ids)
+        blind = blindness.is_blind(self.store, self.reviewer, ids)
         step = answer.step if criterion.level == "step" else None
         label = self._label(
             answer.item, criterion, verdict=verdict, blind=blind, note=answer.note or None, tags=answer.tags
@@ -80,27 +93,31 @@ class Review(Struct, frozen=True):
             ]
             save_labels(self.store, [*map(_withdrawn, left), *new])
 
-    def defer(self, item: str) -> None:
-        waiting = self.progress().waiting(item, held=True)
-        save_labels(self.store, [self._label(item, c, verdict=None, deferred=True) for c in waiting])
+    def defer(self, item: str, notes: Mapping[str, tuple[str, Sequence[str]]] = {}) -> None:
+        """`notes` has the note and tags to keep with each question. An answer that was given stands."""
+        self.open(item)
+        answered = {label.criterion for label in self._mine(item) if not label.deferred}
+        deferrals = []
+        for criterion in self.criteria:
+            if criterion.id in self.queue.asks[item] - answered:
+                note, tags = notes.get(criterion.id, ("", ()))
+                fields = {"verdict": None, "deferred": True, "note": note or None, "tags": tuple(tags)}
+                deferrals.append(self._label(item, criterion, **fields))
+        save_labels(self.store, deferrals)
 
-    def undo(self) -> str | None:
-        """Withdraw the reviewer's last answer or deferral in this queue, and return its item."""
-        if not (mine := self.progress().mine):
-            return None
-        item, criterion, deferred = mine[-1]
+    def undo(self, item: str, criterion: str | None) -> None:
+        """Withdraw the reviewer's answer to a criterion, or with None their deferral of the item."""
         undone = [
-            old for old in self._mine(item) if (old.deferred if deferred else old.criterion == criterion)
+            old for old in self._mine(item) if (old.criterion == criterion if criterion else old.deferred)
         ]
         save_labels(self.store, [_withdrawn(label) for label in undone])
-        return item
 
     def reveal(self, item: str) -> bool:
         """Record that the reviewer is about to see an item's verdicts. Refused until their own answers are saved."""
         progress = self.progress()
         if item not in self.queue.asks or not progress.answered[item] or progress.waiting(item, held=True):
             return False
-        note_seen(self.store, self.reviewer, item.split())
+        blindness.note_shown(self.store, self.reviewer, item.split())
         return True
 
     def _mine(self, item: str) -> list[Label]:
@@ -119,53 +136,60 @@ class Review(Struct, frozen=True):
             criterion=criterion.id,
             criterion_version=criterion.version,
             reviewer=self.reviewer,
-            kind="adjudicated" if self.queue.adjudicating else "human",
+            kind=self.kind,
             picked=self.queue.picked,
             audit_id=self.queue.audit_id,
             **fields,
         )
 
 
-def note_seen(store: Store, reviewer: str | None, transcript_ids: Sequence[str]) -> None:
-    """Once a reviewer has been shown a transcript's verdicts, their labels on it are not blind."""
-    if reviewer:
-        for transcript_id in transcript_ids:
-            save_reveal(store, reviewer, transcript_id)
-
-
 class Progress:
     """Where a review stands, from one reading of the labels. Its cost grows with them, not with the queue."""
 
-    def __init__(self, review: Review, claims: Mapping[str, int]) -> None:
+    def __init__(self, review: Review, claims: Mapping[str, set[str]]) -> None:
         self._review, self._claims = review, claims
-        self.mine: list[tuple[str, str, bool]] = []
-        """The reviewer's own items and criteria, oldest first, and whether each is only deferred."""
+        self.given: list[Answered] = []
+        """The answers and deferrals that the reviewer gave in this queue, oldest first. Only these can be undone."""
         self.answered: dict[str, set[str]] = defaultdict(set)
-        self._others: Counter[tuple[str, str]] = Counter()
-        kind = "adjudicated" if review.queue.adjudicating else "human"
+        self._deferred: dict[str, None] = {}
+        self._others: dict[tuple[str, str], set[str]] = defaultdict(set)
+        queue = review.queue
         for row in reviewing.progress(review.store, [criterion.id for criterion in review.criteria]):
-            if row.kind != kind or row.item not in review.queue.asks:
+            is_from_here = (row.picked, row.audit_id) == (queue.picked, queue.audit_id)
+            if row.kind != review.kind or row.item not in queue.asks or row.seq <= queue.since:
                 continue
-            if row.reviewer == review.reviewer:
-                self.mine.append((row.item, row.criterion, row.deferred))
-                self.answered[row.item] |= set() if row.deferred else {row.criterion}
-            elif not row.deferred:
-                self._others[row.item, row.criterion] += 1
+            # An imported adjudication may be of one step, and leave another in dispute.
+            if queue.adjudicating and not is_from_here:
+                continue
+            if row.reviewer != review.reviewer:
+                self._others[row.item, row.criterion] |= set() if row.deferred else {row.reviewer.lower()}
+                continue
+            if is_from_here:
+                self.given.append(row)
+            if row.deferred:
+                self._deferred[row.item] = None
+            else:
+                self.answered[row.item].add(row.criterion)
 
     def waiting(self, item: str, *, held: bool = False, claimed: bool = True) -> list[Criterion]:
         """The criteria left for this reviewer. An item that is `held` on their screen stays theirs."""
-        room = self._reviewers_wanted(item) - (self._claims.get(item, 0) if claimed else 0)
+        room, holders = self._reviewers_wanted(item), self._claims.get(item, set()) if claimed else set()
         return [
             criterion
             for criterion in self._review.criteria
             if criterion.id in self._review.queue.asks[item]
             and criterion.id not in self.answered.get(item, ())
-            and (held or self._others[item, criterion.id] < room)
+            and (held or len(holders.union(self._others.get((item, criterion.id), ()))) < room)
         ]
 
-    def pending(self, held: Sequence[str] = ()) -> Iterator[tuple[str, list[Criterion]]]:
-        """Each item with its criteria still to answer: those that are held first, and deferred ones last."""
-        deferred = dict.fromkeys(item for item, _, is_deferred in self.mine if is_deferred)
+    def pending(
+        self, held: Sequence[str] = (), put_off: Sequence[str] = ()
+    ) -> Iterator[tuple[str, list[Criterion]]]:
+        """Each item with its criteria still to answer: those that are held first, and deferred ones last.
+
+        An item that is asked again keeps its answer when it is deferred, so the caller says that it was `put_off`.
+        """
+        deferred = self._deferred | dict.fromkeys(put_off)
         queued = (item for item in self._review.queue.asks if item not in deferred)
         given = set()
         for item in chain((item for item in held if item in self._review.queue.asks), queued, deferred):
@@ -178,7 +202,7 @@ class Progress:
         return sum(not self.waiting(item, claimed=False) for item in touched)
 
     def last_finished(self) -> str | None:
-        return next((item for item, _, _ in reversed(self.mine) if not self.waiting(item, held=True)), None)
+        return next((row.item for row in reversed(self.given) if not self.waiting(row.item, held=True)), None)
 
     def _reviewers_wanted(self, item: str) -> float:
         if self._review.queue.adjudicating:
@@ -190,4 +214,5 @@ class Progress:
 
 
 def _withdrawn(label: Label) -> Label:
-    return replace(label, verdict=None, deferred=False, note=None, tags=())
+    """It keeps its note and tags, which are offered again with the question."""
+    return replace(label, verdict=None, deferred=False)

@@ -1,11 +1,19 @@
+import gzip
+
+import duckdb
 import pytest
 from msgspec.structs import replace
 
-from builders import add, refund, used, user
-from stepmark_calibration.review.review_queue import of_transcripts
+import released
+from builders import add, label_file, refund, used, user
+from stepmark_calibration.review.review_queue import Queue, of_conflicts, of_settled, of_transcripts
 from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Store
+from stepmark_core.store.queries.browsing import Filter
+from stepmark_services import blindness
 from stepmark_services.audits import draw_audit
+from stepmark_services.review_events import Answered, Sitting, Undone, save_events
 from stepmark_services.reviewing import Answer, Review
 
 STEP = Criterion(id="sound", level="step", question="Sound?")
@@ -41,7 +49,12 @@ def test_defer_sends_an_item_to_the_back_and_undo_brings_it_back(workspace, revi
     first, second = review.queue.asks
     order = []
 
-    for action in (lambda: review.defer(first), review.undo, lambda: answer(review, "fail", 3), review.undo):
+    for action in (
+        lambda: review.defer(first),
+        lambda: review.undo(first, None),
+        lambda: answer(review, "fail", 3),
+        lambda: review.undo(first, "sound"),
+    ):
         action()
         order.append([id_ for id_, _ in review.progress().pending()])
 
@@ -80,7 +93,139 @@ def test_verdicts_are_revealed_only_after_the_label_and_a_change_is_then_not_bli
     answer(review, "fail", 2)
     assert review.reveal(first) and list(workspace.labels()["blind"]) == [True]
 
-    review.undo()
+    review.undo(first, "sound")
     answer(review, "fail", 2)
 
     assert list(workspace.labels()["blind"]) == [False]
+
+
+def first_bad(review, reviewer, step, *, adjudicating=False):
+    """0 is no bad step, and None is unknown."""
+    queue = replace(review.queue, picked="conflict") if adjudicating else review.queue
+    verdict = "unknown" if step is None else "fail" if step else "pass"
+    answer(replace(review, reviewer=reviewer, queue=queue), verdict, 2 if step is None else step or None)
+
+
+def reference(workspace):
+    settled = workspace.sql("FROM settled_labels ORDER BY step")
+    return " ".join(f"{step}{verdict[0]}" for step, verdict in settled[["step", "verdict"]].values)
+
+
+def waiting(review, queue):
+    return [item for item, _ in replace(review, reviewer="lead", queue=queue).progress().pending()]
+
+
+@pytest.mark.parametrize(
+    ("people", "adjudicators", "expected"),
+    [
+        ([3, 5], [], ""),
+        ([3, 4, 5], [], ""),
+        ([3, 5, 5], [], "2p 3p 4p 5f"),
+        ([3, 3, 5], [], "2p 3f"),
+        ([2, 2, 0], [], "2f"),
+        ([3, None], [], "2p 3f"),
+        ([3, 5], [3], "2p 3f"),
+        ([3, 5], [2], "2f"),
+        ([4, 5], [3], "2p 3f"),
+        ([3, 0], [4], "2p 3p 4f"),
+        ([3, 5], [0], "2p 3p 4p 5p"),
+        ([3, 5], [None], ""),
+        ([3, 5], [5, 3], "2p 3f"),
+    ],
+)
+def test_a_first_bad_step_answer_is_settled_whole(workspace, review, people, adjudicators, expected):
+    for number, step in enumerate(people):
+        first_bad(review, f"r{number}", step)
+    for number, step in enumerate(adjudicators):
+        first_bad(review, f"a{number}", step, adjudicating=True)
+
+    in_conflict = not adjudicators and len(set(people) - {None}) > 1
+    assert reference(workspace) == expected
+    assert len(waiting(review, of_conflicts(review.store, [STEP], EVERYTHING))) == in_conflict
+
+
+def test_labels_on_single_steps_are_settled_singly_and_overrule_an_answer_whole(workspace, review):
+    def imported(*rows):
+        header = "transcript,criterion,rater,kind,step,verdict"
+        assert not workspace.import_labels(label_file(*rows, header=header)).errors
+
+    first_bad(review, "r1", 3)
+    first_bad(review, "r2", 5)
+    imported("a,sound,lead,adjudicated,3,fail")
+    assert reference(workspace) == "2p 3f"
+
+    imported("b,sound,r1,human,3,fail", "b,sound,r2,human,5,fail", "b,sound,lead,adjudicated,4,pass")
+    assert reference(workspace) == "2p 3f 3f 4p 5f"
+
+
+def test_a_grader_that_matches_the_adjudicator_catches_every_failure(workspace, review):
+    for reviewer, step, adjudicating in (("r1", 3, False), ("r2", 5, False), ("lead", 3, True)):
+        first_bad(review, reviewer, step, adjudicating=adjudicating)
+    rows = (f"a,sound,judge,model,{step},{'fail' if step == 3 else 'pass'}" for step in range(2, 6))
+    workspace.import_labels(label_file(*rows, header="transcript,criterion,rater,kind,step,verdict"))
+
+    (result,) = workspace.calibrations().results
+    assert (result.confusion, result.conflicts) == ([[1, 0], [0, 1]], 0)
+
+
+def test_the_release_s_labels_are_settled_whole_and_under_one_spelling(workspace):
+    workspace.path.write_bytes(gzip.decompress((released.HERE / "v1.duckdb.gz").read_bytes()))
+    with duckdb.connect(workspace.path) as old:
+        sql = """
+        INSERT INTO labels
+            (seq, transcript_id, step, criterion, reviewer, kind, verdict, picked, implied, deferred, tags)
+        SELECT (SELECT max(seq) + 1 FROM labels), 't', ?, 'sound', ?, ?, ?, 'list', ?, false, []
+        """
+        for name, kind, bad in (("Al", "human", 3), ("Bo", "human", 5), ("al", "adjudicated", 3)):
+            for step in range(2, bad + 1):
+                old.execute(sql, [step, name, kind, "fail" if step == bad else "pass", step < bad])
+
+    settled = workspace.sql("SELECT step, verdict FROM settled_labels WHERE criterion = 'sound' ORDER BY 1")
+    assert settled.values.tolist() == [[2, "pass"], [3, "fail"]]
+    assert set(workspace.sql("FROM labels WHERE criterion = 'sound'")["reviewer"]) == {"Al", "Bo"}
+
+
+def test_an_adjudication_stands_until_it_is_given_again(workspace, review):
+    item = next(iter(review.queue.asks))
+    for reviewer, step, adjudicating in (("r1", 3, False), ("r2", 5, False), ("lead", 3, True)):
+        first_bad(review, reviewer, step, adjudicating=adjudicating)
+    again = replace(review, reviewer="lead", queue=of_settled(review.store, [STEP], EVERYTHING))
+
+    again.defer(item)
+    assert (reference(workspace), waiting(review, again.queue)) == ("2p 3f", [item])
+    answer(again, "fail", 4)
+    assert (reference(workspace), waiting(review, again.queue)) == ("2p 3p 4f", [])
+
+
+def test_an_event_that_comes_twice_is_saved_once_and_one_that_cannot_be_says_so(workspace, review):
+    item, sitting = next(iter(review.queue.asks)), Sitting.of(review)
+
+    def answered(id_, step, item=item):
+        return Answered(id_, sitting, item, Answer(item=item, criterion="sound", verdict="fail", step=step))
+
+    early = [answered("1", 3), Undone("2", sitting, item, "sound")]
+    assert save_events(review.store, early) == []
+    (problem,) = save_events(review.store, [answered("3", 2, "gone"), answered("4", 2)])
+    assert save_events(review.store, early) == []
+
+    assert "deleted" in problem and steps(workspace) == [(2, "fail", False)]
+
+
+@pytest.mark.parametrize(
+    ("picked", "where", "gives_away"),
+    [
+        ("audit", Filter(selection=Selection.of("run", "model=m")), False),
+        ("filter", Filter(only="tool_errors", tool="f", error="Error: no"), False),
+        ("audit", Filter(selection=Selection.of(None, "score<1")), True),
+        ("filter", Filter(only="score_passed"), True),
+        ("filter", Filter(only="grader_failed"), True),
+        ("filter", Filter(criterion="ok", verdict="fail"), True),
+        ("filter", Filter(label="fail"), True),
+        ("filter", Filter(tag="lied"), True),
+        ("filter", Filter(error="claimed_success"), True),
+        ("against_score", Filter(), True),
+        ("conflict", Filter(), True),
+    ],
+)
+def test_which_queues_give_a_result_away(picked, where, gives_away):
+    assert blindness.gives_away(Queue(picked, {}), where) == gives_away

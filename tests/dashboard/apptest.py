@@ -16,6 +16,7 @@ def opened(page, /, **query):
         default_timeout=60,
     )
     app.query_params.update(query)
+    app.session_state["known_name"] = None  # AppTest has no real cookies to read a name from.
     # AppTest leaves its script as `__main__`, which a process spawned by a later test would run.
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, "__main__", sys.modules["__main__"])

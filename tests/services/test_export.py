@@ -147,6 +147,7 @@ def test_tables_say_who_judged_each_row(samples, cli, format):
         "first_verdicts",
         "independent_verdicts",
         "deciding_labels",
+        "receipts",
     }
     for table, judges in (("verdicts", {"code", "model"}), ("labels", {"model"})):
         rows = getattr(duckdb, "read_" + format.removesuffix("l"))(f"l'été/{table}.{format}")

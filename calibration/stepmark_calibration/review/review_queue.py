@@ -10,7 +10,7 @@ from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.selection import Selection
 from stepmark_core.model.verdict import Item
 from stepmark_core.store import Store
-from stepmark_core.store.queries import paired_runs, transcripts
+from stepmark_core.store.queries import paired_runs, reviewing, transcripts
 
 
 class Queue(Struct, frozen=True):
@@ -19,8 +19,8 @@ class Queue(Struct, frozen=True):
     asks: Mapping[str, frozenset[str]]
     """Criterion ids by item, in the queue's order. An item is a transcript's id, or a pair's two with a space."""
     audit_id: str | None = None
-    shows_results: bool = False
-    """Whether being in it says how a transcript did, so that labels on it are not blind."""
+    since: int = 0
+    """It asks again what the labels up to this `seq` have answered."""
 
     @property
     def adjudicating(self) -> bool:
@@ -49,11 +49,38 @@ def of_pairs(store: Store, selection: Selection, against: str, criteria: Sequenc
 
 
 def of_conflicts(store: Store, criteria: Sequence[Criterion], selection: Selection) -> Queue:
-    asks = defaultdict(set)
+    """Those that were settled in it stay in it, as done, so that an answer can still be undone."""
+    rows = reviewing.progress(store, [criterion.id for criterion in criteria])
+    settled = {(row.item, row.criterion) for row in rows if row.picked == "conflict"}
+    asked = _questions(store, criteria, selection, "disputed")
+    adjudicated = _questions(store, criteria, selection, "kind == 'adjudicated'")
+    return _adjudication([*asked, *(question for question in adjudicated if question in settled)])
+
+
+def of_settled(
+    store: Store, criteria: Sequence[Criterion], selection: Selection, first: str | None = None
+) -> Queue:
+    """Every adjudication, to be given again: the transcript `first`, and then the oldest."""
+    rows = reviewing.progress(store, [criterion.id for criterion in criteria])
+    asked = _questions(store, criteria, selection, "kind == 'adjudicated' and not deferred")
+    asked.sort(key=lambda question: question[0] != first)
+    return _adjudication(asked, since=max((row.seq for row in rows), default=0))
+
+
+def _questions(
+    store: Store, criteria: Sequence[Criterion], selection: Selection, which: str
+) -> list[tuple[str, str]]:
+    """The item and criterion of each label that fits a condition on `LabelledItems.labels`."""
+    questions = []
     for criterion in criteria:
-        rows = LabelledItems(store, criterion.id, selection).labels.query("disputed").dropna(subset="run")
-        for transcript_id, other_id in zip(rows["transcript_id"], rows["other_id"], strict=True):
-            asks[f"{transcript_id} {other_id}" if isinstance(other_id, str) else transcript_id].add(
-                criterion.id
-            )
-    return Queue("conflict", {item: frozenset(asked) for item, asked in asks.items()})
+        rows = LabelledItems(store, criterion.id, selection).labels.query(which).dropna(subset="run")
+        for id_, other_id in zip(rows["transcript_id"], rows["other_id"], strict=True):
+            questions.append((f"{id_} {other_id}" if isinstance(other_id, str) else id_, criterion.id))
+    return questions
+
+
+def _adjudication(questions: Iterable[tuple[str, str]], since: int = 0) -> Queue:
+    asks = defaultdict(set)
+    for item, criterion in questions:
+        asks[item].add(criterion)
+    return Queue("conflict", {item: frozenset(asked) for item, asked in asks.items()}, since=since)

@@ -86,11 +86,6 @@ class Selection(Struct, frozen=True):
     def conditions(self) -> list[str]:
         return list(map(str, self.where))
 
-    @property
-    def shows_results(self) -> bool:
-        """Whether knowing that a transcript fits may say how it did. Metadata often restates the score."""
-        return any(one.field not in ("run", "model", "task", "time", "format") for one in self.where)
-
     def narrowed(self, field: str, value: str) -> "Selection":
         """The part of it with one value of one field."""
         others = (one for one in self.where if (one.field, one.operator) != (field, "="))

@@ -14,7 +14,7 @@ class Table(Struct, frozen=True):
     """What a row belongs to. An item is a transcript or a pair, and an image is every transcript's that shows it."""
     is_view: bool = False
     exported: str = "*"
-    """The columns that `export tables` writes. A view that only filters another has none."""
+    """The columns that `export tables` writes. A view that only filters another has none, nor has bookkeeping."""
     bundled: str | None = None
     """The columns that a report's figures rest on. No transcript text, prompt or raw reply is among them."""
     unbundled: dict[str, Any] = {}
@@ -67,6 +67,7 @@ TABLES = (
     Table("claims", "workspace", exported=""),
     Table("labels", "item", exported=_LABELS, bundled=_UNDATED),
     Table("reveals", "transcript"),
+    Table("receipts", "workspace", exported=""),
     Table("audits", "run", bundled=_UNDATED),
     Table("migrations", "workspace"),
     Table("transcript_totals", "transcript", is_view=True),

@@ -6,14 +6,18 @@ const FOLD_CHARS = 1200;
 
 export const withoutColours = (text) => text.replace(/\x1b\[[0-9;?]*[A-Za-z]/g, "");
 
+// A number too long for a double would be shown as another number, so it is kept as it was written.
+const exact = (_key, value, context) => (typeof value === "number" ? JSON.rawJSON(context.source) : value);
+
 function parseJson(text) {
   try {
-    // A number too long for a double would be shown as another number.
-    return /^\s*["[{]/.test(text) && !/[:,[]\s*-?[\d.]{16,}/.test(text) ? JSON.parse(text) : undefined;
+    return /^\s*["[{]/.test(text) ? JSON.parse(text, /[\d.]{16}/.test(text) ? exact : undefined) : undefined;
   } catch {
     return undefined;
   }
 }
+
+const isBlock = (value) => typeof value === "string" && value.includes("\n");
 
 // Long text shows its start, and says how much is hidden.
 export function long(text, draw, lines = FOLD_LINES) {
@@ -85,22 +89,34 @@ function drawArguments(text) {
     parts.push(long(`$ ${[rest[shell]].flat().join(" ")}`, code));
     delete rest[shell];
   }
-  const fields = Object.entries(rest).map(([name, field]) => {
-    const isBlock = typeof field === "string" && field.includes("\n");
-    const line = JSON.stringify(field);
-    if (!isBlock && line.length <= 120) return el("span.field", null, el("span.quiet", null, `${name}: `), line);
+  return [drawFields(rest, (block) => long(block, code)), parts];
+}
+
+// An object's fields, with each text as it reads and not as JSON escapes it.
+function drawFields(object, drawBlock) {
+  const fields = Object.entries(object).map(([name, field]) => {
+    const line = typeof field === "string" ? `"${field}"` : JSON.stringify(field);
+    if (!isBlock(field) && line.length <= 120) return el("span.field", null, el("span.quiet", null, `${name}: `), line);
     const shown = typeof field === "string" ? field : JSON.stringify(field, null, 2);
-    return el("div", null, el("span.field.quiet", null, `${name}:`), long(shown, code));
+    return el("div", null, el("span.field.quiet", null, `${name}:`), drawBlock(shown));
   });
-  return [fields.length > 0 && el("div.fields", null, fields), parts];
+  return fields.length > 0 && el("div.fields", null, fields);
+}
+
+// Text that may be JSON. Where that wraps lines of output, as Codex's shell results do, they are shown as lines.
+export function drawData(text, drawBlock) {
+  const value = parseJson(text);
+  if (isBlock(value)) return drawBlock(value);
+  if (!value || typeof value !== "object") return drawBlock(text);
+  if (!Array.isArray(value) && Object.values(value).some(isBlock)) return drawFields(value, drawBlock);
+  return drawBlock(text.length > 100 ? JSON.stringify(value, null, 2) : text);
 }
 
 function drawResult(call, images) {
-  const value = call.result.length > 100 ? parseJson(call.result) : undefined;
-  const text = value && typeof value === "object" ? JSON.stringify(value, null, 2) : withoutColours(call.result);
-  if (!text.trim()) return el("div.quiet.pad", null, "Empty result");
+  if (!call.result.trim()) return el("div.quiet.pad", null, "Empty result");
   // An error is never folded.
-  return withImages(text, images, (part) => (call.error ? code(part.trimEnd()) : long(part.trimEnd(), code)));
+  const draw = (part) => (call.error ? code(part.trimEnd()) : long(part.trimEnd(), code));
+  return drawData(call.result, (block) => withImages(withoutColours(block), images, draw));
 }
 
 export function drawCall(call, images) {

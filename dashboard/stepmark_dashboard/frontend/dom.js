@@ -6,7 +6,7 @@ export function el(tag, props, ...children) {
   const [name, ...classes] = tag.split(".");
   const node = Object.assign(document.createElement(name), props);
   if (classes.length) node.className = classes.join(" ");
-  for (const child of children.flat(3)) if (child || child === 0) node.append(child);
+  for (const child of children.flat(Infinity)) if (child || child === 0) node.append(child);
   return node;
 }
 
@@ -26,6 +26,12 @@ export function mounted(parent, create) {
   return (parent.stepmark ??= create(parent.appendChild(el("div.stepmark"))));
 }
 
+// One range of the page is marked at a time.
+export function mark(range) {
+  CSS.highlights?.set("quote", range ? new Highlight(range) : new Highlight());
+  return range;
+}
+
 // Mark a passage, ignoring the spacing and punctuation that formatting changes.
 export function highlight(node, passage) {
   const isKept = (character) => /[\p{L}\p{N}]/u.test(character);
@@ -43,17 +49,11 @@ export function highlight(node, passage) {
     words.split("").filter(isKept).map((character) => character.toLowerCase()[0]).join(""),
   );
   const wanted = spellings.find((words) => words && letters.includes(words));
-  CSS.highlights?.delete("quote");
-  if (!wanted) return null;
+  if (!wanted) return mark(null);
   const start = letters.indexOf(wanted);
   const [last, offset] = places[start + wanted.length - 1];
   const range = new Range();
   range.setStart(...places[start]);
   range.setEnd(last, offset + 1);
-  CSS.highlights?.set("quote", new Highlight(range));
-  return range;
+  return mark(range);
 }
-
-// The transcripts whose verdicts this browser has shown. A label on one of them is not blind.
-export const seenIds = () => JSON.parse(localStorage.getItem("stepmark-seen") ?? "[]");
-export const markSeen = (id) => localStorage.setItem("stepmark-seen", JSON.stringify([...new Set([...seenIds(), id])].slice(-20000)));

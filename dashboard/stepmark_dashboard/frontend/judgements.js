@@ -1,5 +1,5 @@
 // Verdicts and labels. A word and a sign say what the colour says.
-import { code, prose } from "./content.js";
+import { code, drawData, long, prose } from "./content.js";
 import { el, folded } from "./dom.js";
 
 export const SIGNS = { pass: "✓", fail: "✕", unknown: "?" };
@@ -61,9 +61,20 @@ export function drawLabel(label) {
 
 export const failsFirst = (list) => list.toSorted((a, b) => (a.verdict === "pass") - (b.verdict === "pass"));
 
-export function drawOutcome({ verdicts, labels }, actions) {
+// What the source recorded about the task. A blind reviewer is never sent it.
+export function drawRecorded({ reference, metadata, scores }) {
+  const whole = (text) => el("div.recorded", null, drawData(text, code));
+  return [
+    reference && [el("h3", null, "Reference answer"), el("div.recorded.reference", null, drawData(reference, (block) => long(block, code)))],
+    scores && folded("Recorded scores", () => whole(scores)),
+    metadata && folded("Metadata", () => whole(metadata)),
+  ];
+}
+
+export function drawOutcome({ verdicts, labels, recorded }, actions) {
   const [graded, labelled] = [verdicts, labels].map((list) => failsFirst(list.filter((one) => one.step === null)));
   return [
+    drawRecorded(recorded),
     el("h3", null, "Graders"),
     graded.length ? graded.map((verdict) => drawVerdict(verdict, actions)) : el("p.quiet", null, "Not graded yet. The Grade page does that."),
     el("h3", null, "Labels"),

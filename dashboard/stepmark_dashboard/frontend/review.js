@@ -1,11 +1,15 @@
-// The Review page's component. Each answer names the item that was on screen, and stays in an outbox
-// until the server says that it is saved, so that no speed of typing can lose or misplace one.
+// The Review page's component. Each answer names the item that was on screen and goes into the outbox at once,
+// so that no speed of typing can lose or misplace one.
 import { prose } from "./content.js";
-import { el, mounted, seenIds } from "./dom.js";
-import { drawVerdict, failsFirst, SIGNS } from "./judgements.js";
+import { el, mounted } from "./dom.js";
+import { drawRecorded, drawVerdict, failsFirst, SIGNS } from "./judgements.js";
+import * as outbox from "./outbox.js";
+import { seenIds } from "./seen.js";
+import { standing } from "./standing.js";
 import { drawTranscript } from "./transcript.js";
 
 const { document } = globalThis;
+const LATE_MS = 3000;
 const KEYS = { pass: "p", fail: "f", unknown: "u", a: "a", b: "b", tie: "s" };
 const TITLES = { pass: "Pass", fail: "Fail", unknown: "Unknown", a: "A is better", b: "B is better", tie: "Same" };
 
@@ -26,75 +30,109 @@ function gist(answers) {
 
 const gists = (all, criterion, who) => [...Map.groupBy(all.filter((one) => one.criterion === criterion), (one) => one[who])];
 
+// An adjudicator may have labelled the item before, and the two answers must not run together.
+const signed = (label) => (label.kind === "adjudicated" ? { ...label, reviewer: `${label.reviewer}, adjudicating` } : label);
+
+const tagsOf = (text) => text.toWellFormed().split(",").map((tag) => tag.trim()).filter(Boolean);
+
 class Session {
-  client = Math.random().toString(36).slice(2);
-  sent = 0;
-  outbox = [];
   known = new Map();
   step = null;
   // The note and tags of each question, so that they stay with it through a deferral, an undo or a change.
   drafts = new Map();
+  putOff = [];
+  // The number of the report that asked for the verdicts, while they are wanted.
+  revealing = null;
   // The criterion that is being answered again, after its verdicts were seen.
   changing = null;
 
-  constructor(root) {
+  constructor(root, data) {
     this.root = root;
+    this.unsaved = outbox.open(data.scope).filter((event) => event.key === data.key);
+    for (const { item, answer, notes = {} } of this.unsaved) {
+      const written = answer ? { [answer.criterion]: [answer.note, answer.tags] } : notes;
+      for (const [id, [note, tags]] of Object.entries(written)) this.drafts.set(`${item} ${id}`, [note, tags.join(", ")]);
+    }
     this.note = el("textarea", { placeholder: "Note (N)", ariaLabel: "Note", rows: 2, maxLength: 10000 });
     this.tags = el("input", { placeholder: "Failure tags, with commas (T)", ariaLabel: "Failure tags", maxLength: 500 });
-    this.note.onblur = this.tags.onblur = () => this.item || this.draw();
-    this.question = el("div");
+    this.note.onblur = this.tags.onblur = () => this.asked || this.draw();
+    this.progress = el("div");
+    this.question = el("div.asking");
     this.footer = el("div.footer");
     this.main = el("div.main");
-    root.append(this.main, el("div.panel", null, this.question, this.note, this.tags, this.footer));
+    root.classList.add("reviewing");
+    root.append(this.main, el("div.panel", null, this.progress, this.question, this.note, this.tags, this.footer));
   }
 
-  update(data, setStateValue, setTriggerValue) {
-    Object.assign(this, { data, setStateValue, setTriggerValue });
-    this.outbox = this.outbox.filter((event) => event.n > (data.saved[this.client] ?? 0));
-    this.known = new Map(data.items.map((item) => [item.key, item.docs ? item : this.known.get(item.key)]).filter(([, item]) => item));
-    if (this.known.size < data.items.length) this.report();
-    this.draw();
-    if (this.outbox.length) return;
-    const clicked = this.clicked;
-    this.clicked = null;
-    clicked?.click();
-  }
-
-  // Leaving the page or the queue would drop the answers that are still on their way, so a click waits for them.
-  holdClick(event) {
-    if (!this.outbox.length || event.composedPath().includes(this.root)) return;
-    event.preventDefault();
-    event.stopPropagation();
-    this.clicked = event.target.closest("a, button, [role=option]");
+  update(data, setTriggerValue) {
+    Object.assign(this, { data, setTriggerValue });
+    this.unsaved = this.unsaved.filter((event) => !outbox.isSaved(event.n, data.saved));
+    const hasNoneToReveal = this.revealing && outbox.isSaved(this.revealing, data.saved) && !data.revealed;
+    if (hasNoneToReveal) this.revealing = null;
+    for (const item of data.items) if (item.docs) this.known.set(item.key, item);
+    // The last few are kept, so that an undo need not wait for the server.
+    const { items, given } = standing(data, this.unsaved);
+    const kept = new Set([...[...data.items, ...items].map((one) => one.key), ...given.slice(-10).map((one) => one.item)]);
+    this.known = new Map([...this.known].filter(([key]) => kept.has(key)));
+    this.draw(hasNoneToReveal ? "Answer every question on a transcript first. R then shows its verdicts." : null);
+    if (data.items.some(({ key }) => !this.known.has(key))) this.report();
   }
 
   get revealed() {
-    return this.outbox.some((event) => event.type === "hide" || event.type === "undo") ? null : this.data.revealed;
+    return this.revealing && outbox.isSaved(this.revealing, this.data.saved) ? this.data.revealed : null;
   }
 
-  // The server's items, less what is already answered here. After an undo only the server knows what is next.
+  // The question that is being asked, whose transcript may still be on its way.
   current() {
-    if (this.outbox.some((event) => event.type === "undo" || event.type === "reveal")) return null;
-    const criterion = (id) => this.data.criteria.find((one) => one.id === id);
-    if (this.revealed) return this.changing && { ...this.revealed, criterion: criterion(this.changing) };
-    for (const { key, criteria } of this.data.items) {
-      const events = this.outbox.filter((event) => event.item === key);
-      const ask = criteria.find((id) => !events.some((event) => event.type === "defer" || event.criterion === id));
-      if (ask) return this.known.has(key) ? { ...this.known.get(key), criterion: criterion(ask) } : null;
-    }
-    return null;
+    const [head] = this.standing.items;
+    const [key, id] = this.revealing ? [this.revealed?.key, this.changing] : [head?.key, head?.criteria[0]];
+    return key && id ? { key, criterion: this.data.criteria.find((one) => one.id === id) } : null;
   }
 
   report() {
-    this.setStateValue("outbox", { client: this.client, events: [...this.outbox], have: [...this.known.keys()] });
+    const { key } = this.data;
+    const next = this.standing.items[0]?.key ?? null;
+    return outbox.report({ key, next, have: [...this.known.keys()], put_off: this.putOff, revealing: Boolean(this.revealing) });
   }
 
   send(event) {
-    this.outbox.push(Object.assign(event, { n: ++this.sent }));
+    outbox.add(Object.assign(event, { key: this.data.key, sitting: this.data.sitting, at: Date.now() }));
+    this.unsaved.push(event);
     this.changing = null;
     this.draw();
-    if (!this.revealed) event.next = this.item?.key;
     this.report();
+    setTimeout(() => this.drawProgress(), LATE_MS + 50);
+  }
+
+  reveal(isWanted) {
+    Object.assign(this, { revealing: isWanted, changing: null });
+    const n = this.report();
+    this.revealing &&= n;
+    this.draw();
+  }
+
+  draftOf(key, id) {
+    if (`${key} ${id}` === this.asked) return [this.note.value, this.tags.value];
+    const stored = this.data.notes.find((one) => one.item === key && one.criterion === id);
+    return this.drafts.get(`${key} ${id}`) ?? [stored?.note ?? "", stored?.tags.join(", ") ?? ""];
+  }
+
+  written(key, id) {
+    const [note, tags] = this.draftOf(key, id);
+    return [note.toWellFormed().trim(), tagsOf(tags)];
+  }
+
+  defer() {
+    const [{ key, criteria }] = this.standing.items;
+    this.putOff = [...this.putOff.filter((one) => one !== key), key];
+    this.send({ type: "defer", item: key, notes: Object.fromEntries(criteria.map((id) => [id, this.written(key, id)])) });
+  }
+
+  undo() {
+    const last = this.standing.given.at(-1);
+    if (!last) return this.draw("You have given no answer in this queue, so there is nothing to undo.");
+    this.putOff = this.putOff.filter((key) => key !== last.item);
+    this.send({ type: "undo", item: last.item, criterion: last.deferred ? null : last.criterion });
   }
 
   agentSteps() {
@@ -106,9 +144,9 @@ class Session {
     const needsStep = criterion.level === "step" && verdict !== "pass";
     const step = this.agentSteps().includes(this.step) ? this.step : verdict === "unknown" ? this.agentSteps()[0] : null;
     if (needsStep && !step) return this.draw("Pick one of the agent's steps first, with J and K or a click.");
-    const tags = this.tags.value.split(",").map((tag) => tag.trim()).filter(Boolean);
+    const [note, tags] = this.written(key, criterion.id);
     const seen = docs.some((doc) => seenIds().includes(doc.id));
-    this.send({ type: "answer", item: key, criterion: criterion.id, verdict, step: needsStep ? step : null, note: this.note.value.trim(), tags, seen });
+    this.send({ type: "answer", item: key, answer: { item: key, criterion: criterion.id, verdict, step: needsStep ? step : null, note, tags, seen } });
   }
 
   move(by) {
@@ -136,13 +174,12 @@ class Session {
 
   commands() {
     const moves = this.item?.docs.length === 1 ? [["j", "Next step", () => this.move(1)], ["k", "Previous", () => this.move(-1)]] : [];
-    if (this.revealed) return [...moves, ["r", "Back to the queue", () => this.send({ type: "hide" })]];
-    const canReveal = this.data.last || this.outbox.some((event) => event.type === "answer");
+    if (this.revealing) return [...moves, ["r", "Back to the queue", () => this.reveal(false)]];
     return [
       ...moves,
-      this.item && ["d", "Defer", () => this.send({ type: "defer", item: this.item.key })],
-      ["z", "Undo", () => this.send({ type: "undo" })],
-      canReveal && ["r", "Graders on your last", () => this.send({ type: "reveal" })],
+      this.item && ["d", "Defer", () => this.defer()],
+      ["z", "Undo", () => this.undo()],
+      this.standing.given.some((one) => !one.deferred) && ["r", "Graders on your last", () => this.reveal(true)],
     ].filter(Boolean);
   }
 
@@ -154,7 +191,7 @@ class Session {
     }
     if (event.key === "Escape" && this.root.contains(target)) return target.blur();
     if (target.matches?.("input, textarea, select") || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (document.querySelector("[role=dialog]")) return;
+    if (document.querySelector("[data-testid=stDialog]")) return;
     const actions = Object.fromEntries([...this.answers(), ...this.commands()].map((row) => [row[0], row.at(-1)]));
     const scroll = (by) => () => this.view?.lists.forEach((list) => list.scrollBy(0, by));
     const find = () => this.main.querySelector("input[type=search]")?.focus();
@@ -173,35 +210,35 @@ class Session {
 
   drawMain() {
     const subject = this.revealed ?? this.item;
-    const isWaiting = this.outbox.length || this.data.items.length;
+    const isWaiting = this.unsaved.length || this.revealing || this.data.items.length;
     const shown = subject ? `${subject.key} ${subject === this.revealed}` : isWaiting ? "waiting" : `done ${this.data.done}`;
     if (shown === this.shown) return;
     Object.assign(this, { shown, step: null });
-    const onSelect = (n) => ((this.step = n), this.draw());
+    const onSelect = (_, n) => ((this.step = n), this.draw());
     this.showPrompt = (seq) => this.setTriggerValue("prompt", seq);
     this.view = subject && drawItem(subject.docs, { verdicts: subject.verdicts, labels: subject.labels, showPrompt: this.showPrompt, onSelect });
     const left = this.data.total - this.data.done;
     const rest = left
       ? `The other ${left} in this queue ${left === 1 ? "is" : "are"} open on other reviewers' screens. Reload later to check.`
       : "This queue is finished. The Calibration page shows how the graders compare with your labels.";
-    this.main.replaceChildren(this.view?.node ?? el("p.rest", null, isWaiting ? "Saving…" : rest));
+    this.main.replaceChildren(this.view?.node ?? el("p.rest", null, isWaiting ? "Waiting for the server…" : rest));
   }
 
-  drawDraft() {
-    const asked = this.item && `${this.item.key} ${this.item.criterion.id}`;
+  drawDraft(question) {
+    const asked = question && `${question.key} ${question.criterion.id}`;
     if (asked !== this.asked) {
       if (this.asked) this.drafts.set(this.asked, [this.note.value, this.tags.value]);
-      const own = this.changing && this.revealed?.labels.find((one) => one.reviewer === this.data.reviewer && one.criterion === this.changing && !one.implied);
-      [this.note.value, this.tags.value] = own ? [own.note ?? "", own.tags.join(", ")] : this.drafts.get(asked) ?? ["", ""];
+      [this.note.value, this.tags.value] = question ? this.draftOf(question.key, question.criterion.id) : ["", ""];
       this.asked = asked;
+      this.question.scrollTop = 0;
     }
     this.note.placeholder = asked ? "Note (N)" : "A note goes with an answer. Press Enter, then pick a label to change.";
     for (const box of [this.note, this.tags]) Object.assign(box, { readOnly: !asked, hidden: !asked && !box.matches(":focus") });
   }
 
   drawQuestion(button) {
-    const { criterion, labels } = this.item;
-    const others = this.data.adjudicating ? gists(labels, criterion.id, "reviewer") : [];
+    const { criterion, labels, recorded } = this.item;
+    const others = this.data.adjudicating ? gists(labels.map(signed), criterion.id, "reviewer") : [];
     const notes = (answers) => answers.flatMap((one) => [one.note, ...one.tags]).filter(Boolean).join(" · ");
     return [
       el("div.quiet", null, `${criterion.id} · question ${this.data.criteria.indexOf(criterion) + 1} of ${this.data.criteria.length}`),
@@ -210,15 +247,17 @@ class Session {
       this.changing && el("p.warning.standard", null, "You have seen the verdicts, so this label is recorded as not blind."),
       others.map(([name, answers]) => el("div.judgement.label.standard", null, el("b", null, `${name}: ${gist(answers)}`), prose(notes(answers)))),
       this.answers().map(([key, title, meaning, action]) => button("answer", key, action, el("b", null, title), meaning && el("span.quiet", null, ` ${meaning}`))),
+      recorded?.map(drawRecorded),
     ];
   }
 
   drawComparison(button) {
-    const { reviewer, verdicts, labels, scores } = this.revealed;
-    const mine = labels.filter((label) => label.reviewer === reviewer);
+    const { verdicts, labels, scores, recorded } = this.revealed;
+    const { sitting, adjudicating } = this.data;
+    const mine = labels.filter((label) => label.reviewer === sitting.reviewer && (label.kind === "adjudicated") === adjudicating);
     const rows = this.answers().map(([key, id, , action]) => {
       const own = gists(mine, id, "reviewer").map(([, answers]) => gist(answers))[0];
-      const lines = [...gists(verdicts, id, "grader"), ...gists(labels.filter((label) => !mine.includes(label)), id, "reviewer")].map(([name, answers]) =>
+      const lines = [...gists(verdicts, id, "grader"), ...gists(labels.filter((label) => !mine.includes(label)).map(signed), id, "reviewer")].map(([name, answers]) =>
         el("div", null, el("span.quiet", null, `${name}: `), gist(answers), own && gist(answers) !== own && [" ", el("span.badge.unknown", null, "≠ differs")]),
       );
       return button("answer", key, action, el("b", null, id), el("div", null, `You: ${own ?? "no label"}`), lines.length ? lines : el("div.quiet", null, "Not graded."));
@@ -229,23 +268,38 @@ class Session {
       rows,
       failsFirst(verdicts.filter((one) => one.step === null && this.data.criteria.some(({ id }) => id === one.criterion)))
         .map((verdict) => el("div.standard", null, drawVerdict(verdict, { jump: this.view.jump, showPrompt: this.showPrompt }))),
+      recorded.map(drawRecorded),
     ];
   }
 
-  draw(warning = this.data.problem) {
-    this.item = this.current();
-    this.drawMain();
-    const state = { transcript: this.item?.key ?? "", criterion: this.item?.criterion.id ?? "", revealed: this.revealed?.key ?? "" };
-    Object.assign(this.root.dataset, state, { unsaved: this.outbox.length });
-    this.drawDraft();
-    const button = (kind, key, onclick, ...children) => el(`button.${kind}`, { onclick }, el("kbd", null, key.toUpperCase()), el("span", null, children));
+  drawProgress() {
     const { done, total, adjudicating } = this.data;
     const count = `${done.toLocaleString("en")} of ${total.toLocaleString("en")} ${adjudicating ? "conflicts settled" : "done"}`;
+    const isLate = Date.now() - this.unsaved[0]?.at > LATE_MS;
+    const late = `The server has not answered. This browser keeps what you do (${this.unsaved.length} so far), and sends it when the server is back.`;
+    this.progress.replaceChildren(el(
+      "div",
+      null,
+      el("div.quiet.progress", null, el("span", null, count), el("span", null, isLate ? "Not saved yet" : this.unsaved.length ? "Saving…" : "Saved")),
+      el("progress", { value: done, max: total || 1 }),
+      isLate && el("p.warning", { role: "alert" }, late),
+    ));
+  }
+
+  draw(warning) {
+    this.standing = standing(this.data, this.unsaved);
+    const question = this.current();
+    const subject = question && (this.revealed || this.known.get(question.key));
+    this.item = subject ? { ...subject, ...question } : null;
+    this.drawMain();
+    const state = { transcript: this.item?.key ?? "", criterion: this.item?.criterion.id ?? "", revealed: this.revealed?.key ?? "" };
+    Object.assign(this.root.dataset, state, { unsaved: this.unsaved.length });
+    this.drawDraft(question);
+    this.drawProgress();
+    const button = (kind, key, onclick, ...children) => el(`button.${kind}`, { onclick }, el("kbd", null, key.toUpperCase()), el("span", null, children));
     this.question.replaceChildren(el(
       "div",
       null,
-      el("div.quiet.progress", null, el("span", null, count), el("span", null, this.outbox.length ? "Saving…" : "Saved")),
-      el("progress", { value: done, max: total || 1 }),
       warning && el("p.warning.standard", { role: "alert" }, warning),
       this.item ? this.drawQuestion(button) : this.revealed && this.drawComparison(button),
     ));
@@ -253,17 +307,17 @@ class Session {
   }
 }
 
-export default function ({ data, parentElement, setStateValue, setTriggerValue }) {
+export default function ({ data, parentElement, setTriggerValue }) {
   const isNew = !parentElement.stepmark;
-  const session = mounted(parentElement, (root) => new Session(root));
+  const session = mounted(parentElement, (root) => new Session(root, data));
   // Take the focus from the box that the reviewer has just filled in, or the first keys would go there.
   if (isNew) document.activeElement?.blur();
-  document.cookie = `stepmark_reviewer=${encodeURIComponent(data.reviewer)}; path=/; max-age=31536000; samesite=lax`;
-  session.update(data, setStateValue, setTriggerValue);
+  for (const [name, value] of Object.entries(data.cookies)) {
+    document.cookie = `${name}=${encodeURIComponent(value)}; path=/; max-age=31536000; samesite=lax`;
+  }
+  session.update(data, setTriggerValue);
   session.listening?.abort();
   const { signal } = (session.listening = new AbortController());
   addEventListener("keydown", (event) => session.press(event), { signal, capture: true });
-  addEventListener("click", (event) => session.holdClick(event), { signal, capture: true });
-  addEventListener("beforeunload", (event) => session.outbox.length && event.preventDefault(), { signal });
   return () => session.listening.abort();
 }

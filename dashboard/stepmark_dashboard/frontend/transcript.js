@@ -1,21 +1,24 @@
 // One scrolling conversation, under its task and final answer, with a strip that maps it.
 import { code, drawCall, long, markdown, prose, withImages, withoutColours } from "./content.js";
 import { el, folded, highlight } from "./dom.js";
+import { drawFind, markHit, unfold } from "./find.js";
 import { drawLabel, drawVerdict } from "./judgements.js";
+import { drawStrip } from "./strip.js";
 
-const { requestAnimationFrame } = globalThis;
 const ROLES = { system: "System", user: "User", agent: "Agent" };
 const KINDS = { injected: "added by the harness", compaction: "compaction", stray_result: "tool output with no call" };
+
+const startedBy = (call, subagents) => subagents.find((one) => call.subagent && one.source_id === call.subagent);
 
 function drawStep(step, doc, subagents) {
   const facts = [step.speaker, KINDS[step.kind], step.input_tokens !== null && `${step.input_tokens.toLocaleString("en")} tokens in`];
   const isQuiet = step.role === "system" || step.kind === "injected";
   const draw = step.role === "agent" ? markdown : prose;
-  const stored = el("div");
+  const stored = el("div.stored");
   const showStored = () => stored.replaceChildren(...(stored.firstChild ? [] : [code(JSON.stringify(step, null, 2))]));
   return el(
     "div.turn",
-    null,
+    { step },
     el(
       "header",
       null,
@@ -30,7 +33,7 @@ function drawStep(step, doc, subagents) {
     withImages(withoutColours(step.text), doc.images, (text) => long(text, draw, isQuiet ? 3 : 24)),
     step.raw.map((block) => folded("A block of an unknown type", () => code(block))),
     step.calls.map((call) => {
-      const subagent = subagents.find((one) => call.subagent && one.source_id === call.subagent);
+      const subagent = startedBy(call, subagents);
       return [drawCall(call, doc.images), subagent && drawSubagent(subagent, subagents)];
     }),
   );
@@ -39,71 +42,76 @@ function drawStep(step, doc, subagents) {
 function drawSubagent(doc, subagents) {
   const errors = doc.steps.flatMap((step) => step.calls).filter((call) => call.error).length;
   const title = [`Sub-agent: ${doc.steps.length} steps `, errors > 0 && el("span.badge.fail", null, `✕ ${errors} failed`)];
-  return folded(title, () => el("div.subagent", null, doc.steps.map((step) => drawStep(step, doc, subagents))));
+  const details = folded(title, () => el("div.subagent", null, doc.steps.map((step) => drawStep(step, doc, subagents))));
+  return Object.assign(details, { className: "below", doc });
 }
 
-// The steps, and those of every sub-agent below them.
-function withSubagents(steps, subagents) {
-  const all = new Set(steps);
-  for (const step of all) {
-    for (const call of step.calls) subagents.find((one) => call.subagent && one.source_id === call.subagent)?.steps.forEach((below) => all.add(below));
+// Every step in reading order, with the row of the list that holds it and the sub-agents that lead down to it.
+// A sub-agent that no call started is `unplaced`, and has a row of its own after the last step.
+function placesOf(doc) {
+  const places = [];
+  const reached = new Set();
+  const visit = (owner, step, row, path) => {
+    places.push({ owner, step, row, path });
+    for (const call of step.calls) enter(startedBy(call, doc.subagents), row, path);
+  };
+  const enter = (subagent, row, path) => {
+    if (!subagent || reached.has(subagent)) return;
+    reached.add(subagent);
+    for (const step of subagent.steps) visit(subagent, step, row, [...path, subagent]);
+  };
+  doc.steps.forEach((step, row) => visit(doc, step, row, []));
+  const unplaced = [];
+  const started = new Set(doc.subagents.flatMap((one) => one.steps.flatMap((step) => step.calls.map((call) => call.subagent))));
+  for (const subagent of doc.subagents.toSorted((a, b) => started.has(a.source_id) - started.has(b.source_id))) {
+    if (!reached.has(subagent)) enter(subagent, doc.steps.length + unplaced.push(subagent) - 1, []);
   }
-  return [...all];
+  return { places, unplaced };
 }
 
-function drawStrip(doc, isFailed, jump) {
-  const most = doc.steps.reduce((top, step) => Math.max(top, step.input_tokens ?? 0), 0);
-  const cells = doc.steps.map((step) => {
-    const hasError = withSubagents([step], doc.subagents).some((one) => one.calls.some((call) => call.error));
-    const title = [`Step ${step.n}`, hasError && "tool error", isFailed(step.n) && "failed", step.input_tokens && `${step.input_tokens} tokens in`];
-    const kind = isFailed(step.n) ? ".judged" : hasError ? ".error" : "";
-    const cell = el(`div.${step.role}${kind}`, { title: title.filter(Boolean).join(", "), onclick: () => jump(step.n) });
-    cell.style.setProperty("--fill", `${step.role === "agent" ? (most ? 15 + (85 * step.input_tokens) / most : 50) : 8}%`);
-    return cell;
-  });
-  return el(`div.strip${cells.length > 150 ? ".dense" : ""}`, null, cells);
-}
-
-function drawSearch(find, jump) {
-  const status = el("span.quiet");
-  let place = -1;
-  const input = el("input", { type: "search", placeholder: "Find in transcript", ariaLabel: "Find in transcript" });
-  input.oninput = () => ((place = -1), (status.textContent = ""));
-  input.onkeydown = (event) => {
-    if (event.key !== "Enter" || !input.value) return;
-    const hits = find(input.value);
-    place = (place + 1) % (hits.length || 1);
-    status.textContent = hits.length ? `${place + 1} of ${hits.length}` : "Not found";
-    if (hits.length) jump(hits[place], input.value);
-  };
-  return el("div.search", null, input, status);
-}
-
-// `jump` selects a step, scrolls to it and marks a passage in it. `find` gives the places to jump to for some words.
-export function drawTranscript(doc, { verdicts = [], labels = [], showPrompt, onSelect = () => {} } = {}) {
-  let selected = null;
-  const select = (n) => {
-    rows[selected - 1]?.classList.remove("selected");
-    rows[(selected = n) - 1]?.classList.add("selected");
-    onSelect(n);
-  };
-  const jump = (n, passage) => {
-    const row = rows[n - 1];
-    if (!row) return;
-    if (n <= doc.steps.length) select(n);
-    // A sub-agent's steps exist only once it is unfolded, and can hold more sub-agents.
-    for (let depth = 0; passage && depth <= doc.subagents.length; depth++) {
-      for (const part of row.querySelectorAll(".turn > details:not([open])")) part.unfold();
+// Rows off screen are not laid out, and have a guessed height. Laying out those around the target first leaves the
+// browser nothing to correct after the scroll. It shows `frame` from its top, if that keeps `target` in view.
+function scrollTo(list, row, frame, target) {
+  for (const side of ["previousElementSibling", "nextElementSibling"]) {
+    for (let one = row, height = 0; one && height < 3 * globalThis.innerHeight; one = one[side]) {
+      one.classList.add("laid-out");
+      if (one !== row) height += one.offsetHeight;
     }
-    if (passage) for (const part of row.firstChild.querySelectorAll(".long")) part.unfold();
-    const range = passage && highlight(row.firstChild, passage);
-    // Steps off screen have estimated heights, so scroll again once the neighbours are laid out.
-    const scroll = () => {
-      const top = (range || row).getBoundingClientRect().top - list.getBoundingClientRect().top;
-      list.scrollTop += top - (range ? Math.min(120, range.getBoundingClientRect().top - row.getBoundingClientRect().top) : 0);
-    };
-    scroll();
-    requestAnimationFrame(() => requestAnimationFrame(scroll));
+  }
+  const [view, outer, inner] = [list, frame, target].map((one) => one.getBoundingClientRect());
+  list.scrollTop += Math.max(outer.top, inner.top - view.height / 3) - view.top;
+}
+
+// An address names a `step` of the sub-agent `agent` or of the transcript itself, and perhaps one `call` of it, from 1.
+// `open` goes to the earliest of some addresses, and to a hit of some words. `jump` marks a passage in a step.
+export function drawTranscript(doc, { verdicts = [], labels = [], showPrompt, onSelect = () => {} } = {}) {
+  const { places, unplaced } = placesOf(doc);
+  const placeAt = ({ agent, step }) => places.find((place) => place.owner.id === (agent ?? doc.id) && place.step.n === step);
+  const addressOf = ({ owner, step }, call) => ({ agent: owner === doc ? undefined : owner.id, step: step.n, call });
+  // A sub-agent's steps exist only once it is unfolded.
+  const turnOf = ({ step, row, path }) => {
+    for (const subagent of path) [...rows[row].querySelectorAll(".below")].find((one) => one.doc === subagent).unfold();
+    return [...rows[row].querySelectorAll(".turn")].find((turn) => turn.step === step);
+  };
+  const select = (place, call, part) => {
+    for (const one of list.querySelectorAll(".selected")) one.classList.remove("selected");
+    for (const one of [rows[place.row], part]) one?.classList.add("selected");
+    onSelect(addressOf(place, call), doc.steps[place.row]?.n ?? null);
+  };
+  const show = (place, { call, marking } = {}) => {
+    if (!place) return;
+    const turn = turnOf(place);
+    const frame = place.path.length ? turn : rows[place.row];
+    const card = turn.querySelectorAll(":scope > .call")[call - 1];
+    select(place, card && call, card ?? frame);
+    scrollTo(list, rows[place.row], frame, marking?.(turn) ?? card?.querySelector(".result") ?? card ?? frame);
+  };
+  const go = (address) => show(placeAt(address), address);
+  const jump = (step, passage) => show(placeAt({ step }), { marking: (turn) => (passage ? highlight(unfold(turn), passage) : null) });
+  const onclick = (event) => {
+    const step = (event.target.closest(".turn") ?? event.currentTarget.firstChild).step;
+    const place = places.find((one) => one.step === step);
+    if (place && !event.target.closest("button")) select(place, undefined, place.path.length ? event.target.closest(".turn") : null);
   };
 
   const [graded, labelled] = [verdicts, labels].map((all) => Map.groupBy(all, (one) => one.step));
@@ -112,19 +120,29 @@ export function drawTranscript(doc, { verdicts = [], labels = [], showPrompt, on
   const rows = doc.steps.map((step) =>
     el(
       `section.step.${step.role}`,
-      { onclick: (event) => event.target.closest("button") || select(step.n) },
+      { onclick },
       drawStep(step, doc, doc.subagents),
       hasAside && el("aside", null, (graded.get(step.n) ?? []).map((one) => drawVerdict(one, { jump, showPrompt })), (labelled.get(step.n) ?? []).map(drawLabel)),
     ),
   );
-  const started = new Set([doc, ...doc.subagents].flatMap((one) => one.steps.flatMap((step) => step.calls.map((call) => call.subagent))));
-  const unplaced = doc.subagents.filter((one) => !started.has(one.source_id));
-  rows.push(...unplaced.map((one) => el("div.turn", null, drawSubagent(one, doc.subagents))));
+  rows.push(...unplaced.map((one) => el("div.turn", { onclick }, drawSubagent(one, doc.subagents))));
   const list = el(`div.steps${hasAside ? ".with-aside" : ""}`, null, rows);
-  const find = (words) => {
-    const texts = (step) => [step.text, step.reasoning, ...step.calls.flatMap((call) => [call.tool, call.arguments, call.result ?? ""])];
-    const has = (steps) => withSubagents(steps, doc.subagents).flatMap(texts).some((text) => text.toLowerCase().includes(words.toLowerCase()));
-    return [...doc.steps.map((step) => [step]), ...unplaced.map((one) => one.steps)].flatMap((steps, index) => (has(steps) ? [index + 1] : []));
+
+  const failing = Map.groupBy(places.filter(({ step }) => step.calls.some((call) => call.error)), (place) => place.row);
+  const errorIn = (step) => {
+    const place = failing.get(step.n - 1)?.[0];
+    return place && addressOf(place, place.step.calls.findIndex((call) => call.error) + 1);
+  };
+  const strip = drawStrip(doc, { isFailed: (n) => of(n).some((one) => one.verdict === "fail"), errorIn, go });
+  const search = drawFind(
+    places,
+    ({ step, owner }) => drawStep(step, owner, []),
+    ({ place, words, nth }) => show(place, { marking: (turn) => markHit(turn, words, nth) }),
+  );
+  const open = (addresses, words) => {
+    const [first] = addresses.filter(placeAt).sort((a, b) => places.indexOf(placeAt(a)) - places.indexOf(placeAt(b)));
+    const isFound = words && search.start(words, (place) => !first || place === placeAt(first));
+    if (first && !isFound) go(first);
   };
 
   const request = doc.steps.find((step) => step.role === "user" && step.kind === "message" && step.text);
@@ -136,9 +154,9 @@ export function drawTranscript(doc, { verdicts = [], labels = [], showPrompt, on
     "div.transcript",
     null,
     el("div.pins", null, pin("Task", request, doc.task ?? "Not recorded"), pin(answer === last && !last?.calls.length ? "Final answer" : "Last words", answer, "The agent only made calls.")),
-    el("div.tools", null, drawStrip(doc, (n) => of(n).some((one) => one.verdict === "fail"), jump), drawSearch(find, jump)),
+    el("div.tools", null, strip, search.node),
     list,
   );
   node.dataset.id = doc.id;
-  return { node, jump, find, list };
+  return { node, open, jump, list };
 }

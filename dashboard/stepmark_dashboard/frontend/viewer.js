@@ -1,5 +1,5 @@
 // The Transcripts page's component: a transcript beside its verdicts and labels.
-import { el, markSeen, mounted } from "./dom.js";
+import { el, mounted } from "./dom.js";
 import { drawOutcome } from "./judgements.js";
 import { drawTranscript } from "./transcript.js";
 
@@ -10,15 +10,14 @@ export default function ({ data, parentElement, setTriggerValue }) {
   const drawn = JSON.stringify([data.doc.id, data.doc.steps.length, data.verdicts, data.labels]);
   if (state.drawn === drawn) return;
   state.drawn = drawn;
-  markSeen(data.doc.id);
 
   const showPrompt = (seq) => setTriggerValue("prompt", seq);
-  const onSelect = (n) => {
+  const onSelect = (place) => {
     const url = new URL(location);
-    url.searchParams.set("step", n);
+    for (const [name, value] of Object.entries(place)) value ? url.searchParams.set(name, value) : url.searchParams.delete(name);
     history.replaceState(history.state, "", url);
   };
-  const { node, jump, find } = drawTranscript(data.doc, { ...data, showPrompt, onSelect });
+  const { node, open, jump } = drawTranscript(data.doc, { ...data, showPrompt, onSelect });
   state.root.replaceChildren(node, el("div.panel", null, drawOutcome(data, { jump, showPrompt })));
-  jump(data.step ?? (data.passage && find(data.passage)[0]), data.passage);
+  open(data.wanted, data.passage);
 }

@@ -27,7 +27,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, verdict_counts
 from stepmark_core.store.queries.verdict_counts import Grading
 from stepmark_core.text import without_escapes
-from stepmark_dashboard.widgets import charts, display, navigation, selection_bar, url
+from stepmark_dashboard.widgets import charts, display, navigation, seen, selection_bar, url
 from stepmark_dashboard.widgets.display import plain
 
 LISTED = 25
@@ -138,6 +138,7 @@ def _disagreements(known: LabelledItems, result: Calibration) -> None:
                 "This cell has no items." if cell else "The grader agrees with every one of these labels."
             )
         start = (url.page_number(ceil(len(listed) / LISTED)) - 1) * LISTED
+        seen.note(known.store, [d.transcript_id for d in listed[start : start + LISTED] if d.run])
         for disagreement in listed[start : start + LISTED]:
             _disagreement(disagreement)
         if len(listed) > LISTED:

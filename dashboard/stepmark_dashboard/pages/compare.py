@@ -16,8 +16,7 @@ from stepmark_core.store.queries import paired_runs, runs, transcripts
 from stepmark_core.store.queries.paired_runs import Attempt, Basis
 from stepmark_core.store.queries.selections import select
 from stepmark_core.text import excerpt, plural, told_apart
-from stepmark_dashboard.widgets import display, identity, navigation, selection_bar, url, viewer
-from stepmark_services.reviewing import note_seen
+from stepmark_dashboard.widgets import display, frontend, navigation, selection_bar, url, viewer
 
 COMPACT: dict[str, Any] = {"label_visibility": "collapsed", "width": 170}
 CHANGES = {-1: "✕ broke", 0: "same", 1: "✓ fixed"}
@@ -179,7 +178,6 @@ def _close_task() -> None:
 
 def _side_by_side(store: Store, rows: list[Attempt]) -> None:
     ids = [row.transcript_id for row in rows]
-    note_seen(store, identity.known_name(), ids)
     both = transcripts.load(store, ids)
     differing = first_difference(*both)
     sides = [
@@ -189,11 +187,11 @@ def _side_by_side(store: Store, rows: list[Attempt]) -> None:
             "passed": row.passed,
             "differs_at": differing and differing[place],
             "doc": viewer.document(store, transcript),
-            **viewer.judgements(store, transcript.transcript_id),
+            **viewer.judgements(store, transcript),
         }
         for place, (letter, row, transcript) in enumerate(zip("AB", rows, both, strict=True))
     ]
-    viewer.component("compare")(key="sides", data={"sides": sides, "differ": differing is not None})
+    frontend.component("compare")(key="sides", data={"sides": sides, "differ": differing is not None})
 
 
 def _facts(row: Attempt) -> str:

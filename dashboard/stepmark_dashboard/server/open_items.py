@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -12,12 +12,12 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 IDLE_SECONDS = 20 * 60
 
 lock = threading.RLock()
-"""Held from reading the claims to making one's own, and while answers are saved."""
+"""Held from reading the claims to making one's own."""
 
 
 class _Claim(Struct, frozen=True):
     reviewer: str
-    criteria: frozenset[str]
+    jobs: frozenset[str]
     items: Sequence[str]
     at: float
 
@@ -25,27 +25,28 @@ class _Claim(Struct, frozen=True):
 _by_session: dict[str, _Claim] = {}
 
 
-def of_others(reviewer: str, criteria: frozenset[str]) -> Counter[str]:
-    """A claim ends when its tab closes, leaves the page, or is idle for twenty minutes."""
+def of_others(reviewer: str, jobs: frozenset[str]) -> dict[str, set[str]]:
+    """Who else has each item open for any of these jobs.
+
+    A claim ends when its tab closes, leaves the page, or is idle for twenty minutes.
+    """
     with lock:
         for session, claim in list(_by_session.items()):
             if time.monotonic() - claim.at > IDLE_SECONDS or not runtime.get_instance().is_active_session(
                 session
             ):
                 del _by_session[session]
-        others = (
-            claim
-            for claim in _by_session.values()
-            if claim.reviewer != reviewer and claim.criteria & criteria
-        )
-        return Counter(
-            item for _, item in {(claim.reviewer, item) for claim in others for item in claim.items}
-        )
+        holders = defaultdict(set)
+        for claim in _by_session.values():
+            if claim.reviewer != reviewer.lower() and claim.jobs & jobs:
+                for item in claim.items:
+                    holders[item].add(claim.reviewer)
+        return holders
 
 
-def claim(reviewer: str, criteria: frozenset[str], items: Sequence[str]) -> None:
+def claim(reviewer: str, jobs: frozenset[str], items: Sequence[str]) -> None:
     with lock:
-        _by_session[_session()] = _Claim(reviewer, criteria, items, time.monotonic())
+        _by_session[_session()] = _Claim(reviewer.lower(), jobs, items, time.monotonic())
 
 
 def release() -> None:

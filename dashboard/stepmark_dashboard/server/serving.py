@@ -19,7 +19,7 @@ from stepmark_core.errors import UsageError
 from stepmark_core.store import Store
 from stepmark_dashboard import app
 from stepmark_dashboard.server.guard import LOOPBACK_NAMES, Guard
-from stepmark_dashboard.widgets import identity, viewer
+from stepmark_dashboard.widgets import frontend, identity
 
 CONFIG: dict[str, Any] = {
     # Streamlit's own welcome would look up the machine's external address.
@@ -88,7 +88,7 @@ def serve(
 
     middleware = [Middleware(Guard, hosts=hosts, token=token)]
     # The pages ask beside their own address, which has a prefix if Streamlit is given a base path.
-    routes = [Mount(f"/{{prefix:path}}{viewer.MODULES}", StaticFiles(directory=viewer.FRONTEND))]
+    routes = [Mount(f"/{{prefix:path}}{frontend.MODULES}", StaticFiles(directory=frontend.FRONTEND))]
     st.App(draw, routes=routes, middleware=middleware, lifespan=announce).run(
         config=CONFIG | {"server.address": host, "server.port": port}
     )

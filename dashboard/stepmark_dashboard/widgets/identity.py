@@ -15,9 +15,14 @@ def use_header(header: str | None) -> None:
     st.session_state["reviewer_header"] = header
 
 
+def from_proxy() -> str | None:
+    header = st.session_state.get("reviewer_header")
+    return (header and st.context.headers.get(header, "").strip()[:MAX_NAME_CHARS]) or None
+
+
 def known_name() -> str | None:
-    if header := st.session_state.get("reviewer_header"):
-        return st.context.headers.get(header, "").strip()[:MAX_NAME_CHARS] or None
+    if st.session_state.get("reviewer_header"):
+        return from_proxy()
     remembered = unquote(st.context.cookies.get(COOKIE, ""))[:MAX_NAME_CHARS]
     return st.session_state.get("known_name", remembered) or None
 

@@ -23,12 +23,18 @@ def run(store: Store, pages: Mapping[str, Callable[[Store], None]]) -> None:
     if page.url_path != "review":
         open_items.release()
     # The top bar's links have no query, so the selection follows here. It would tell a reviewer what to expect.
-    last_page, selection = st.session_state.get("last_page", (page.url_path, {}))
-    if last_page != page.url_path and not st.query_params and page.url_path not in ("review", "upload"):
+    last_page, selection = st.session_state.get("last_page", (None, {}))
+    st.session_state["has_arrived"] = last_page != page.url_path
+    if has_arrived() and not st.query_params and page.url_path not in ("review", "upload"):
         st.query_params.update(selection)
     st.session_state["last_page"] = page.url_path, {n: v for n, v in here().items() if n in ("run", "where")}
     url.begin()
     page.run()
+
+
+def has_arrived() -> bool:
+    """Whether this is the page's first drawing since the visitor came to it."""
+    return bool(st.session_state["has_arrived"])
 
 
 def link(page: str, text: str, /, **query: object) -> None:

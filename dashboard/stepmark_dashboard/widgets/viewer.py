@@ -1,44 +1,26 @@
 """The transcript viewer: one component for the whole transcript, since a widget per step takes seconds."""
 
 import base64
-import hashlib
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import streamlit as st
 from msgspec.structs import asdict
-from streamlit.components.v2.types import ComponentRenderer
 
 from stepmark_core.model.transcript import Step, Transcript
 from stepmark_core.model.verdict import MIRRORED
 from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, transcripts, verdicts
-from stepmark_core.text import loads
-from stepmark_dashboard.widgets import identity
-from stepmark_services.reviewing import note_seen
+from stepmark_core.store.queries.places import Place
+from stepmark_core.text import dumps, loads
+from stepmark_dashboard.widgets import frontend, seen
 
-FRONTEND = Path(__file__).parent.parent / "frontend"
-_SCRIPTS = b"".join(path.read_bytes() for path in sorted(FRONTEND.glob("*.js")))
-MODULES = f"frontend/{hashlib.sha256(_SCRIPTS).hexdigest()[:12]}"
-"""Where the server offers the scripts. The address changes with them, so no browser runs a stale copy."""
 SHOWN_CHARS = 200_000
 """The most of any one text that is sent to the browser. The cut is announced."""
 
 Json = dict[str, Any]
 
 _LABEL = ("criterion", "reviewer", "kind", "note", "tags", "implied", "blind")
-
-
-@cache
-def component(name: str) -> ComponentRenderer:
-    """Streamlit runs `js` from a blob, where no relative import resolves, so it only fetches the real module."""
-    return st.components.v2.component(
-        f"stepmark_{name}",
-        js=f'const module = await import(new URL("{MODULES}/{name}.js", location));\nexport default module.default;',
-        css="\n".join(path.read_text(encoding="utf-8") for path in sorted(FRONTEND.glob("*.css"))),
-    )
 
 
 def document(store: Store, transcript: Transcript) -> Json:
@@ -55,8 +37,25 @@ def documents(store: Store, roots: Sequence[Transcript]) -> dict[str, Json]:
     }
 
 
-def judgements(store: Store, transcript_id: str) -> Json:
-    return {"verdicts": verdicts_of(store, [transcript_id]), "labels": labels_of(store, [transcript_id])}
+def judgements(store: Store, transcript: Transcript) -> Json:
+    """All that says how a transcript did. Whoever is sent it is no longer blind."""
+    ids = [transcript.transcript_id]
+    seen.note(store, ids)
+    return {
+        "verdicts": verdicts_of(store, ids),
+        "labels": labels_of(store, ids),
+        "recorded": recorded(transcript),
+    }
+
+
+def recorded(transcript: Transcript) -> Json:
+    """What the source holds beside the steps, each as text."""
+    has_more_scores = any(score != transcript.score for score in transcript.scores.values())
+    return {
+        "reference": transcript.reference and _cut(transcript.reference),
+        "metadata": _cut(dumps(transcript.metadata)) if transcript.metadata else None,
+        "scores": _cut(dumps(transcript.scores)) if has_more_scores else None,
+    }
 
 
 def verdicts_of(store: Store, shown: Sequence[str]) -> list[Json]:
@@ -80,15 +79,15 @@ def labels_of(store: Store, shown: Sequence[str]) -> list[Json]:
     ]
 
 
-def show(store: Store, transcript: Transcript, *, step: int | None, passage: str | None = None) -> None:
-    note_seen(store, identity.known_name(), [transcript.transcript_id])
+def show(store: Store, transcript: Transcript, *, wanted: Sequence[Place], passage: str) -> None:
+    """It opens at the earliest of the `wanted` places, and there or else anywhere at a hit of the passage."""
     data = {
         "doc": document(store, transcript),
-        "step": step,
+        "wanted": [asdict(place) for place in wanted],
         "passage": passage,
-        **judgements(store, transcript.transcript_id),
+        **judgements(store, transcript),
     }
-    result = component("viewer")(key="viewer", data=data, on_prompt_change=lambda: None)
+    result = frontend.component("viewer")(key="viewer", data=data, on_prompt_change=lambda: None)
     if result.prompt is not None:
         show_prompt(store, int(result.prompt))
 

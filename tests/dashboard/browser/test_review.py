@@ -228,11 +228,10 @@ def test_an_audit_and_the_current_filter_are_queues(url, page, workspace):
     page.keyboard.type("ffp")
     finished(page)
 
-    page.get_by_test_id("stPopoverButton").click()
+    page.get_by_role("button", name="Audit").click()
     page.get_by_role("spinbutton").fill("4")
     page.get_by_role("button", name="Draw audit").click()
     expect(page.locator(".progress")).to_contain_text("of 4 done")
-    page.keyboard.press("Escape")
     settle(page)
     on_screen(page)
     page.keyboard.press("p")

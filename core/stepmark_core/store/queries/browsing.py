@@ -187,7 +187,7 @@ def _filtered(where: Filter) -> tuple[str, Row]:
         where.verdict and f"transcript_id IN ({_IN_VERDICTS} AND verdict = $verdict {labelled_alike})",
         where.label and f"transcript_id IN (SELECT transcript_id {_SETTLED})",
         where.tag
-        and "transcript_id IN (SELECT transcript_id FROM current_labels WHERE list_contains(tags, $tag))",
+        and "transcript_id IN (SELECT transcript_id FROM current_labels WHERE $tag IN tags AND NOT deferred)",
     ]
     own = " AND ".join(filter(None, conditions)) or "true"
     used = set(re.findall(r"\$(\w+)", own))

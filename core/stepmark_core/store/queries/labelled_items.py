@@ -34,7 +34,8 @@ def labels(store: Store, criterion: str, selection: Selection) -> Frame:
     """Current labels, oldest first, each with its `item` and its transcript's run, model, task and name.
 
     One label of an item is `settled`, and stands for it; that one is `blind` only if all that agree are. An item is
-    `disputed` if the labels that have a say differ. `first_picked` and `audited` outlive the label that set them.
+    `disputed` if the labels that have a say differ, or if it is the earliest of two first bad steps.
+    `first_picked` and `audited` outlive the label that set them.
     """
     sql = f"""
     SELECT item, transcript_id, step, other_id, {ITEM_TASK} AS task_key, hash(task_key) AS cluster,
@@ -43,6 +44,8 @@ def labels(store: Store, criterion: str, selection: Selection) -> Frame:
         item IN (
             SELECT {ITEM} FROM deciding_labels WHERE criterion = $criterion
             GROUP BY ALL HAVING count(DISTINCT verdict) > 1
+            UNION ALL SELECT arg_min({ITEM}, step) FILTER (verdict = 'fail') FROM deciding_labels
+            WHERE criterion = $criterion GROUP BY transcript_id HAVING count(DISTINCT first_bad) > 1
         ) AS disputed
     FROM (SELECT *, {ITEM} AS item FROM current_labels WHERE criterion = $criterion) l
     JOIN (

@@ -158,8 +158,8 @@ def tags(store: Store, selection: Selection) -> Frame:
     """Each `tag`, with how many `transcripts` have it. Most first."""
     sql = f"""
     SELECT tag, count(DISTINCT transcript_id) AS transcripts
-    FROM (SELECT transcript_id, unnest(tags) AS tag FROM current_labels) JOIN transcripts USING (transcript_id)
-    WHERE {selected(selection)} GROUP BY tag ORDER BY transcripts DESC, tag
+    FROM (SELECT transcript_id, unnest(tags) AS tag FROM current_labels WHERE NOT deferred)
+    JOIN transcripts USING (transcript_id) WHERE {selected(selection)} GROUP BY tag ORDER BY transcripts DESC, tag
     """
     return store.frame(sql)
 

@@ -13,24 +13,63 @@ CREATE VIEW first_verdicts AS FROM current_verdicts WHERE repeat = 1;
 
 CREATE VIEW independent_verdicts AS FROM first_verdicts WHERE mode <> 'self_review';
 
+-- Letter case makes no second reviewer. The first spelling stands.
+UPDATE labels SET reviewer = first.spelling
+FROM (SELECT arg_min(reviewer, seq) AS spelling FROM labels GROUP BY lower(reviewer)) first
+WHERE lower(reviewer) = lower(first.spelling) AND reviewer <> first.spelling;
+
+-- A browser sends what a reviewer did until it hears back. With these, nothing is done twice.
+CREATE TABLE receipts (event_id TEXT NOT NULL);
+
 -- The labels that have a say on an item: the latest adjudicated one, else people's, else models'.
 -- An answer that the criterion no longer takes has none.
+--
+-- A first-bad-step answer is one judgement, stored as implied passes from the agent's first step up to one fail. Its
+-- labels carry that step as `first_bad`, which is 0 for no bad step and -1 for a lone unknown. They lose their say
+-- together: to such an answer of higher standing, or when a label of higher standing contradicts any of them.
 CREATE VIEW deciding_labels AS
-FROM (
-    SELECT l.* FROM current_labels l LEFT JOIN current_criteria c USING (criterion)
+WITH usable AS (
+    SELECT l.*, CASE kind WHEN 'adjudicated' THEN l.seq WHEN 'human' THEN 0 ELSE -1 END AS standing
+    FROM current_labels l LEFT JOIN current_criteria c USING (criterion)
     WHERE verdict IS NOT NULL AND coalesce(list_contains(c.answers, verdict), true)
-    QUALIFY rank() OVER (
-        PARTITION BY transcript_id, step, other_id, criterion
-        ORDER BY kind <> 'adjudicated', kind <> 'human', CASE kind WHEN 'adjudicated' THEN -l.seq END
-    ) = 1
+), answers AS (
+    SELECT *,
+        CASE
+            WHEN count(*) OVER answer = 1 AND verdict = 'unknown' THEN -1
+            WHEN count(*) FILTER (NOT implied) OVER answer <= 1 AND bool_and(implied OR verdict = 'fail') OVER answer
+                AND min(step) OVER answer <= min(step) FILTER (implied) OVER (PARTITION BY transcript_id, criterion)
+            THEN coalesce(max(step) FILTER (NOT implied) OVER answer, 0)
+        END AS first_bad,
+        standing < max(standing) OVER item AND verdict <> arg_max(verdict, (standing, seq)) OVER item AS contradicted
+    FROM usable
+    WINDOW answer AS (PARTITION BY transcript_id, other_id, criterion, reviewer, kind),
+        item AS (PARTITION BY transcript_id, step, other_id, criterion)
+), upheld AS (
+    FROM answers WINDOW answer AS (PARTITION BY transcript_id, other_id, criterion, reviewer, kind)
+    QUALIFY first_bad IS NULL OR (
+        NOT bool_or(contradicted) OVER answer AND max(standing) OVER answer
+            = max(standing) FILTER (first_bad IS NOT NULL) OVER (PARTITION BY transcript_id, other_id, criterion)
+    )
+)
+FROM (
+    SELECT * EXCLUDE (standing, contradicted) FROM upheld
+    QUALIFY standing = max(standing) OVER (PARTITION BY transcript_id, step, other_id, criterion)
 ) WHERE verdict <> 'unknown';
 
--- Their majority. A tie waits for adjudication. Of the labels that agree, `seq` names one with a note.
+-- Their majority, in which first-bad-step answers win or lose whole. A tie waits for adjudication.
+-- Of the labels that agree, `seq` names one with a note.
 CREATE VIEW settled_labels AS
 SELECT transcript_id, step, other_id, criterion, verdict, kind, count(*) AS votes,
     bool_and(coalesce(blind, false)) AS blind, min(note) AS note, first(seq ORDER BY note, seq) AS seq,
     CASE kind WHEN 'model-labelled' THEN 'model' ELSE 'person' END AS judged_by
-FROM deciding_labels GROUP BY transcript_id, step, other_id, criterion, verdict, kind
+FROM (
+    FROM (
+        SELECT *, count(DISTINCT reviewer) OVER (PARTITION BY transcript_id, criterion, first_bad) AS backers
+        FROM deciding_labels
+    )
+    QUALIFY first_bad IS NULL
+        OR count(DISTINCT first_bad) OVER (PARTITION BY transcript_id, criterion ORDER BY backers DESC) = 1
+) GROUP BY transcript_id, step, other_id, criterion, verdict, kind
 QUALIFY count(*) OVER (PARTITION BY transcript_id, step, other_id, criterion ORDER BY votes DESC) = 1;
 
 -- A batch is recorded before it is submitted, and confirmed once the server's id for it is known.

@@ -46,7 +46,11 @@ def retire_unattached(store: Store, keys: Collection[tuple[str, str, str]]) -> N
         store.execute(sql, keys=["\n".join(key) for key in keys])
 
 
-def save_reveal(store: Store, reviewer: str, transcript_id: str) -> None:
+def save_reveals(store: Store, reviewer: str, transcript_ids: Sequence[str]) -> None:
     with store.transaction():
-        if not reviewing.has_seen(store, reviewer, [transcript_id]):
-            store.insert("reveals", [{"reviewer": reviewer, "transcript_id": transcript_id}])
+        new = set(transcript_ids) - reviewing.seen(store, reviewer, transcript_ids)
+        store.insert("reveals", [{"reviewer": reviewer, "transcript_id": id_} for id_ in sorted(new)])
+
+
+def save_receipt(store: Store, event_id: str) -> None:
+    store.insert("receipts", [{"event_id": event_id}])

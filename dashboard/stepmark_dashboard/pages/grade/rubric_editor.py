@@ -11,7 +11,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import rubrics as stored
 from stepmark_core.text import digest, plural
 from stepmark_dashboard.pages.grade import rubric_tryout
-from stepmark_dashboard.widgets import url, viewer
+from stepmark_dashboard.widgets import frontend, url
 from stepmark_dashboard.widgets.escaping import plain
 from stepmark_graders.rubrics.lint import lint
 from stepmark_graders.rubrics.loading import MAX_RUBRIC_BYTES, to_yaml
@@ -57,7 +57,7 @@ def _text(store: Store, original: Rubric) -> str:
     key = f"yaml-{digest(original.name, saved, order)}"
     text: str = st.session_state.get(key, {}).get("text", saved)
     data = {"draft": _draft(store, original.name), "saved": saved, "known": text, "order": order}
-    viewer.component("editor")(key=key, data=data, default={"text": saved}, on_text_change=lambda: None)
+    frontend.component("editor")(key=key, data=data, default={"text": saved}, on_text_change=lambda: None)
     row = st.container(horizontal=True, vertical_alignment="center")
     if text == saved:
         row.caption("It is checked as you type. A new `name` saves a copy.")

@@ -11,7 +11,7 @@ from stepmark_core.model.selection import EVERYTHING
 from stepmark_core.store import Store
 from stepmark_core.text import plural
 from stepmark_dashboard.server import jobs
-from stepmark_dashboard.widgets import display, navigation
+from stepmark_dashboard.widgets import display, navigation, seen
 from stepmark_graders.run.options import Options
 
 
@@ -53,6 +53,7 @@ def draw(store: Store, rubric: Rubric, options: Options) -> None:
         [one.disagreements.assign(criterion=one.criterion) for one in drafts], ignore_index=True
     )
     if len(missed):
+        seen.note(store, list(missed["transcript_id"]))
         shown = missed[["criterion", "name", "label", "verdict", "explanation"]].rename(
             columns=str.capitalize
         )

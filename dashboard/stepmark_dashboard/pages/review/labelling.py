@@ -1,5 +1,6 @@
 """The server's half of the labelling component. No score, verdict or other label goes out before it is asked for."""
 
+from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
@@ -8,72 +9,60 @@ import streamlit as st
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion
-from stepmark_core.store.queries import transcripts
+from stepmark_core.store.queries import reviewing, transcripts
+from stepmark_dashboard.pages.review import outbox
 from stepmark_dashboard.server import open_items
-from stepmark_dashboard.widgets import viewer
+from stepmark_dashboard.widgets import frontend, viewer
 from stepmark_dashboard.widgets.viewer import Json
-from stepmark_services.reviewing import Answer, Review
+from stepmark_services.review_events import Sitting
+from stepmark_services.reviewing import Review
 
 AHEAD = 24
 AHEAD_STEPS = 600
 """How much the browser is sent ahead, so that no speed of typing waits for the server."""
 CLAIMED = 2
+UNDOABLE = 60
+"""How many answers the browser can undo before it must hear from the server again."""
 
 
-def draw(review: Review, key: str) -> None:
-    outbox: Json = st.session_state.get(key, {}).get("outbox") or {"events": [], "have": []}
-    state: Json = st.session_state.setdefault(f"{key}-state", {"saved": {}, "held": [], "sizes": {}})
-    wanted = frozenset(criterion.id for criterion in review.criteria)
+def draw(review: Review, key: str, cookies: Mapping[str, str]) -> None:
+    state: Json = st.session_state.setdefault(f"{key}-state", {"saved": None, "held": [], "sizes": {}})
+    screen = outbox.screen(key) or {"next": None, "have": [], "put_off": [], "revealing": False}
+    # What is on the screen stays first, whatever other reviewers have done since.
+    if state["saved"] != outbox.saved():
+        kept = (item for item in state["held"] if item not in screen["put_off"])
+        state.update(saved=outbox.saved(), held=list(filter(None, [screen["next"], *kept])))
+    # An adjudicator and a labeller do different jobs, so neither holds an item from the other.
+    jobs = frozenset(f"{review.kind} {criterion.id}" for criterion in review.criteria)
     with open_items.lock:
-        _apply(review, outbox, state)
-        progress = review.progress(open_items.of_others(review.reviewer, wanted))
-        pending = list(islice(progress.pending(state["held"]), AHEAD))
+        progress = review.progress(open_items.of_others(review.reviewer, jobs))
+        put_off = [item for item in screen["put_off"] if item in review.queue.asks]
+        pending = list(islice(progress.pending(state["held"], put_off), AHEAD))
         state["held"] = [item for item, _ in pending[:CLAIMED]]
-        open_items.claim(review.reviewer, wanted, state["held"])
+        open_items.claim(review.reviewer, jobs, state["held"])
+    if pending and review.gives_away:
+        review.open(pending[0][0])
+    last = progress.last_finished() if screen["revealing"] else None
+    given = progress.given[-UNDOABLE:]
+    noted = [*(item for item, _ in pending), *(row.item for row in given)]
     data = {
-        "reviewer": review.reviewer,
-        "saved": dict(state["saved"]),
-        "problem": state.get("problem"),
+        "key": key,
+        "scope": outbox.scope(review.store),
+        "saved": outbox.saved(),
+        "sitting": msgspec.to_builtins(Sitting.of(review), str_keys=True),
+        "cookies": dict(cookies),
         "done": progress.done(),
         "total": len(review.queue.asks),
         "adjudicating": review.queue.adjudicating,
         "criteria": [_question(criterion) for criterion in review.criteria],
-        "items": _items(review, pending, set(outbox["have"]), state["sizes"]),
-        "last": progress.last_finished(),
-        "revealed": _revealed(review, state["revealed"]) if state.get("revealed") else None,
+        "items": _items(review, pending, set(screen["have"]), state["sizes"]),
+        "given": [{"item": row.item, "criterion": row.criterion, "deferred": row.deferred} for row in given],
+        "notes": msgspec.to_builtins(reviewing.notes(review.store, review.reviewer, review.kind, noted)),
+        "revealed": _revealed(review, last) if last and review.reveal(last) else None,
     }
-    result = viewer.component("review")(
-        key=key, data=data, on_outbox_change=lambda: None, on_prompt_change=lambda: None
-    )
+    result = frontend.component("review")(key=key, data=data, on_prompt_change=lambda: None)
     if result.prompt is not None and data["revealed"]:
         viewer.show_prompt(review.store, int(result.prompt))
-
-
-def _apply(review: Review, outbox: Json, state: Json) -> None:
-    """Apply the browser's events that are new. A rerun can start before the last has stopped, and repeat them."""
-    for event in outbox["events"]:
-        if event["n"] <= state["saved"].get(outbox["client"], 0):
-            continue
-        state["problem"], undone = None, None
-        try:
-            match event["type"]:
-                case "answer":
-                    review.answer(msgspec.convert(event, Answer))
-                case "defer":
-                    review.defer(event["item"])
-                    state["held"] = [item for item in state["held"] if item != event["item"]]
-                case "undo":
-                    undone, state["revealed"] = review.undo(), None
-                case "reveal":
-                    item = review.progress().last_finished()
-                    state["revealed"] = item if item and review.reveal(item) else None
-                case "hide":
-                    state["revealed"] = None
-        except UsageError as error:
-            state["problem"] = str(error)
-        # What is on the screen stays first, whatever other reviewers have done since.
-        state["held"] = list(dict.fromkeys(filter(None, [undone, event.get("next"), *state["held"]])))
-        state["saved"][outbox["client"]] = event["n"]
 
 
 def _items(
@@ -103,6 +92,7 @@ def _items(
         one["docs"] = [documents[id_] for id_ in review.shown(one["key"])]
         if review.queue.adjudicating:
             one["labels"] = viewer.labels_of(review.store, review.shown(one["key"]))
+            one["recorded"] = [viewer.recorded(t) for t in loaded if t.transcript_id == one["key"]]
     return items
 
 
@@ -111,7 +101,7 @@ def _revealed(review: Review, item: str) -> Json:
     loaded = transcripts.load(review.store, shown)
     return {
         "key": item,
-        "reviewer": review.reviewer,
+        "recorded": [viewer.recorded(transcript) for transcript in loaded[:1]],
         "docs": list(viewer.documents(review.store, loaded).values()),
         "scores": [transcript.score for transcript in loaded],
         "verdicts": viewer.verdicts_of(review.store, shown),

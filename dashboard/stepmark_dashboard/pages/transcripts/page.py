@@ -10,8 +10,9 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import browsing
 from stepmark_core.store.queries.browsing import Filter, Hit
 from stepmark_core.text import excerpt, plural, told_apart
+from stepmark_dashboard.pages.review import queues
 from stepmark_dashboard.pages.transcripts import filters, search, single, sorting
-from stepmark_dashboard.widgets import display, navigation, url
+from stepmark_dashboard.widgets import display, navigation, seen, url
 
 PAGE_ROWS = 100
 
@@ -34,7 +35,8 @@ def draw(store: Store) -> None:
         footer = st.container(horizontal=True, vertical_alignment="center")
         footer.caption(f"{plural(len(rows), 'transcript')}. Click one to open it at the first hit.")
         with footer:
-            navigation.link("review", "Label these", queue="Search results")
+            asked = filters.as_query(where, prefix="filter_") | {"filter_text": words}
+            navigation.link("review", "Label these", queue=queues.FOUND, run=where.selection.run, **asked)
             display.download(lambda: _with_findings(store, rows, found.hits), key="found")
     elif found.is_whole:
         st.info("No step has these words. Try fewer, or clear a filter.")
@@ -52,7 +54,7 @@ def _listed(store: Store, where: Filter) -> None:
         page = url.page_number(ceil(total / PAGE_ROWS))
         display.choose("Sort by", list(sorting.SORTS), key="sort", label_visibility="collapsed", width=190)
         sort = sorting.from_url()
-        queue = "Current filter" if filters.as_query(where) else None
+        queue = queues.FILTERED if filters.as_query(where) else None
         navigation.link(
             "review",
             "Label these",
@@ -100,6 +102,8 @@ def _table(store: Store, rows: pd.DataFrame, hits: Mapping[str, Hit]) -> None:
     # A search's hits are all in the table, which can sort them itself.
     sorted_by = {"key": sorting.table_key(), "on_header": None if hits else sorting.on_header}
     row = display.table(frame, rows=15, right=["Cost", "Runtime"], csv=False, **sorted_by, **wide | narrow)
+    if {"Recorded score", "Failed criteria"} & set(frame):
+        seen.note(store, list(ids))
     if row is not None:
         step = hits[ids.iloc[row]].step if hits else None
         navigation.go("transcripts", **navigation.here(), transcript=ids.iloc[row], step=step)

@@ -40,8 +40,14 @@ def start(store: Store, where: Filter, words: str) -> Search:
         search = st.session_state["search"] = Search(store, where, words)
     if search.is_running:
         search.advance(store)
-    st.session_state["found"] = list(search.hits)
     return search
+
+
+def found(store: Store, where: Filter, words: str) -> list[str]:
+    """The transcripts that the list shows for these words. A visitor who came by a link has yet to search for them."""
+    while (search := start(store, where, words)).is_running:
+        pass
+    return list(search.hits)
 
 
 def show_progress(search: Search) -> None:

@@ -1,39 +1,96 @@
 """One transcript of the list, in the viewer."""
 
-import streamlit as st
+from collections.abc import Sequence
 
+import pandas as pd
+import streamlit as st
+from msgspec.structs import replace
+
+from stepmark_core.model.transcript import Transcript
 from stepmark_core.store import Store
-from stepmark_core.store.queries import transcripts
-from stepmark_core.text import excerpt
+from stepmark_core.store.queries import browsing, labels, places, selections, transcripts
+from stepmark_core.store.queries.browsing import Filter
+from stepmark_core.store.queries.places import Place
+from stepmark_core.text import excerpt, plural
+from stepmark_dashboard.pages.review import queues
+from stepmark_dashboard.pages.transcripts import filters, search, sorting
 from stepmark_dashboard.widgets import display, navigation, viewer
+
+STYLE = """<style>
+.st-key-viewer-header { min-height: 66px; }
+.st-key-viewer-header > :nth-child(2) { flex: 1 1 16rem; }
+</style>"""
+_OWN = ("transcript", *Place.__struct_fields__)
 
 
 def draw(store: Store, transcript_id: str) -> None:
-    header = st.container(horizontal=True, vertical_alignment="center", height=66, border=False)
+    st.html(STYLE)
+    header = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", key="viewer-header")
     if header.button("All transcripts", icon=":material/arrow_back:"):
-        navigation.go("transcripts", **navigation.here(without=("transcript", "step")))
-    transcript = transcripts.get(store, transcript_id)
+        navigation.go("transcripts", **navigation.here(without=_OWN))
+    transcript, where = transcripts.get(store, transcript_id), _filter(store)
+    words = st.query_params.get("text", "").strip()
+    header.markdown(_title(store, transcript), width="stretch")
+    with header:
+        _offer_to_reopen(store, transcript_id)
+        _neighbours(_listed(store, where, words), transcript_id)
+    wanted = _linked_place() or places.matching_calls(store, transcript_id, where)
+    viewer.show(store, transcript, wanted=wanted, passage=words)
+
+
+def score_text(score: float) -> str:
+    return "✓ 1" if score == 1 else f"✕ {score:g}"
+
+
+def _filter(store: Store) -> Filter:
+    filters.adopt_fields()
+    query = st.query_params
+    selection = selections.select(store, query.get("run") or None, query.get_all("where"))
+    return replace(filters.from_url(selection), only=filters.only_key(query.get("only")))
+
+
+def _title(store: Store, transcript: Transcript) -> str:
+    # A sub-agent has no totals of its own.
+    totals = next(iter(browsing.rows_of(store, [transcript.transcript_id]).to_dict("records")), {})
+    cost, below = totals.get("cost_usd", transcript.cost_usd), totals.get("subagents")
     facts = [
         transcript.run,
         transcript.model,
         transcript.trial is not None and f"trial {transcript.trial}",
         transcript.score is not None and f"recorded score {score_text(transcript.score)}",
         transcript.ended and f"ended: {transcript.ended}",
-        transcript.cost_usd is not None and display.money(transcript.cost_usd),
+        pd.notna(cost) and display.money(cost) + (f" with {plural(below, 'sub-agent')}" if below else ""),
     ]
-    name = f"Task {transcript.task}" if transcript.task else transcript.source_id or transcript_id
+    name = f"Task {transcript.task}" if transcript.task else transcript.source_id or transcript.transcript_id
     title = display.plain(excerpt(name, 60))
-    header.markdown(
-        f"**{title}** · " + " · ".join(display.plain(excerpt(fact, 50)) for fact in facts if fact)
-    )
-    step = st.query_params.get("step", "")
-    viewer.show(
-        store,
-        transcript,
-        step=int(step[:9]) if step.isdecimal() else None,
-        passage=st.query_params.get("text"),
-    )
+    return f"**{title}** · " + " · ".join(display.plain(excerpt(fact, 50)) for fact in facts if fact)
 
 
-def score_text(score: float) -> str:
-    return "✓ 1" if score == 1 else f"✕ {score:g}"
+def _offer_to_reopen(store: Store, transcript_id: str) -> None:
+    own = labels.current(store, transcript_id=transcript_id)
+    if settled := [one for one in own if one.kind == "adjudicated" and one.verdict and not one.item.other_id]:
+        asked = {"criterion": settled[-1].criterion, "transcript": transcript_id, "where": None}
+        navigation.link("review", "Reopen adjudication", queue=queues.SETTLED, **asked)
+
+
+def _listed(store: Store, where: Filter, words: str) -> list[str]:
+    """The list that the address describes, in its order."""
+    if words:
+        return list(browsing.rows_of(store, search.found(store, where, words))["transcript_id"])
+    return list(browsing.listing(store, where, sort=sorting.from_url())["transcript_id"])
+
+
+def _neighbours(ids: Sequence[str], transcript_id: str) -> None:
+    if transcript_id not in ids:
+        return
+    at = ids.index(transcript_id)
+    st.caption(f"{at + 1:,} of {len(ids):,}", width="content")
+    for title, icon, to in (("Previous", "chevron_left", at - 1), ("Next", "chevron_right", at + 1)):
+        if st.button(title, icon=f":material/{icon}:", disabled=not 0 <= to < len(ids)):
+            navigation.go("transcripts", **navigation.here(without=_OWN), transcript=ids[to])
+
+
+def _linked_place() -> list[Place]:
+    step, call = (st.query_params.get(name, "")[:9] for name in ("step", "call"))
+    agent = st.query_params.get("agent") or None
+    return [Place(int(step), int(call) if call.isdecimal() else None, agent)] if step.isdecimal() else []

@@ -1,0 +1,24 @@
+// The strip that maps a transcript: a cell for each step, as tall as its prompt was long.
+import { el } from "./dom.js";
+
+// `errorIn` gives the place of a step's first failed call, which may be in a sub-agent below it.
+export function drawStrip(doc, { isFailed, errorIn, go }) {
+  const most = doc.steps.reduce((top, step) => Math.max(top, step.input_tokens ?? 0), 0);
+  const cells = doc.steps.map((step) => {
+    const error = errorIn(step);
+    const title = [`Step ${step.n}`, error && "tool error", isFailed(step.n) && "failed", step.input_tokens && `${step.input_tokens} tokens in`];
+    const kind = isFailed(step.n) ? ".judged" : error ? ".error" : "";
+    const cell = el(`div.${step.role}${kind}`, { title: title.filter(Boolean).join(", "), onclick: () => go(error ?? { step: step.n }) });
+    cell.style.setProperty("--fill", `${step.role === "agent" ? (most ? 15 + (85 * step.input_tokens) / most : 50) : 8}%`);
+    return cell;
+  });
+  const dense = cells.length > 150 ? ".dense" : "";
+  const entries = [
+    ["agent", most ? "Agent step, by tokens in" : "Agent step"],
+    ["user", "User or system"],
+    ["error", "Tool error"],
+    ["judged", "Failed by a grader or label"],
+  ].filter(([kind]) => cells.some((cell) => cell.classList.contains(kind)));
+  const legend = entries.map(([kind, words]) => el("span", null, el(`i.${kind}`), words));
+  return el(`div.map${dense}`, null, el("div.strip", null, cells), el("div.legend.quiet", null, legend));
+}

@@ -1,0 +1,94 @@
+import re
+
+from playwright.sync_api import expect
+
+from browser import long_session
+from browser.actions import open_first_row
+from builders import SHARED, add, needs_shared, refund
+
+# What a reader has at the top of the list, and the marked words if they are in view, once the page has settled.
+IN_VIEW = """async (list) => {
+    for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
+    const view = list.getBoundingClientRect();
+    const [range] = CSS.highlights.get("quote") ?? [];
+    const hit = range?.getBoundingClientRect();
+    const top = [...list.children].find((row) => row.getBoundingClientRect().bottom > view.top + 4);
+    const isInView = hit && hit.height > 0 && hit.top >= view.top && hit.bottom <= view.bottom;
+    return [parseInt(top.querySelector("b").textContent), isInView ? range.toString() : null];
+}"""
+
+
+def in_view(page):
+    return page.locator(".steps").evaluate(IN_VIEW)
+
+
+def test_marks_hits_and_errors_are_brought_into_view_in_a_long_session(url, page, workspace):
+    row = long_session.ingest(workspace)
+    failure = page.locator(".subagent .subagent .call.selected .result")
+
+    page.goto(f"{url}/transcripts?only=Tool+errors&tool=Deploy")
+    open_first_row(page)
+    expect(failure).to_have_text("Error: refused to deploy")
+    expect(failure).to_be_in_viewport(ratio=1)
+    expect(page).to_have_url(re.compile(r"agent=\w+&step=25&call=1"))
+    expect(page.get_by_text(f"${row.cost_usd:.2f} with 2 sub-agents")).to_be_visible()
+    assert row.cost_usd > workspace.transcript(row.transcript_id).cost_usd
+
+    page.goto(f"{url}/transcripts?{page.url[page.url.index('transcript=') :]}")
+    expect(failure).to_be_in_viewport(ratio=1)
+    expect(page.locator(".legend span")).to_contain_text(["Agent step", "User", "Tool error"])
+    for step in (115, 31, 88, 20, 3):
+        page.locator(".strip > div").nth(step - 1).click()
+        assert in_view(page)[0] == step
+    page.locator(".strip > div").nth(59).click()
+    expect(failure).to_be_in_viewport(ratio=1)
+
+    page.get_by_label("Find in transcript").fill("needle")
+    found = []
+    for number in range(1, 8):
+        page.keyboard.press("Enter")
+        expect(page.locator(".search span")).to_have_text(f"{number} of 7")
+        found.append((re.search(r"step=(\d+)", page.url)[1], in_view(page)[1]))
+    assert [int(step) for step, _ in found] == [31, 31, 31, 12, 28, 28, 110]
+    assert [words for _, words in found] == ["needle", "needle", "NEEDLE", *["needle"] * 4]
+    shell = page.locator(".step.selected .result")
+    assert "first line\nsecond needle" in shell.inner_text() and "0.30000000000000004" in shell.inner_text()
+
+    page.get_by_role("button", name="All transcripts").click()
+    page.get_by_role("textbox", name="Search").fill('-name "*.97"')
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("at the first hit")).to_be_visible()
+    open_first_row(page)
+    expect(page.locator(".search span")).to_have_text("1 of 1")
+    assert in_view(page)[1] == '-name "*.97"'
+
+
+def test_the_reference_and_metadata_are_shown_and_next_follows_the_list(url, page, workspace):
+    fields = {"reference": "Refund 12 euros.", "metadata": {"tier": "gold"}}
+    records = (refund(f"t{n}", task=f"task{n}", score=n / 4, **fields) for n in (1, 4, 3, 0))
+    ids = [transcript.transcript_id for transcript in add(workspace, *records)]
+
+    page.goto(f"{url}/transcripts?only=Recorded+fail&sort=Highest+score&transcript={ids[2]}&step=2")
+    expect(page.locator(".panel .reference")).to_have_text("Refund 12 euros.")
+    page.get_by_text("Metadata").click()
+    expect(page.locator(".panel")).to_contain_text("gold")
+    expect(page.get_by_role("button", name="Previous")).to_be_disabled()
+    for place, id_ in ((2, ids[0]), (3, ids[3])):
+        page.get_by_role("button", name="Next").click()
+        expect(page.locator(".transcript")).to_have_attribute("data-id", id_)
+        expect(page.get_by_text(f"{place} of 3")).to_be_visible()
+    expect(page.get_by_role("button", name="Next")).to_be_disabled()
+    page.go_back()
+    expect(page.locator(".transcript")).to_have_attribute("data-id", ids[0])
+
+
+@needs_shared
+def test_every_mark_of_a_real_session_shows_its_step(url, page, workspace):
+    workspace.ingest(SHARED / "corpus/claude_code/agent-a58cc8f5c55ea93d9.jsonl")
+    page.goto(f"{url}/transcripts?transcript={workspace.transcripts()['transcript_id'][0]}")
+
+    for step in (31, 12, 24, 33, 5):
+        page.locator(".strip > div").nth(step - 1).click()
+        in_view(page)
+        expect(page.locator(".step.selected > .turn > header b")).to_have_text(f"{step} · Agent")
+        expect(page.locator(".step.selected")).to_be_in_viewport(timeout=1000)
