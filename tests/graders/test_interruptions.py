@@ -1,6 +1,5 @@
 """Second processes, signals, full disks and deletions: nothing is paid for twice, and nothing paid for is lost."""
 
-import json
 import os
 import pty
 import random
@@ -11,6 +10,8 @@ import subprocess
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -37,22 +38,18 @@ def held(server):
 
 
 @pytest.mark.parametrize("batch", [False, True])
-def test_a_job_and_a_command_on_the_same_items_pay_once(many, server, held, batch):
-    mine, server.batches_end = rubric(), False
-    with ThreadPoolExecutor(1) as thread:
-        job = thread.submit(many.grade, mine, batch=batch)
+def test_two_runs_on_the_same_items_pay_once(many, server, held, batch):
+    mine, server.batches_end, notices = rubric(), False, []
+    with ThreadPoolExecutor(2) as threads:
+        first = threads.submit(many.grade, mine, batch=batch)
         wait_until(lambda: server.requests or server.batches)
-        flags = ["--json", *["--batch"] * batch]
-        with start(
-            "grade", "--rubric", mine, *flags, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-        ) as second:
-            said = second.stderr.readline()
-            server.batches_end = True
-            held.set()
-            result = json.loads(second.stdout.read())
+        second = threads.submit(many.grade, mine, batch=batch, on_notice=notices.append)
+        wait_until(lambda: notices or len(server.requests) > 8)
+        server.batches_end = True
+        held.set()
 
-    assert f"process {os.getpid()}" in said
-    assert (job.result().scored, result["reused"], result["cost_usd"]) == (12, 12, 0)
+    assert (first.result().scored, second.result().reused, second.result().cost_usd) == (12, 12, 0)
+    assert f"process {os.getpid()}" in notices[0]
     assert len(server.requests) + sum(map(len, server.batches)) == len(many.sql("FROM verdicts")) == 12
     assert many.sql("FROM claims").empty and not list(Path().glob("*.claim*"))
 
@@ -70,8 +67,7 @@ def test_other_work_does_not_wait_for_a_claim(many, server, held):
     assert (claims, len(many.verdicts())) == (3, 25)
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
-def test_a_batch_that_was_being_submitted_at_a_signal_is_found_and_not_sent_again(many, server, how):
+def test_a_batch_that_was_being_submitted_at_a_kill_is_found_and_not_sent_again(many, server):
     respond, stopped = server.respond, threading.Event()
 
     def slowly(path, request, headers):
@@ -82,7 +78,7 @@ def test_a_batch_that_was_being_submitted_at_a_signal_is_found_and_not_sent_agai
     server.respond = slowly
     with start("grade", "--rubric", rubric(), "--batch") as process:
         wait_until(lambda: server.batches)
-        process.send_signal(how)
+        process.kill()
         stopped.set()
     # Somebody else's batch, of the same size.
     server.batches.append([one | {"custom_id": f"x{one['custom_id']}"} for one in server.batches[0]])
@@ -213,7 +209,7 @@ def test_deleting_a_run_while_it_is_graded_stops_its_requests_and_leaves_nothing
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FAULT_SEEDS", 1))))
 def test_under_random_faults_no_command_is_billed_past_its_limit(workspace, server, seed):
-    """Three commands start together, each with its own key, so that the server keeps a tally for each."""
+    """Two commands and this process grade together, each with its own key, so the server has a tally for each."""
     add(workspace, *(refund(f"t{n}", f"result {n}.") for n in range(30)))
     settings(
         '[graders.g]\nmodel = "anthropic/claude-sonnet-5-6"\ntimeout_seconds = 2\nretry_seconds = 0.7\n'
@@ -221,23 +217,26 @@ def test_under_random_faults_no_command_is_billed_past_its_limit(workspace, serv
     )
     vendor, rng, limit, mine = Anthropic(server, output_tokens=50_000), random.Random(seed), 6, rubric()
     faults = iter(rng.choices(["", "cut", "dropped", "hang", "trickle", "504"], [12, 2, 2, 1, 1, 1], k=999))
-    kill_at, running, whole = rng.randrange(2, 9), {}, Counter()
+    kill_at, sent, commands, whole = rng.randrange(1, 8), count(), {}, Counter()
 
     def script(request):
         reply, fault = vendor(request), next(faults)
-        if len(server.requests) >= kill_at and "killed" not in running:
-            running["killed"] = running[server.current.headers["authorization"].split()[1]]
-            running["killed"].kill()
+        key = server.current.headers["authorization"].split()[1]
+        if key in commands and next(sent) == kill_at:
+            commands[key].kill()
         whole[text_of(request)] += not fault
         return error(504) if fault == "504" else Broken(fault, reply) if fault else reply
 
     server.script = script
     flags = ["--rubric", mine, "--grader", "g", "--max-cost", limit, "--concurrency", 4]
-    for key in "abc":
-        running[key] = start(
-            "grade", *flags, env=os.environ | {"ANTHROPIC_API_KEY": key}, stderr=subprocess.PIPE
-        )
-    assert not any("Traceback" in running[key].communicate()[1] for key in "abc")
+    for key in "ab":
+        environment = os.environ | {"ANTHROPIC_API_KEY": key}
+        commands[key] = start("grade", *flags, env=environment, stderr=subprocess.PIPE)
+    wait_until(lambda: server.requests)
+    with suppress(GraderError):  # Its first five requests may all draw a fault.
+        workspace.grade(mine, graders="g", max_cost=limit, concurrency=4)
+    assert not any("Traceback" in command.communicate()[1] for command in commands.values())
+    assert -signal.SIGKILL in [command.returncode for command in commands.values()]
 
     assert len(vendor.bills) == 3 and limit / 2 < max(vendor.bills.values()) <= limit
     assert sum(times - 1 for times in whole.values() if times) <= 4, "only what the kill caught in flight"

@@ -1,6 +1,7 @@
 """Servers that cut prompts, reject parameters, word errors their own way, or never answer."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from typing import get_args
@@ -24,6 +25,14 @@ def local(server):
     return name
 
 
+def cases(table):
+    return [refund(f"t{n}", f"CASE{n}") for n in range(len(table))]
+
+
+def case_of(request):
+    return int(re.search(r"CASE(\d+)", text_of(request))[1])
+
+
 def long_run(steps, source_id="long", **fields):
     calls = (
         m for n in range(steps) for m in used("run", [n], "It BROKE." if n == 0 else "all is well " * 40)
@@ -37,12 +46,12 @@ def long_run(steps, source_id="long", **fields):
 def test_a_prompt_that_ollama_cuts_is_shortened_and_asked_again(
     workspace, server, local, steps, context, keeps
 ):
-    add(workspace, *(long_run(steps, name) for name in "abcd"))
+    add(workspace, *(long_run(steps, name) for name in "abc"))
     ollama = Ollama(server, context=context, keeps=keeps)
 
     result = workspace.grade(rubric(), graders="local", concurrency=1)
 
-    assert list(workspace.verdicts()["verdict"]) == ["fail"] * 4 and ollama.cuts == 2
+    assert list(workspace.verdicts()["verdict"]) == ["fail"] * 3 and ollama.cuts == 2
     (warning,) = result.warnings
     assert f"{keeps:,} tokens" in warning and "OLLAMA_CONTEXT_LENGTH" in warning
 
@@ -65,62 +74,56 @@ def test_a_prompt_that_packs_into_few_tokens_is_not_taken_for_cut(workspace, ser
     assert (result.requests, result.warnings) == (1, [])
 
 
-@pytest.mark.parametrize(
-    ("status", "body"),
-    [
-        (400, {"error": {"message": "Please send less.", "code": "context_length_exceeded"}}),
-        (400, {"error": {"message": "Input tokens exceed the configured limit of 272000 tokens."}}),
-        (
-            400,
-            [
-                {
-                    "error": {
-                        "message": "The input token count (9) exceeds the maximum number of tokens allowed."
-                    }
-                }
-            ],
-        ),
-        (400, {"error": "The model is loaded with context length of only 4096 tokens."}),
-        (429, {"error": {"message": "Request too large for gpt-5.5 on tokens per min (TPM): Limit 30000."}}),
-        (400, {"message": "The prompt (length 9000) is longer than the maximum model length of 4096."}),
-        (422, {"error": "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096."}),
-    ],
-)
-def test_too_long_is_understood_in_each_spelling(workspace, server, local, status, body):
-    add(workspace, long_run(20))
-    server.script = lambda r: (status, body, {"retry-after-ms": "1"}) if len(text_of(r)) > 8000 else chat()
-
-    assert workspace.grade(rubric(), graders="local").scored == 1
+TOO_LONG = [
+    (400, {"error": {"message": "Please send less.", "code": "context_length_exceeded"}}),
+    (400, {"error": {"message": "Input tokens exceed the configured limit of 272000 tokens."}}),
+    (
+        400,
+        [{"error": {"message": "The input token count (9) exceeds the maximum number of tokens allowed."}}],
+    ),
+    (400, {"error": "The model is loaded with context length of only 4096 tokens."}),
+    (429, {"error": {"message": "Request too large for gpt-5.5 on tokens per min (TPM): Limit 30000."}}),
+    (400, {"message": "The prompt (length 9000) is longer than the maximum model length of 4096."}),
+    (422, {"error": "Input validation error: `inputs` tokens + `max_new_tokens` must be <= 4096."}),
+]
 
 
-@pytest.mark.parametrize(
-    "body", [{"error": "Odd thing."}, [{"error": {"message": "Odd thing."}}], {"detail": "Odd thing."}]
-)
-def test_an_error_keeps_the_server_s_words(workspace, server, local, body):
-    add(workspace, refund())
-    server.script = lambda request: (400, body, {})
+def test_too_long_is_understood_in_each_spelling(workspace, server, local):
+    add(workspace, *(refund(f"t{n}", f"CASE{n} " + "all is well " * 800) for n in range(len(TOO_LONG))))
+    server.script = lambda r: (
+        (*TOO_LONG[case_of(r)], {"retry-after-ms": "1"}) if len(text_of(r)) > 8000 else chat()
+    )
+
+    result = workspace.grade(rubric(), graders="local")
+
+    assert (result.warnings, result.scored) == ([], len(TOO_LONG))
+
+
+BODIES = [{"error": "Odd thing."}, [{"error": {"message": "Odd thing."}}], {"detail": "Odd thing."}]
+
+
+def test_an_error_keeps_the_server_s_words(workspace, server, local):
+    add(workspace, *cases(BODIES))
+    server.script = lambda request: (400, BODIES[case_of(request)], {})
 
     assert workspace.grade(rubric(), graders="local").warnings == ["Unscored: HTTP 400: Odd thing."]
 
 
-@pytest.mark.parametrize(
-    ("text", "verdict"),
-    [
-        (f"<think>Perhaps {answer('pass')}</think>\n{answer('fail')}", "fail"),
-        (f"Perhaps {answer('pass')}\n</think>\n```json\n{answer('fail')}\n```", "fail"),
-        (f"<think>It wrote </think> once.</think>{answer('fail', explanation='It wrote </think>.')}", "fail"),
-        (f"<think>Perhaps\n```json\n{answer('pass')}\n```", None),
-    ],
-)
-def test_a_model_s_thinking_is_skipped_and_its_draft_is_never_the_verdict(
-    workspace, server, local, text, verdict
-):
-    add(workspace, refund())
-    server.script = lambda request: chat(text)
+THINKING = [
+    (f"<think>Perhaps {answer('pass')}</think>\n{answer('fail')}", "fail"),
+    (f"Perhaps {answer('pass')}\n</think>\n```json\n{answer('fail')}\n```", "fail"),
+    (f"<think>It wrote </think> once.</think>{answer('fail', explanation='It wrote </think>.')}", "fail"),
+    (f"<think>Perhaps\n```json\n{answer('pass')}\n```", None),
+]
 
-    workspace.grade(rubric(), graders="local")
 
-    assert list(workspace.verdicts()["verdict"].dropna()) == ([verdict] if verdict else [])
+def test_a_model_s_thinking_is_skipped_and_its_draft_is_never_the_verdict(workspace, server, local):
+    add(workspace, *cases(THINKING))
+    server.script = lambda request: chat(THINKING[case_of(request)][0])
+
+    workspace.grade(rubric(), graders="local", concurrency=1)
+
+    assert list(workspace.verdicts()["verdict"].fillna("")) == [verdict or "" for _, verdict in THINKING]
 
 
 @pytest.mark.parametrize("takes", [["json_object", None], [None]])
@@ -214,16 +217,16 @@ def test_a_reply_that_missed_the_schema_is_asked_for_again_and_both_are_counted(
     assert result.cost_usd == pytest.approx(0.003 if batch else 0.006)
 
 
-@pytest.mark.parametrize(
-    "model", ["ollama/gpt-oss:20b", "gpt-oss-120b", "ollama/gpt-4o", "claude-distill-qwen"]
-)
-def test_self_review_sends_a_local_model_s_transcript_to_no_vendor(workspace, server, monkeypatch, model):
+LOCAL_MODELS = ["ollama/gpt-oss:20b", "gpt-oss-120b", "ollama/gpt-4o", "claude-distill-qwen"]
+
+
+def test_self_review_sends_a_local_model_s_transcript_to_no_vendor(workspace, server, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
-    add(workspace, refund(model=model))
+    add(workspace, *(refund(model, model=model) for model in LOCAL_MODELS))
 
-    result = workspace.grade(rubric(), graders="self-review")
+    said = " ".join(workspace.grade(rubric(), graders="self-review").warnings)
 
-    assert server.requests == [] and f"Self-review needs {model}" in result.warnings[0]
+    assert server.requests == [] and all(f"Self-review needs {model}" in said for model in LOCAL_MODELS)
 
 
 def test_every_model_in_the_sdks_lists_counts_as_hosted():
@@ -280,9 +283,8 @@ def test_the_user_s_function_runs_once_and_never_in_a_dry_run(workspace, server,
     assert len(calls.read_text()) == times
 
 
-@pytest.mark.parametrize("how", ["trickle", "trickle_headers"])
 @pytest.mark.parametrize(
-    ("provider", "reply"), [("anthropic", message()), ("openai", chat())], ids=["a", "o"]
+    ("provider", "reply", "how"), [("anthropic", message(), "trickle"), ("openai", chat(), "trickle_headers")]
 )
 def test_the_time_limit_is_for_the_whole_request(workspace, server, provider, reply, how):
     add(workspace, refund())

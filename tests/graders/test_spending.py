@@ -234,7 +234,7 @@ def test_a_reply_with_no_output_count_uses_up_its_whole_reservation(many, server
     assert (result.requests, result.cost_usd) == (3, None)
 
 
-def test_ctrl_c_while_a_batch_is_being_submitted_does_not_lose_it(many, server):
+def test_sigterm_while_a_batch_is_being_submitted_does_not_lose_it(many, server):
     respond, arrived = server.respond, threading.Event()
 
     def slowly(path, request, headers):
@@ -246,7 +246,7 @@ def test_ctrl_c_while_a_batch_is_being_submitted_does_not_lose_it(many, server):
     server.respond = slowly
     with start("grade", "--rubric", rubric(), "--batch") as process:
         assert arrived.wait(60)
-        process.send_signal(signal.SIGINT)
+        process.terminate()
 
     assert (process.returncode, many.grade(rubric(), batch=True).scored) == (130, 12)
     assert len(server.batches) == 1

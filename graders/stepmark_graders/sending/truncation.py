@@ -26,7 +26,8 @@ def checked(model: Model, prompt: Prompt, completion: Completion) -> Completion:
     is_too_few = read < size / MOST_BYTES_PER_TOKEN and read < 0.9 * sum(
         len(_PIECE.findall(text)) for text in prompt.texts
     )
-    if not is_too_few and read not in _FULL:
+    # A count can be full by chance, and a vendor's model behind a gateway is never cut to it.
+    if not is_too_few and (model.is_vendors or read not in _FULL):
         return completion
     detail = (
         f"The server of {model.name} read only {read:,} tokens of a longer prompt, so that reply was not used. "

@@ -9,7 +9,9 @@ from scripted_server import error, message
 GRADER = "anthropic/claude-haiku-5-5"
 
 
-def test_the_grader_and_the_limit_are_kept_and_progress_tells_all(serve, page, new_page, server, workspace):
+def test_a_job_outlives_its_tab_keeps_its_choices_and_can_be_cancelled(
+    serve, page, new_page, server, workspace
+):
     add(workspace, refund("a"))
     replies, release = [message(), error(400, text="Odd <b>thing</b>.")], threading.Event()
     server.script = lambda request: replies.pop(0) if replies else release.wait(60) and message()
@@ -32,17 +34,18 @@ def test_the_grader_and_the_limit_are_kept_and_progress_tells_all(serve, page, n
     visit(page, "Upload")
     page.wait_for_url("**/upload*")
     settle(page)
-    release.set()
     visit(page, "Grade")
-    (second := new_page()).goto(f"{url}/grade")
-    for visitor in (page, second):
-        expect(visitor.get_by_text(f"Graded with default by {GRADER}: 3 scored")).to_be_visible()
-        expect(visitor.get_by_text("1 request to send")).to_be_visible()
-        expect(visitor.get_by_label("Cost limit, USD")).to_have_value("2.00")
-        expect(visitor.get_by_role("combobox", name="Model grader")).to_have_value(GRADER)
+    expect(page.get_by_label("Cost limit, USD")).to_have_value("2.00")
+    expect(page.get_by_role("combobox", name="Model grader")).to_have_value(GRADER)
+    page.close()
 
-    page.get_by_label("Cost limit, USD").fill("")
-    page.keyboard.press("Enter")
-    page.wait_for_url("**limit=none*")
-    page.reload()
-    expect(page.get_by_label("Cost limit, USD")).to_have_value("")
+    (second := new_page()).goto(f"{url}/grade")
+    expect(second.get_by_text("2 of 4 verdicts")).to_be_visible()
+    second.get_by_role("button", name="Cancel").click()
+    expect(second.get_by_text(f"Cancelled with default by {GRADER}: 1 scored")).to_be_visible()
+    expect(second.get_by_text("3 requests to send")).to_be_visible()
+    expect(second.get_by_label("Cost limit, USD")).to_have_value("2.00")
+    second.get_by_label("Cost limit, USD").fill("")
+    second.keyboard.press("Enter")
+    second.wait_for_url("**limit=none*")
+    release.set()

@@ -1,5 +1,4 @@
 import re
-import threading
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -90,25 +89,6 @@ def test_every_page_of_the_demo_opens(serve, page, workspace):
     page.locator(".panel details", has_text="no_false_success").locator(".quote").first.click()
     expect(page.locator(".step.selected .call.failed")).to_be_in_viewport()
     assert page.evaluate("[...CSS.highlights.get('quote')][0].toString()").startswith("ok")
-
-
-def test_a_job_outlives_its_tab_and_can_be_cancelled(serve, page, new_page, server, workspace):
-    add(workspace, refund("a"))
-    turns = threading.Semaphore(0)
-    server.script = lambda request: turns.acquire(timeout=60) and message()
-    url, first, second = serve(), new_page(), page
-    first.goto(f"{url}/grade?rubric=default")
-    first.get_by_role("button", name="Start grading").click()
-    expect(first.get_by_text("0 of 4 verdicts")).to_be_visible()
-    first.close()
-
-    turns.release(2)
-    second.goto(f"{url}/grade")
-    expect(second.get_by_text("2 of 4 verdicts")).to_be_visible()
-    second.get_by_role("button", name="Cancel").click()
-
-    expect(second.get_by_text("Cancelled with default: 2 scored")).to_be_visible()
-    turns.release(2)
 
 
 def test_labels_are_imported_and_a_rubric_is_edited_and_tried_on_the_dev_half(serve, page, server, workspace):
