@@ -5,6 +5,7 @@ import gc
 import io
 import signal
 import sys
+import threading
 import warnings
 
 import typer
@@ -50,11 +51,13 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     # A CI runner or a container stops a job with SIGTERM, and it must leave the workspace as whole as Ctrl-C does.
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    is_main = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
     try:
         app(prog_name="stepmark")
     except StepmarkError as error:
         note(f"Error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
     finally:
-        signal.signal(signal.SIGTERM, before)
+        if before is not None:
+            signal.signal(signal.SIGTERM, before)

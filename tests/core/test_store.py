@@ -25,7 +25,7 @@ def test_threads_and_another_process_share_the_file(workspace, cli):
     path = write_jsonl("a.jsonl", [refund(str(number)) for number in range(50)])
 
     with ThreadPoolExecutor(5) as pool:
-        other = pool.submit(cli, "ingest", path)
+        other = pool.submit(cli, "ingest", path, process=True)
 
         def keep_labelling(thread):
             written = 0

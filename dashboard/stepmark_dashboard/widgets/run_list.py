@@ -52,6 +52,8 @@ def _confirm(store: Store, asked: runs.Run) -> None:
         f"This deletes “{name}” with its {held[0]}, {held[1]} and {held[2]}, and any sub-agents and audits in it. "
         "It cannot be undone. Your own files are not touched."
     )
+    if (paid := runs.paid(store, asked.run)).verdicts:
+        st.warning(display.plain(f"You would lose {paid.words()}."))
     with st.container(horizontal=True):
         confirmed = st.button("Delete run", type="primary")
         if st.button("Keep it"):

@@ -82,7 +82,7 @@ class ModelGrader(Grader):
             groups: dict[int, list[int]] = {}
             group: list[int] = []
             used = 0
-            for step in question.subject.transcript.steps:
+            for step in question.subject.transcript.own_steps():
                 size = fitting.size([view.steps[step.number]])
                 if len(group) == SWEEP_STEPS or (group and used + size > room):
                     group = []

@@ -31,7 +31,7 @@ def test_the_preview_says_what_add_will_do_and_each_run_can_be_named(url, page, 
     expect(page.get_by_text("1 new, 1 to update and 1 already here")).to_be_visible()
 
 
-def test_a_run_is_renamed_and_is_deleted_only_after_saying_what_goes(url, page, workspace):
+def test_a_run_is_renamed_and_is_deleted_only_after_saying_what_goes(url, page, workspace, server):
     add(workspace, refund("a"), refund("b"))
     workspace.import_labels(label_file("a,ok,r1,human,fail"))
     page.goto(f"{url}/upload?tab=Runs")
@@ -49,9 +49,12 @@ def test_a_run_is_renamed_and_is_deleted_only_after_saying_what_goes(url, page, 
     page.get_by_role("button", name="Keep it").click()
     settle(page)
     assert len(workspace.labels()) == 2
+    workspace.grade("default", criterion="task_success")
+    page.reload()
 
     page.get_by_role("button", name="Delete…").click()
     expect(page.get_by_role("dialog")).to_contain_text("2 labels")
+    expect(page.get_by_role("dialog")).to_contain_text("2 verdicts from a model, which cost $0.0060")
     page.get_by_role("button", name="Delete run").click()
     expect(page.get_by_text("Deleted “*monday*”.")).to_be_visible()
     assert workspace.runs().empty
