@@ -107,7 +107,10 @@ def first_bad(review, reviewer, step, *, adjudicating=False):
 
 
 def reference(workspace):
-    settled = workspace.sql("FROM settled_labels ORDER BY step")
+    return spelt(workspace.sql("FROM settled_labels ORDER BY step"))
+
+
+def spelt(settled):
     return " ".join(f"{step}{verdict[0]}" for step, verdict in settled[["step", "verdict"]].values)
 
 
@@ -115,33 +118,35 @@ def waiting(review, queue):
     return [item for item, _ in replace(review, reviewer="lead", queue=queue).progress().pending()]
 
 
-@pytest.mark.parametrize(
-    ("people", "adjudicators", "expected"),
-    [
-        ([3, 5], [], ""),
-        ([3, 4, 5], [], ""),
-        ([3, 5, 5], [], "2p 3p 4p 5f"),
-        ([3, 3, 5], [], "2p 3f"),
-        ([2, 2, 0], [], "2f"),
-        ([3, None], [], "2p 3f"),
-        ([3, 5], [3], "2p 3f"),
-        ([3, 5], [2], "2f"),
-        ([4, 5], [3], "2p 3f"),
-        ([3, 0], [4], "2p 3p 4f"),
-        ([3, 5], [0], "2p 3p 4p 5p"),
-        ([3, 5], [None], ""),
-        ([3, 5], [5, 3], "2p 3f"),
-    ],
-)
-def test_a_first_bad_step_answer_is_settled_whole(workspace, review, people, adjudicators, expected):
-    for number, step in enumerate(people):
-        first_bad(review, f"r{number}", step)
-    for number, step in enumerate(adjudicators):
-        first_bad(review, f"a{number}", step, adjudicating=True)
+# People's answers, adjudicators' answers, and the reference that they make. The first five are still in conflict.
+SETTLED = [
+    ([3, 5], [], ""),
+    ([3, 4, 5], [], ""),
+    ([3, 5, 5], [], "2p 3p 4p 5f"),
+    ([3, 3, 5], [], "2p 3f"),
+    ([2, 2, 0], [], "2f"),
+    ([3, None], [], "2p 3f"),
+    ([3, 5], [3], "2p 3f"),
+    ([3, 5], [2], "2f"),
+    ([4, 5], [3], "2p 3f"),
+    ([3, 0], [4], "2p 3p 4f"),
+    ([3, 5], [0], "2p 3p 4p 5p"),
+    ([3, 5], [None], ""),
+    ([3, 5], [5, 3], "2p 3f"),
+]
 
-    in_conflict = not adjudicators and len(set(people) - {None}) > 1
-    assert reference(workspace) == expected
-    assert len(waiting(review, of_conflicts(review.store, [STEP], EVERYTHING))) == in_conflict
+
+def test_a_first_bad_step_answer_is_settled_whole(workspace):
+    records = [{"id": n, "messages": [user("Go"), *used("f", {}, "ok") * 4]} for n in range(len(SETTLED))]
+    ids, store = [t.transcript_id for t in add(workspace, *records)], Store(workspace.path)
+    for id_, (people, adjudicators, _) in zip(ids, SETTLED, strict=True):
+        review = Review(store, "", [STEP], Queue("list", {id_: frozenset(["sound"])}))
+        for number, step in enumerate([*people, *adjudicators]):
+            first_bad(review, f"r{number}", step, adjudicating=number >= len(people))
+
+    settled = workspace.sql("FROM settled_labels ORDER BY step")
+    assert [spelt(settled[settled["transcript_id"] == id_]) for id_ in ids] == [case[2] for case in SETTLED]
+    assert sorted(waiting(review, of_conflicts(store, [STEP], EVERYTHING))) == sorted(ids[:5])
 
 
 def test_labels_on_single_steps_are_settled_singly_and_overrule_an_answer_whole(workspace, review):

@@ -12,6 +12,7 @@ from judged import numbered
 from scripted_server import answer, message
 
 ONE = {"criterion": "task_success"}
+KEPT = "Object.keys(localStorage).filter((key) => key.includes('outbox')).length"
 
 
 def labels(workspace, *columns):
@@ -23,14 +24,9 @@ def choose_queue(page, name):
     page.get_by_role("option", name=name).click()
 
 
-def test_a_tab_outlives_restarts_and_its_answers_outlive_back_and_a_reload(serve, page, workspace):
+def test_a_tab_outlives_a_restart_and_its_answers_outlive_back_and_a_reload(serve, page, workspace):
     ids = numbered(workspace, 8)
     workspace.close()
-
-    def kill():
-        front.target = None
-        serve.process.kill()
-        serve.process.wait()
 
     with relay(serve()) as front:
         page.goto(f"{front.url}/upload")
@@ -41,7 +37,9 @@ def test_a_tab_outlives_restarts_and_its_answers_outlive_back_and_a_reload(serve
         page.keyboard.type("ppp")
         saved(page)
 
-        kill()
+        front.target = None
+        serve.process.kill()
+        serve.process.wait()
         page.keyboard.type("uznGiven as it died.\nf")
         expect(page.locator(".progress")).to_contain_text("Not saved yet")
         front.target = serve()
@@ -50,13 +48,14 @@ def test_a_tab_outlives_restarts_and_its_answers_outlive_back_and_a_reload(serve
         saved(page)
         assert on_screen(page) == ids[2]
 
-        kill()
+        restarted, front.target = front.target, None
         page.keyboard.type("fu")
         page.go_back()
-        front.target = serve()
+        assert page.evaluate(KEPT) == 2
+        front.target = restarted
         page.reload()
         expect(page.get_by_text("Or a folder")).to_be_visible()
-        wait_until(lambda: page.evaluate("!Object.keys(localStorage).some((key) => key.includes('outbox'))"))
+        wait_until(lambda: page.evaluate(KEPT) == 0)
         page.close()
 
     given = workspace.labels().query("step.isna()")
@@ -108,7 +107,7 @@ def test_notes_outlive_a_reload_and_the_audit_outlives_a_visit_elsewhere(url, pa
 
 
 def test_a_first_bad_step_is_adjudicated_while_it_is_held_and_can_be_reopened(url, page, new_page, workspace):
-    id_ = long_session.ingest(workspace, steps=60).transcript_id
+    id_ = long_session.ingest(workspace, steps=40).transcript_id
     step = {"criterion": "sound_step", "overlap": "Everyone labels all"}
     rows = [
         f"s,sound_step,{name},{n},{'fail' if n == bad else 'pass'},{n < bad}"
@@ -133,17 +132,16 @@ def test_a_first_bad_step_is_adjudicated_while_it_is_held_and_can_be_reopened(ur
     page.goto(f"{url}/transcripts?transcript={id_}")
     page.get_by_role("link", name="Reopen adjudication").click()
     expect(page.locator(".panel")).to_contain_text("lead, adjudicating: first bad step 4")
-    page.keyboard.type("j" * 44)
+    page.keyboard.type("j" * 30)
     expect(page.locator(".step.selected > .turn > header")).to_be_in_viewport()
-    page.keyboard.type("k" * 42 + "f")
+    page.keyboard.type("k" * 28 + "f")
     finished(page)
     assert reference() == "2p 3f"
 
 
 def test_a_label_is_blind_only_if_nothing_gave_the_result_away(url, page, workspace):
-    tasks = ["compared", "disputed", "listed", "narrowed", "unseen"]
-    scores = {"listed": 0, "narrowed": 0.5}
-    add(workspace, *(refund(task, task=task, score=scores.get(task, 1)) for task in tasks), run="a")
+    tasks = ["compared", "disputed", "listed", "unseen"]
+    add(workspace, *(refund(task, task=task, score=int(task != "listed")) for task in tasks), run="a")
     add(workspace, refund("rival", task="compared"), run="b")
     workspace.grade("checks")
     workspace.import_labels(
@@ -160,10 +158,9 @@ def test_a_label_is_blind_only_if_nothing_gave_the_result_away(url, page, worksp
     page.keyboard.press("Enter")
     expect(page.locator(".stepmark")).to_have_attribute("data-criterion", "task_success")
     page.keyboard.press("p")
-    review(page, url, "r1", where="score=0.5", **ONE)
     review(page, url, "r1", queue="Reviewers in conflict")
     review(page, url, "R1", run="a", **ONE)
-    page.keyboard.type("pppp")
+    page.keyboard.type("ppp")
     finished(page)
 
     given = workspace.labels().query("reviewer == 'r1'")

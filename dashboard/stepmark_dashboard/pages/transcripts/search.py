@@ -44,10 +44,10 @@ def start(store: Store, where: Filter, words: str) -> Search:
 
 
 def found(store: Store, where: Filter, words: str) -> list[str]:
-    """The transcripts that the list shows for these words. A visitor who came by a link has yet to search for them."""
+    """What the list shows for these words, in its order. A visitor who came by a link has yet to search."""
     while (search := start(store, where, words)).is_running:
         pass
-    return list(search.hits)
+    return list(browsing.rows_of(store, list(search.hits))["transcript_id"])
 
 
 def show_progress(search: Search) -> None:

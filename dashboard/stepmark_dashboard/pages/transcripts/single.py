@@ -76,7 +76,7 @@ def _offer_to_reopen(store: Store, transcript_id: str) -> None:
 def _listed(store: Store, where: Filter, words: str) -> list[str]:
     """The list that the address describes, in its order."""
     if words:
-        return list(browsing.rows_of(store, search.found(store, where, words))["transcript_id"])
+        return search.found(store, where, words)
     return list(browsing.listing(store, where, sort=sorting.from_url())["transcript_id"])
 
 
