@@ -15,6 +15,7 @@ _SCORE_WORDS = {
     **dict.fromkeys(("i", "n", "fail", "failed", "incorrect", "false", "no", "failure"), 0.0),
     "p": 0.5,
 }
+UNSCORED = ("nan", "na", "n/a", "null", "none", "")
 
 
 def mapping(value: Any) -> Json:

@@ -196,3 +196,11 @@ def test_a_result_joins_its_call_however_it_is_written(workspace, messages):
         "x = 1",
     )
     assert [step.role for step in transcript.steps if step.kind != "injected"] == ["agent"]
+
+
+def test_a_score_that_cannot_be_read_is_not_left_unscored_in_silence(workspace):
+    result = workspace.ingest(
+        write_jsonl("a.jsonl", [refund("a", score="n/a"), refund("b", score="#DIV/0!")])
+    )
+
+    assert ["line 2: a score '#DIV/0!' was not" in warning for warning in result.warnings] == [True]

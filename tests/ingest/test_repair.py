@@ -120,7 +120,7 @@ def test_where_transcripts_merge_every_label_is_kept(workspace, older_reader):
         ["r2", "trace-a", "the whole"],
         ["r3", "trace-a", "Found b."],
     ]
-    assert ["1 label no longer had a place" in warning for warning in result.warnings] == [True]
+    assert ["1 label had to be set aside" in warning for warning in result.warnings] == [True]
 
 
 def test_where_a_transcript_splits_a_label_follows_its_step(workspace, older_reader):
@@ -178,3 +178,20 @@ def test_a_repair_keeps_what_an_earlier_version_of_the_file_gave(workspace, olde
     result = workspace.ingest("log.jsonl")
 
     assert (counts(workspace, "transcripts"), result.warnings) == ([4], [])
+
+
+def test_a_sample_that_two_logs_each_stored_becomes_one(workspace, older_reader):
+    sample = {"id": 1, "uuid": "u", "messages": [user("2 + 2?"), agent("4")]}
+    for name in ("failed", "retry"):
+        log = write_jsonl(
+            f"logs/{name}.json", [{"eval": {"task": "t", "model": "m", "eval_id": name}, "samples": [sample]}]
+        )
+        with older_reader():
+            workspace.ingest(log, run=name)
+    first, second = workspace.transcripts()["transcript_id"]
+    label(workspace, f"{first},step_ok,r1,2,pass", f"{second},step_ok,r2,2,fail")
+
+    workspace.ingest("logs")
+
+    assert (len(workspace.runs()), labelled(workspace)) == (1, [["r1", "u", "4"], ["r2", "u", "4"]])
+    assert {file.status for file in workspace.ingest("logs").files} == {"already_in"}

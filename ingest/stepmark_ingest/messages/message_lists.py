@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from stepmark_core.errors import InputError
-from stepmark_core.model.transcript import Transcript
-from stepmark_core.text import digest
+from stepmark_core.model.transcript import Transcript, Unread
+from stepmark_core.text import digest, excerpt
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.messages import token_counts
@@ -79,6 +79,9 @@ def read_envelope(value: Any) -> Transcript:
     for name, read in {"trial": trial, **times}.items():
         if read is None and record.get(name) is not None:
             metadata[name] = record[name]
+    score = values.score(recorded := values.first(record, "score", "reward", "resolved"))
+    if score is None and isinstance(recorded, str) and recorded.strip().lower() not in values.UNSCORED:
+        conversation.unread.append(Unread(f"score {excerpt(recorded, 20)!r}", None))
     # A proxy gives each call the id of its response, which is not the run's.
     own_id = None if record.get("id") == values.dig(record, "response", "id") else record.get("id")
     return conversation.transcript(
@@ -88,7 +91,7 @@ def read_envelope(value: Any) -> Transcript:
         trial=trial,
         model=values.text(record.get("model")),
         tools=values.tools(unpacked(values.first(record, "tools", "functions"))),
-        score=values.score(recorded := values.first(record, "score", "reward", "resolved")),
+        score=score,
         scores=values.mapping(record.get("scores")) or (None if recorded is None else {"score": recorded}),
         reference=values.text(record.get("reference")),
         usage=token_counts.usage(record.get("usage")),

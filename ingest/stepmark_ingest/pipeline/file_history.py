@@ -50,10 +50,8 @@ class FileHistory:
 
     def repairs(self, source: Source, rows: Sequence[SourceFile], format: str | None) -> Iterator[Repair]:
         """Those readings that a better reader, another format or a new neighbour would change."""
-        together = defaultdict(list)
-        for row in rows:
-            together[row.source, row.ingested_at].append(row)
-        for same in together.values():
+        for reading in dict.fromkeys((row.source, row.ingested_at) for row in rows):
+            same = [row for row in self._by_hash[rows[0].sha256] if (row.source, row.ingested_at) == reading]
             first = same[0]
             is_outdated = first.format in formats.available() and first.reader_version < formats.version(
                 first.format

@@ -215,12 +215,12 @@ class _Ingestion:
         ]
 
     def _repair_plan(self, task: Task, repair: Repair) -> FilePlan:
-        first, runs = repair.rows[0], [row.run for row in repair.rows]
+        first, runs = repair.rows[0], [*dict.fromkeys(row.run for row in repair.rows)]
         is_named = task.run is not None or repair.run_was_named or len(runs) > 1
         task = replace(
             task,
             format=task.format or (first.format if first.format_given else None),
-            run=task.run or (runs[0] if len(runs) == 1 else None),
+            run=runs[0] if len(runs) == 1 else None,
             renamed={self.history.first_names.get(run, run).rstrip("'"): run for run in runs},
         )
         return FilePlan(task, first.sha256, run_is_named=is_named, repair=repair)

@@ -16,7 +16,6 @@ from stepmark_ingest import values
 ID_COLUMNS = ("id", "source_id", "transcript", "transcript_id")
 TASK_COLUMNS = ("task", "task_id", "instance_id")
 SCORE_COLUMNS = ("score", "reward", "resolved", "passed")
-UNSCORED = ("nan", "na", "n/a", "null", "none")
 
 
 class SideRow(Struct, frozen=True):
@@ -49,7 +48,7 @@ def read_side_table(file: str, data: bytes) -> SideTable:
             raise InputError(f"{where} has no id or task.")
         # Spreadsheets in much of the world write 0,5.
         score = None if written is None else values.score(written.replace(",", "."))
-        if written is not None and score is None and written.lower() not in UNSCORED:
+        if written is not None and score is None and written.lower() not in values.UNSCORED:
             raise InputError(
                 f"{where}: the score {written!r} is not a number, pass or fail, or true or false."
             )

@@ -34,8 +34,14 @@ def stored_sources(store: Store) -> list[SourceFile]:
 def save_sources(store: Store, files: Sequence[SourceFile], *, superseded: Sequence[SourceFile] = ()) -> None:
     if superseded:
         store.execute(
-            "DELETE FROM sources WHERE [source, sha256, run] IN (SELECT unnest($keys::TEXT[][]))",
-            keys=[[old.source, old.sha256, old.run] for old in superseded],
+            """
+            DELETE FROM sources WHERE (source, sha256, ingested_at) IN (
+                SELECT unnest($sources::TEXT[]), unnest($hashes::TEXT[]), unnest($times::TIMESTAMPTZ[])
+            )
+            """,
+            sources=[old.source for old in superseded],
+            hashes=[old.sha256 for old in superseded],
+            times=[old.ingested_at for old in superseded],
         )
     rows = [asdict(file) | {"neighbours": dumps(file.neighbours)} for file in files]
     store.insert("sources", [{name: row[name] for name in row if name != "ingested_at"} for row in rows])

@@ -52,7 +52,9 @@ def move_labels(
         if old.transcript_id not in (row["transcript_id"], row["other_id"])
     }
     aside_id, aside = f"{old.transcript_id}-before-{new.content_hash()[:6]}", set()
-    for row in rows:
+    # Where a result has joined its call, the label on the agent's step is the one that keeps its place.
+    replies = {step.number for step in old.steps if step.role == "agent"}
+    for row in sorted(rows, key=lambda row: row["step"] not in replies):
         moved = _moved(row, old.transcript_id, *places.get(row["step"], (aside_id, row["step"])))
         is_pair_with_itself = moved["transcript_id"] == moved["other_id"]
         if (
@@ -71,7 +73,7 @@ def move_labels(
                 **{name: moved[name] for name in (*_ITEM, "verdict", "seq")},
             )
     warning = (
-        f"{new.source}: {plural(len(aside), 'label')} no longer had a place of its own, because a step is gone or "
+        f"{new.source}: {plural(len(aside), 'label')} had to be set aside, because a step is gone or "
         f"the reviewer had also labelled the item that it joined. `labels export` lists each under {aside_id}."
     )
     return [warning] if aside else []

@@ -201,7 +201,10 @@ class _Batch:
         same = self._with_same_steps(slot)
         if reading.replaces and not reading.run_is_named:
             # Where two files gave one transcript each, the other's is kept, and this one's then joins it.
-            same.sort(key=lambda known: known.transcript_id in reading.replaces)
+            claims = self._saver.claims
+            same.sort(
+                key=lambda one: (one.transcript_id not in claims, one.transcript_id in reading.replaces)
+            )
         known = next((known for known in same if known.has_facts_of(row)), None)
         if known:
             self._refresh(slot, known)
