@@ -172,17 +172,19 @@ class Transcript(Struct, frozen=True, kw_only=True):
         return [step for step in self.steps if not step.inherited]
 
     def calls(self) -> Iterator[tuple[Step, ToolCall]]:
-        return ((step, call) for step in self.own_steps() for call in step.calls)
+        return ((step, call) for step in self.steps if not step.inherited for call in step.calls)
 
     def agent_steps(self) -> list[Step]:
-        return [step for step in self.own_steps() if step.role == "agent"]
+        return [step for step in self.steps if step.role == "agent" and not step.inherited]
 
     def chars(self) -> int:
         """About how much text and data it holds."""
-        steps = sum(len(step.text) + len(step.reasoning) + sum(map(len, step.raw)) for step in self.steps)
-        calls = (call for step in self.steps for call in step.calls)
-        results = sum(len(call.arguments) + (len(call.result.text) if call.result else 0) for call in calls)
-        return steps + results + sum(len(image.data) for image in self.images)
+        chars = sum(len(image.data) for image in self.images) if self.images else 0
+        for step in self.steps:
+            chars += len(step.text) + len(step.reasoning) + (sum(map(len, step.raw)) if step.raw else 0)
+            for call in step.calls:
+                chars += len(call.arguments) + (len(call.result.text) if call.result else 0)
+        return chars
 
     def cost_of(self, step: Step) -> float:
         """A step's own cost, else its share of the whole by tokens."""

@@ -51,7 +51,9 @@ class Source(Struct, frozen=True):
 
     def above(self, levels: int) -> str | None:
         """The name of a folder that holds it: its own is 1."""
-        return next((well_formed(up.name) or None for up in self.path.parents[levels - 1 :]), None)
+        path = self.path
+        parts = path.parts[bool(path.anchor) : -1]
+        return well_formed(parts[-levels]) if levels <= len(parts) else None
 
     def beside(self, relative: str) -> Any:
         """The JSON in a neighbouring file, such as `../result.json`, or None if there is none to read."""

@@ -249,5 +249,7 @@ def _subagent_id(session: str | None, agent: str) -> str:
 
 def _project(source: Source) -> str:
     """A sub-agent's file may be anywhere in `<project>/<session>/subagents/`, and belongs to its parent's run."""
-    level = next((level for level in (1, 2, 3) if source.above(level) == "subagents"), None)
-    return source.folder if level is None else source.above(level + 2) or "uploads"
+    nearest = source.path.parts[-2:-5:-1]
+    return (
+        source.above(nearest.index("subagents") + 3) or "uploads" if "subagents" in nearest else source.folder
+    )

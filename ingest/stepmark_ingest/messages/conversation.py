@@ -112,14 +112,14 @@ class Conversation:
     def plain_message(self, value: Any, *, position: int) -> None:
         """Like `message`, where no reader of a format knows the other fields, so that they would be lost."""
         before, record = len(self.steps), with_role(value) or {}
-        # Most messages are a role and some text, and reading them as such saves a third of the time.
-        if (
-            len(record) == 2
-            and (role := ROLES.get(record["role"]))
-            and text_results.is_plain(record.get("content"))
-        ):
-            self.add(role, record["content"], position=position)
-            return
+        # Most messages are some text and no more, and taking them as such saves a third of the time.
+        if text_results.is_plain(content := record.get("content")):
+            if len(record) == 2 and (role := ROLES.get(record["role"])):
+                self.add(role, str(content), position=position)
+                return
+            if record.keys() == {"role", "content", "tool_call_id"} and record["role"] == "tool":
+                self.answer(record["tool_call_id"], content, position=position)
+                return
         self.message(value, position=position)
         is_empty = len(self.steps) > before and self.steps[-1].is_empty()
         for name, field in unread_fields(record, is_empty=is_empty).items():

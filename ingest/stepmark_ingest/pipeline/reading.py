@@ -193,11 +193,9 @@ def _read(task: Task, piece: Piece, opener: Opener, *, keep_spans: bool) -> Iter
                 if task.format:
                     break
                 continue
-            facts = {"format": name, "source": task.source.name}
+            facts = {"format": name, "source": task.source.name, "reader_version": formats.version(name)}
             for one in chain(opening, transcripts):
-                yield replace(
-                    one, run=_run(task, one.run, many=many), reader_version=formats.version(name), **facts
-                )
+                yield replace(one, run=_run(task, one.run, many=many), **facts)
             return
     piece.format, cause = next(iter(causes.items()))
     remedy = "" if task.format else f" To store it as it is, add --format {piece.format}."

@@ -142,12 +142,13 @@ class _Batch:
         for row in self._store.rows(
             f"""
             SELECT {_COLUMNS} FROM transcripts
-            WHERE identity IN (SELECT unnest($identities::TEXT[])) OR source_id IN (SELECT unnest($names::TEXT[]))
+            WHERE identity IN (SELECT unnest(string_split($identities, ' ')))
+                OR source_id IN (SELECT unnest($names::TEXT[]))
                 OR (parent_id IS NULL AND parent_source_id IN (SELECT unnest($names::TEXT[])))
                 OR (transcript_id {writing.IDS} AND record IN (SELECT unnest($records::INT[])))
             ORDER BY serial
             """,
-            identities=[self._runs.identity(row["run"], row) for row in self._rows],
+            identities=" ".join(self._runs.identity(row["run"], row) for row in self._rows),
             names=[*names - {None}],
             ids=[*replaced],
             records=[row["record"] for row in self._rows] if replaced else [],
