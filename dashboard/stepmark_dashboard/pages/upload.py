@@ -18,6 +18,7 @@ from stepmark_services.label_files import export_labels, import_labels
 PROBLEMS_SHOWN = 200
 PREVIEWED = 20
 RUNS_NAMED = 20
+NAME_CHARS = 26
 STATUS = {"passed_over": "Passed over", "error": "✕ Not read"}
 
 
@@ -44,8 +45,8 @@ def _transcripts(store: Store) -> None:
             "Run name", placeholder="Named after the file", max_chars=200, key=f"run-{number}"
         )
         run = typed.strip() or None
-        file_runs = _run_names(_previewed(store, chosen, key, None, {})[0], key) if files and not run else {}
         add = st.button("Add to workspace", type="primary", disabled=not files)
+        file_runs = _run_names(_previewed(store, chosen, key, None, {})[0], key) if files and not run else {}
         st.caption(f"Formats are recognised from content: {display.plain(formats.names())}.")
     with right:
         if not files:
@@ -83,7 +84,7 @@ def _run_names(suggested: IngestResult, key: str) -> dict[int, str]:
             files_of[file.runs[0]].append(place)
     if not 1 < len(files_of) <= RUNS_NAMED:
         return {}
-    st.caption("Or name each run:")
+    st.caption("Before you add them, you can name each run:")
     names, file_names = {}, _file_names(suggested)
     for number, (run, places) in enumerate(files_of.items(), 1):
         more = f" and {len(places) - 1:,} more" if places[1:] else ""
@@ -143,7 +144,7 @@ def _files(result: IngestResult) -> None:
         for name, file in zip(_file_names(result), result.files, strict=True)
     )
     files = files if files["Sub-agents"].any() else files.drop(columns="Sub-agents")
-    display.table(files, key="files", rows=6)
+    display.table(files, key="files", rows=6, File=st.column_config.TextColumn(width=200))
     _problems(result.errors, result.warnings)
 
 
@@ -153,7 +154,9 @@ def _file_names(result: IngestResult) -> list[str]:
     names = []
     for file in result.files:
         met[file.file] += 1
-        names.append(f"{file.file} ({met[file.file]})" if times[file.file] > 1 else file.file)
+        # The end of a long path is what tells it from the others.
+        name = file.file if len(file.file) <= NAME_CHARS else "…" + file.file[-NAME_CHARS:]
+        names.append(f"{name} ({met[file.file]})" if times[file.file] > 1 else name)
     return names
 
 

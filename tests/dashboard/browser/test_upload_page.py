@@ -1,5 +1,6 @@
 from playwright.sync_api import expect
 
+from agent_logs import claude_turn, session, stored
 from browser.actions import settle
 from builders import add, label_file, refund, write_jsonl
 
@@ -58,3 +59,14 @@ def test_a_run_is_renamed_and_is_deleted_only_after_saying_what_goes(url, page, 
     page.get_by_role("button", name="Delete run").click()
     expect(page.get_by_text("Deleted “*monday*”.")).to_be_visible()
     assert workspace.runs().empty
+
+
+def test_inherited_and_abandoned_steps_are_marked_in_the_viewer(url, page, workspace):
+    first = claude_turn("a")
+    branch = [*first, *claude_turn("b", after="a", minute=1), *claude_turn("c", after="a", minute=2)]
+    workspace.ingest(write_jsonl("log.jsonl", session("one", *first) + session("two", *branch)))
+
+    page.goto(f"{url}/transcripts?transcript={stored(workspace, 'two').transcript_id}")
+
+    expect(page.locator(".turn .badge", has_text="inherited")).to_have_count(3)
+    expect(page.locator(".turn .badge", has_text="abandoned")).to_have_count(3)
