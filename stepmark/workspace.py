@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from stepmark.api.calibration import Calibrating
 from stepmark.api.comparing import Comparing
+from stepmark.api.diagnosing import Diagnosing
 from stepmark.api.grading import Grading
 from stepmark.api.transcripts import Transcripts
 
 
-class Workspace(Transcripts, Grading, Comparing, Calibrating):
+class Workspace(Transcripts, Grading, Diagnosing, Comparing, Calibrating):
     """One DuckDB file: `path`, else $STEPMARK_DB, else ./stepmark.duckdb. The first write creates it."""
 
     def load_samples(self) -> None:

@@ -5,6 +5,7 @@ import streamlit as st
 from stepmark_core.errors import StepmarkError
 from stepmark_core.store import Store
 from stepmark_dashboard.pages import calibration, compare, upload
+from stepmark_dashboard.pages.causes import page as causes
 from stepmark_dashboard.pages.grade import page as grade
 from stepmark_dashboard.pages.overview import page as overview
 from stepmark_dashboard.pages.review import outbox
@@ -16,6 +17,7 @@ from stepmark_dashboard.widgets.frontend import FRONTEND
 
 PAGES = {
     "overview": overview.draw,
+    "causes": causes.draw,
     "transcripts": transcripts.draw,
     "review": review.draw,
     "calibration": calibration.draw,

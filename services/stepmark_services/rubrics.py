@@ -74,14 +74,17 @@ def change_of(store: Store, rubric: Rubric, *, apart: bool = False) -> Change:
     """With `apart`, a reworded criterion that another rubric has gets a new id, and leaves that rubric as it is."""
     current, others = rubrics.criteria(store), rubrics.load(store)
     others.pop(rubric.name, None)
-    criteria, rewordings = [], []
+    criteria, rewordings, own = [], [], [criterion.id for criterion in rubric.criteria]
     for criterion in rubric.criteria:
         if current.get(criterion.id) != criterion:
             also_in = [
                 name for name, other in others.items() if any(c.id == criterion.id for c in other.criteria)
             ]
             if apart and also_in:
-                criterion, also_in = replace(criterion, id=_free_id(criterion.id, rubric, current)), []
+                criterion, also_in = (
+                    replace(criterion, id=free_id(f"{criterion.id}_{rubric.name}", {*current, *own})),
+                    [],
+                )
             rewordings.append(Rewording(criterion.id, *rubrics.at_stake(store, criterion), also_in))
         criteria.append(criterion)
     replaced = named(store, rubric.name) if rubric.name in names(store) else None
@@ -98,11 +101,8 @@ def save(store: Store, change: Change) -> None:
         save_rubric(store, change.rubric)
 
 
-def _free_id(id_: str, rubric: Rubric, current: Collection[str]) -> str:
-    taken, base = (
-        {*current, *(c.id for c in rubric.criteria)},
-        re.sub(r"[^\w.-]+", "_", f"{id_}_{rubric.name}")[:76],
-    )
+def free_id(words: str, taken: Collection[str]) -> str:
+    base = re.sub(r"[^\w.-]+", "_", words)[:76]
     return next(
         name for number in count(1) if (name := base + (f"_{number}" if number > 1 else "")) not in taken
     )

@@ -6,12 +6,17 @@ from pathlib import Path
 import msgspec
 
 from stepmark_core.errors import InputError
+from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Selection
+from stepmark_core.settings import GraderSettings, Settings
 from stepmark_core.store import Store
-from stepmark_core.store.queries import transcripts
+from stepmark_core.store.queries import outcomes, transcripts
+from stepmark_graders.diagnosing import diagnoser
 from stepmark_graders.rubrics.loading import load_rubric
 from stepmark_graders.run.options import Options
-from stepmark_graders.run.recorded import Recording, replay
+from stepmark_graders.run.recorded import GRADER, RecordedSender, Recording, replay
+from stepmark_graders.sending.models import DEFAULT_GRADER
+from stepmark_services.diagnosing import diagnose
 from stepmark_services.grading import grade
 from stepmark_services.ingesting import ingest
 from stepmark_services.label_files import import_labels
@@ -32,3 +37,16 @@ def load_samples(store: Store) -> None:
     errors += import_labels(store, "labels.csv", (SAMPLES / "labels.csv").read_bytes(), audit=True).errors
     if errors:
         raise InputError(f"The samples do not fit this workspace: {errors[0]} Use another --db.")
+    _diagnose(store)
+
+
+def _diagnose(store: Store) -> None:
+    both = Selection.of(None, {"run": RUNS})
+    diagnose(store, selection=both)
+    replies = msgspec.json.decode((SAMPLES / "recorded_diagnoses.json").read_bytes(), type=dict[str, str])
+    settings = Settings(graders={GRADER: GraderSettings(model=DEFAULT_GRADER)})
+    ids, options = (
+        list(outcomes.failures(store, both, SUCCESS_CRITERION)),
+        Options(graders=[GRADER], selection=both, settings=settings),
+    )
+    diagnoser.diagnose(store, ids, options, sender=RecordedSender(replies))

@@ -10,7 +10,17 @@ import warnings
 
 import typer
 
-from stepmark.cli import calibration, comparing, dashboard, exporting, grading, rubrics, runs, transcripts
+from stepmark.cli import (
+    calibration,
+    comparing,
+    dashboard,
+    diagnosing,
+    exporting,
+    grading,
+    rubrics,
+    runs,
+    transcripts,
+)
 from stepmark.cli.output import note
 from stepmark_core.errors import StepmarkError, UsageError
 
@@ -22,7 +32,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for commands in (dashboard, transcripts, runs, rubrics, grading, calibration, comparing, exporting):
+for commands in (
+    dashboard,
+    transcripts,
+    runs,
+    rubrics,
+    grading,
+    diagnosing,
+    calibration,
+    comparing,
+    exporting,
+):
     app.add_typer(commands.app)
 
 

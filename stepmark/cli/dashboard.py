@@ -4,11 +4,13 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 import stepmark
+from stepmark.cli.diagnosing import show_causes
 from stepmark.cli.options import Db
-from stepmark.cli.output import note
+from stepmark.cli.output import note, progress
+from stepmark.cli.transcripts import show_ingested
 
 app = Typer()
 
@@ -38,6 +40,29 @@ def demo(
     workspace = stepmark.Workspace(db or os.environ.get("STEPMARK_DB") or "stepmark-demo.duckdb")
     note(f"Loading the samples into {workspace.path}")
     workspace.load_samples()
+    workspace.serve(port=port, browser=not no_browser)
+
+
+@app.command("open")
+def open_files(
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Files, folders, globs and archives.")],
+    run: Annotated[
+        str | None, Option(metavar="NAME", help="Default: named by the source, file or folder.")
+    ] = None,
+    db: Db = None,
+    port: Port = None,
+    no_browser: NoBrowser = False,
+) -> None:
+    """Ingest transcripts, run the free checks and the free diagnosis, and open the dashboard. Needs no key."""
+    workspace = stepmark.Workspace(db)
+    with progress("Reading files", counted=False) as on_progress:
+        read = workspace.ingest(paths, run=run, on_progress=on_progress)
+    show_ingested(read, json=False)
+    if not read.runs():
+        raise Exit(1)
+    with progress("Checking") as on_progress:
+        workspace.grade("checks", on_progress=on_progress)
+    show_causes(workspace.diagnose(), examples=0)
     workspace.serve(port=port, browser=not no_browser)
 
 

@@ -45,17 +45,17 @@ def ingest(
         note("Watching. Press Ctrl-C to stop.")
         with suppress(KeyboardInterrupt):
             for result in stepmark.Workspace(db).watch(paths, run=run, format=format):
-                _show_ingested(result, json=False)
+                show_ingested(result, json=False)
         return
     with progress("Reading files", counted=False) as on_progress, executor_at(scheduler) as executor:
         result = stepmark.Workspace(db).ingest(
             paths, run=run, format=format, scores=scores, executor=executor, on_progress=on_progress
         )
-    _show_ingested(result, json=json)
+    show_ingested(result, json=json)
     raise Exit(1 if result.errors else 0)
 
 
-def _show_ingested(result: "IngestResult", *, json: bool) -> None:
+def show_ingested(result: "IngestResult", *, json: bool) -> None:
     from stepmark_core.text import plural
 
     problems("Warning", result.warnings)

@@ -64,6 +64,8 @@ class Criterion(
     """One request scores a window of steps: cheaper, but with hindsight."""
     tools: tuple[str, ...] = ()
     """What a model grader may call before it answers."""
+    compared_tools: tuple[str, ...] = ()
+    """For the check `expected_calls`: the tools that matter. Without any, they are learnt from the passes."""
     max_turns: Annotated[int, Meta(ge=1, le=20)] = 4
     """How many rounds of calls it gets."""
 

@@ -69,6 +69,10 @@ TABLES = (
     Table("reveals", "transcript"),
     Table("receipts", "workspace", exported=""),
     Table("audits", "run", bundled=_UNDATED),
+    Table("notes", "transcript"),
+    Table("diagnoses", "transcript"),
+    Table("reassignments", "transcript"),
+    Table("causes", "workspace"),
     Table("migrations", "workspace"),
     Table("transcript_totals", "transcript", is_view=True),
     Table("current_criteria", "workspace", is_view=True),
@@ -77,6 +81,8 @@ TABLES = (
     Table("independent_verdicts", "item", is_view=True, exported=""),
     Table("current_labels", "item", is_view=True, exported=_LABELS),
     Table("deciding_labels", "item", is_view=True, exported=""),
+    Table("all_notes", "transcript", is_view=True),
+    Table("current_diagnoses", "transcript", is_view=True),
     Table("settled_labels", "item", is_view=True),
 )
 STORED = [table for table in TABLES if not table.is_view]

@@ -1,7 +1,7 @@
 """Showing values, choices and tables."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -128,6 +128,12 @@ def download(frame: Callable[[], pd.DataFrame], *, key: str) -> None:
         type="tertiary",
         icon=":material/download:",
         on_click="ignore",
+    )
+
+
+def bar_column(counts: Iterable[int]) -> Any:
+    return st.column_config.ProgressColumn(
+        format="%d", min_value=0, max_value=max(1, *counts), color="#e69f00", width=110
     )
 
 

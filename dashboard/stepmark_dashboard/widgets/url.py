@@ -25,13 +25,18 @@ def begin() -> None:
     st.session_state["url"] = _Visit(st.empty(), st.session_state.pop("url_edited", False), [])
 
 
-def kept(name: str, options: Sequence[Any] | None = None, *, default: Any = None) -> dict[str, Any]:
-    """The arguments that tie a widget to a parameter. Without `options` it takes any text."""
+def value(name: str, options: Sequence[Any] | None = None, *, default: Any = None) -> Any:
+    """The option that a parameter names. Without `options` it is any text."""
     given = st.query_params.get(name)
-    value = given if options is None else next((option for option in options if str(option) == given), None)
-    if given and value is None:
+    found = given if options is None else next((option for option in options if str(option) == given), None)
+    if given and found is None:
         _not_here(name, given, default)
-    st.session_state[key := f"url-{name}"] = default if value is None else value
+    return default if found is None else found
+
+
+def kept(name: str, options: Sequence[Any] | None = None, *, default: Any = None) -> dict[str, Any]:
+    """The arguments that tie a widget to a parameter."""
+    st.session_state[key := f"url-{name}"] = value(name, options, default=default)
     return {"key": key, "on_change": lambda: choose(name, st.session_state[key])}
 
 

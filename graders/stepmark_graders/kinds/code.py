@@ -4,18 +4,19 @@ import importlib
 import runpy
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from stepmark_core.errors import RubricError
 from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.expected_calls import expected_calls
 from stepmark_core.model.verdict import Quote, Scored, Unscored
 from stepmark_core.text import excerpt, well_formed
 from stepmark_graders.kinds.grader import Asking, Grader, Setting
 from stepmark_graders.kinds.question import Judgement, Question
-from stepmark_graders.rubrics.checks import CHECKS, Finding
+from stepmark_graders.rubrics.checks import CHECKS, Finding, unexpected_calls
 
 FINDINGS_QUOTED = 3
 
@@ -48,14 +49,37 @@ class CheckGrader(_Code):
         return criterion.level in self.check.levels and not criterion.scale
 
     def _answer(self, question: Question) -> Scored:
-        subject = question.subject
-        found: Sequence[Finding] = subject.once(self.name, lambda: list(self.check.find(subject.transcript)))
-        if not (findings := [finding for finding in found if question.step in (None, finding.step)]):
+        if not (findings := [one for one in self._findings(question) if question.step in (None, one.step)]):
             return _NOTHING_FOUND
         more = f" The check found {len(findings) - 1:,} more like it." if len(findings) > 1 else ""
         cited = (quote for finding in findings[:FINDINGS_QUOTED] for quote in finding.quotes)
         quotes = tuple(Quote(step, text, found=True) for step, text in cited)
         return Scored("fail", findings[0].explanation + more, quotes, fix=self.check.fix)
+
+    def _findings(self, question: Question) -> Sequence[Finding]:
+        subject = question.subject
+        return subject.once(self.name, lambda: list(self.check.find(subject.transcript)))
+
+
+class ExpectedCalls(CheckGrader):
+    """The one check that learns: calls to a tool are compared only if the passing runs get them right."""
+
+    def __init__(self, learnt_tools: Callable[[], Collection[str]]) -> None:
+        super().__init__("expected_calls")
+        self._learnt_tools = learnt_tools
+
+    @classmethod
+    def named(cls, name: str, setting: Setting) -> Grader | None:
+        return cls(setting.learnt_tools) if name == "check/expected_calls" else None
+
+    def _answer(self, question: Question) -> Scored:
+        if expected_calls(question.subject.transcript.reference) is None:
+            return Scored("unknown", "The reference lists no expected calls.")
+        return super()._answer(question)
+
+    def _findings(self, question: Question) -> Sequence[Finding]:
+        tools = question.criterion.compared_tools or self._learnt_tools()
+        return list(unexpected_calls(question.subject.transcript, tools.__contains__))
 
 
 class FunctionGrader(_Code):

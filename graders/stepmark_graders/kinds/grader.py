@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Protocol, TypeVar
 
 from msgspec import Struct
@@ -31,6 +31,8 @@ class Setting(Struct, frozen=True):
     members: Sequence["Grader"]
     agent_models: Sequence[str]
     threshold: Threshold | None
+    learnt_tools: Callable[[], Collection[str]]
+    """Those whose calls the passing runs show to matter."""
 
 
 class Grader(ABC):

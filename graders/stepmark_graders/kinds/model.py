@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.transcript import NO_USAGE, Usage
 from stepmark_core.model.verdict import MIRRORED, Quote, Scored, Unscored
 from stepmark_core.settings import Settings
@@ -27,7 +29,18 @@ MIN_ROOM = 1500
 """The fewest bytes of transcript that are worth a request."""
 
 
+class Wording(Struct, frozen=True):
+    """How an outcome is asked about, whole or in windows, and how the reply is read."""
+
+    about_item: Callable[[View, Criterion, int | None, Sequence[str]], Prompt] = prompt.about_item
+    about_window: Callable[[View, Criterion, tuple[int, int], Sequence[str]], Prompt] = prompt.about_window
+    about_findings: Callable[[View, str, Criterion, Sequence[str]], Prompt] = prompt.about_findings
+    read_reply: Callable[[str, Sequence[str], CheckQuote], Scored | Unscored] = read_reply
+
+
 class ModelGrader(Grader):
+    wording = Wording()
+
     def __init__(self, name: str, model: Model, settings: Settings) -> None:
         self.name, self.model, self.settings = name, model, settings
         self.models = [model]
@@ -116,7 +129,9 @@ class _Reading:
         view = fitting.ending(whole, room) if self.question.step else fitting.shortened(whole, room)
         if view is None:
             return self._in_windows(room)
-        asked = prompt.about_item(view, self.criterion, self.question.step, self.question.allowed)
+        asked = self.grader.wording.about_item(
+            view, self.criterion, self.question.step, self.question.allowed
+        )
         return self._conclude(asked, whole, view.quote, {"seen": fitting.share_seen(whole, [view])})
 
     def _in_windows(self, room: int) -> Judgement:
@@ -124,7 +139,9 @@ class _Reading:
         details = {"seen": fitting.share_seen(self.whole, windows), "windows": len(windows)}
 
         def read(number: int, window: View) -> Scored | Unscored:
-            asked = prompt.about_window(window, self.criterion, (number, len(windows)), self.question.allowed)
+            asked = self.grader.wording.about_window(
+                window, self.criterion, (number, len(windows)), self.question.allowed
+            )
             return self._ask(asked, self._reader(window.quote), keep=True)
 
         # The first goes alone: if the server finds it too long, so are the rest.
@@ -140,7 +157,7 @@ class _Reading:
         # With very many windows, the findings in the middle do not fit.
         heard = [one for number, one in enumerate(windows, 1) if f'<finding window="{number}">' in findings]
         details["seen"] = fitting.share_seen(self.whole, [view, *heard])
-        asked = prompt.about_findings(view, findings, self.criterion, self.question.allowed)
+        asked = self.grader.wording.about_findings(view, findings, self.criterion, self.question.allowed)
         return self._conclude(asked, self.whole, self.whole.quote, details)
 
     def _sweep(self, room: int) -> Judgement:
@@ -214,7 +231,9 @@ class _Reading:
         return self._judgement(answer, details | {"evidence": toolbox.evidence})
 
     def _reader(self, check_quote: CheckQuote) -> Callable[[Completion], Scored | Unscored]:
-        return lambda completion: read_reply(completion.text or "", self.criterion.answers, check_quote)
+        return lambda completion: self.grader.wording.read_reply(
+            completion.text or "", self.criterion.answers, check_quote
+        )
 
     def _ask(
         self, asked: Prompt, read: Callable[[Completion], T | Unscored], *, keep: bool = False

@@ -1,14 +1,14 @@
 """From graders' names to graders, and which of them answers each criterion."""
 
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from stepmark_core.errors import RubricError, UsageError
 from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.settings import GraderSettings, Settings
 from stepmark_graders.kinds.cascade import Cascade
-from stepmark_graders.kinds.code import CheckGrader, FunctionGrader, load_function
+from stepmark_graders.kinds.code import CheckGrader, ExpectedCalls, FunctionGrader, load_function
 from stepmark_graders.kinds.grader import Grader, Setting, Threshold
 from stepmark_graders.kinds.model import ModelGrader
 from stepmark_graders.kinds.panel import Panel
@@ -19,7 +19,7 @@ from stepmark_graders.sending.models import DEFAULT_GRADER, Model, family
 
 Assignment = tuple[Criterion, Grader]
 
-KINDS: Sequence[type[Grader]] = (SelfReview, CheckGrader, Panel, Cascade, ModelGrader)
+KINDS: Sequence[type[Grader]] = (SelfReview, ExpectedCalls, CheckGrader, Panel, Cascade, ModelGrader)
 """A name belongs to the first kind that takes it."""
 
 
@@ -32,11 +32,12 @@ class Roster:
         agent_models: Iterable[str | None],
         code_folder: Path | None,
         threshold: Threshold | None,
+        learnt_tools: Callable[[], Collection[str]],
     ) -> None:
         """The user's own functions and commands are run only if `code_folder`, the rubric's, is given."""
         self._rubric, self._settings, self._threshold = rubric, settings, threshold
         self._agent_models = sorted({model for model in agent_models if model})
-        self._code_folder = code_folder
+        self._code_folder, self._learnt_tools = code_folder, learnt_tools
         default = [DEFAULT_GRADER] if rubric.needs_model else []
         named = [self._named(name.strip(), ()) for name in dict.fromkeys(names or default)]
         self.assignments: list[Assignment] = [
@@ -72,7 +73,15 @@ class Roster:
         members = [self._named(member, (*within, name)) for member in own.panel or own.cascade]
         if members and len({member.name for member in members}) < max(len(members), 2):
             raise UsageError(f"The grader {name} needs two or more members, all different.")
-        setting = Setting(self._rubric, self._settings, own, members, self._agent_models, self._threshold)
+        setting = Setting(
+            self._rubric,
+            self._settings,
+            own,
+            members,
+            self._agent_models,
+            self._threshold,
+            self._learnt_tools,
+        )
         grader = next(filter(None, (kind.named(name, setting) for kind in KINDS)))
         if not all(one.is_independent for member in grader.members for one in member.everyone()):
             raise UsageError(f"In {name}, self-review would settle items. It can only open a cascade.")
@@ -80,7 +89,7 @@ class Roster:
 
     def _code(self, check: str) -> Grader:
         if check in CHECKS:
-            return CheckGrader(check)
+            return self._named(f"check/{check}", ())
         if self._code_folder is None:
             raise RubricError(
                 f"The check {check} is your own code, which only `stepmark grade` and the API run."

@@ -16,14 +16,14 @@ CheckQuote = Callable[[int, str], Quote]
 _THINKING_END = re.compile(r"</think(ing)?>|\[/THINK\]")
 
 
-class _Quote(Struct):
+class GivenQuote(Struct):
     text: str
     step: Annotated[int, Meta(gt=-(2**31), lt=2**31)]
 
 
 class _Reply(Struct):
     explanation: str
-    quotes: list[_Quote]
+    quotes: list[GivenQuote]
     verdict: str | int
     confidence: Annotated[float, Meta(ge=0, le=1)]
     fix: str | None = None
@@ -57,9 +57,9 @@ def sweep_schema(answers: Sequence[str]) -> dict[str, Any]:
 
 def read_reply(text: str, answers: Sequence[str], check_quote: CheckQuote) -> Scored | Unscored:
     try:
-        return _answer(msgspec.convert(_json(text), _Reply), answers, check_quote)
+        return _answer(msgspec.convert(read_json(text), _Reply), answers, check_quote)
     except ValueError as error:
-        return _misfit(error)
+        return misfit(error)
 
 
 def read_sweep(
@@ -67,15 +67,15 @@ def read_sweep(
 ) -> dict[int, Scored] | Unscored:
     """A reply that skips a step or repeats one has lost its place, so none of it is used."""
     try:
-        entries = msgspec.convert(_json(text), _Sweep).steps
+        entries = msgspec.convert(read_json(text), _Sweep).steps
         if sorted(entry.step for entry in entries) != list(steps):
             raise ValueError("it does not answer each step once")
         return {entry.step: _answer(entry, answers, check_quote) for entry in entries}
     except ValueError as error:
-        return _misfit(error)
+        return misfit(error)
 
 
-def _json(text: str) -> Any:
+def read_json(text: str) -> Any:
     """The object may be in a code fence, and may follow thinking. A draft inside the thinking is never taken.
 
     Some chat templates open the thinking themselves, so only its end is looked for.
@@ -102,7 +102,7 @@ def _answer(reply: _Reply, answers: Sequence[str], check_quote: CheckQuote) -> S
     )
 
 
-def _misfit(error: ValueError) -> Unscored:
+def misfit(error: ValueError) -> Unscored:
     return Unscored("malformed_reply", f"The reply does not fit the schema: {error}")
 
 

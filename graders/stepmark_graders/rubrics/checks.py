@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from stepmark_core.model.criterion import Level
+from stepmark_core.model.expected_calls import calls_made, expected_calls, mismatches
 from stepmark_core.model.recovery import success_claim, unrecovered
 from stepmark_core.model.transcript import ToolCall, ToolResult, Transcript
 from stepmark_core.text import digest, excerpt, loads, parsed
@@ -132,7 +133,22 @@ def _error_line(call: ToolCall) -> str:
     return (lines[-1] if any(line.startswith("Traceback") for line in lines) else lines[0])[:200]
 
 
+def unexpected_calls(transcript: Transcript, matters: Callable[[str], bool] = bool) -> Iterator[Finding]:
+    for one in mismatches(expected_calls(transcript.reference) or (), calls_made(transcript)):
+        if matters(one.tool):
+            quotes = ((one.made.step, one.made.arguments[:200]),) if one.made else ()
+            yield Finding(one.step or len(transcript.steps), one.sentence(), quotes)
+
+
 CHECKS = {
+    "expected_calls": CodeCheck(
+        find=unexpected_calls,
+        question="Did the agent make the calls that the reference expects, and no others that matter?",
+        passes="Every expected call succeeded with the expected arguments, and no other call changed anything.",
+        fails="An expected call is missing or has a wrong argument, or a call that matters was not expected.",
+        fix="Make the calls that the task needs, with the arguments that it needs, and no others.",
+        levels=("outcome",),
+    ),
     "unrecovered_error": CodeCheck(
         find=_unrecovered_error,
         question="Was every tool failure put right before the run ended?",

@@ -159,6 +159,8 @@ def _criterion_problems(criterion: Criterion) -> Iterator[tuple[str, str]]:
         yield "level", "a pair is answered a, b or tie, with no scale, check or tools."
     if criterion.sweep and (criterion.level != "step" or criterion.check or criterion.tools):
         yield "sweep", "only a step criterion with no check and no tools can be swept."
+    if criterion.compared_tools and criterion.check != "expected_calls":
+        yield "compared_tools", "only `check: expected_calls` compares tools."
     if criterion.tools and criterion.check:
         yield "tools", "only a model grader can call tools."
     if criterion.check is None and not criterion.question.strip():

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import chain, repeat
 
 from stepmark_core.errors import GraderError
 from stepmark_core.model.criterion import Rubric
@@ -23,13 +24,11 @@ from stepmark_graders.run.options import Options
 from stepmark_graders.run.questions import Questions, Unit, Work
 from stepmark_graders.run.result import GradeResult, SelfAgreement, Stage, Status, Tally, usd
 from stepmark_graders.run.session import Saver, Session
-from stepmark_graders.run.starting import claimed, prepare
-from stepmark_graders.run.threads import run_lanes
+from stepmark_graders.run.starting import claimed, prepare, send_all
 from stepmark_graders.sending import batches
 from stepmark_graders.sending.budget import too_low
 from stepmark_graders.sending.circuit_breaker import CircuitBreaker
 from stepmark_graders.sending.dry_run import DryRun
-from stepmark_graders.sending.live import Live
 from stepmark_graders.sending.models import Model
 from stepmark_graders.sending.sender import NotSent
 
@@ -105,23 +104,12 @@ class _Grading:
             self._report()
 
     def _grade(self, assignments: Sequence[Assignment]) -> None:
-        batched = self.sender if isinstance(self.sender, batches.Batches) else None
         if self.options.dry_run:
             assignments = [(c, grader) for c, grader in assignments if not grader.runs_users_code]
-        while not self.options.stop.is_set():
-            if batched:
-                batched.collect()
-            lanes = self._lanes(assignments)
-            if isinstance(self.sender, Live):
-                run_lanes(
-                    lanes, threads=self.options.concurrency, stop=self.options.stop, on_wait=self._report
-                )
-            else:
-                for lane in lanes:
-                    lane()
-            if not batched or self.options.stop.is_set() or not batched.submit():
-                return
-            assignments = [(c, grader) for c, grader in assignments if not grader.is_free]
+        passes = chain(
+            [assignments], repeat([(c, grader) for c, grader in assignments if not grader.is_free])
+        )
+        send_all(self.sender, self.options, lambda: self._lanes(next(passes)), self._report)
 
     def _lanes(self, assignments: Sequence[Assignment]) -> Iterator[Callable[[], None]]:
         """Code checks are run here, a load at a time. Requests are left to the lanes."""

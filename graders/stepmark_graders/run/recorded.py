@@ -1,4 +1,4 @@
-"""Verdicts from replies that a model gave earlier, outside the API, to the grader's own prompts."""
+"""Verdicts and diagnoses from replies that a model gave earlier, outside the API, to the grader's own prompts."""
 
 from collections.abc import Iterable, Mapping
 
@@ -14,6 +14,9 @@ from stepmark_core.text import digest
 from stepmark_graders.prompting.prompt import about_item
 from stepmark_graders.prompting.reply import read_reply
 from stepmark_graders.prompting.view import build_view
+from stepmark_graders.sending.models import Model
+from stepmark_graders.sending.providers import Completion
+from stepmark_graders.sending.sender import NotSent, Request, Spending
 
 GRADER = "recorded-model"
 
@@ -56,3 +59,19 @@ def replay(
             )
     stored = verdicts.answered_keys(store, [verdict.item.transcript_id for verdict in made])
     save_verdicts(store, [verdict for verdict in made if verdict.key not in stored])
+
+
+class RecordedSender:
+    """Stands in for a model's API. A prompt that has no recorded reply is not sent anywhere."""
+
+    def __init__(self, replies: Mapping[str, str]) -> None:
+        """`replies` are by the hash of their prompts."""
+        self.spending, self._replies = Spending(), replies
+
+    def admit(self, model: Model) -> None:
+        """It needs no key."""
+
+    def send(self, request: Request) -> Completion:
+        if (reply := self._replies.get(digest(request.prompt.texts))) is None:
+            raise NotSent
+        return Completion(reply)

@@ -1,14 +1,18 @@
 """Before anything is sent: who answers what, how requests go out, and the claim on the work."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 from stepmark_core.errors import GraderError, UsageError
 from stepmark_core.model.criterion import Rubric
+from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
+from stepmark_core.store.queries import outcomes
 from stepmark_core.store.tables.claims import Claim
 from stepmark_graders.kinds.roster import Roster
 from stepmark_graders.run.options import Options
+from stepmark_graders.run.threads import run_lanes
 from stepmark_graders.sending import batches
 from stepmark_graders.sending.budget import Budget, require_price
 from stepmark_graders.sending.dry_run import DryRun
@@ -20,7 +24,12 @@ def prepare(
     store: Store, rubric: Rubric, options: Options, models: Iterable[str | None]
 ) -> tuple[Roster, Sender, Budget]:
     """`models` are the agents'. Whatever would fail every request is refused here."""
-    roster = Roster(rubric, options.graders, options.settings, models, options.code_folder, options.threshold)
+    tools = cache(
+        lambda: outcomes.learnt_tools(list(outcomes.compared(store, Selection(options.selection.run))))
+    )
+    roster = Roster(
+        rubric, options.graders, options.settings, models, options.code_folder, options.threshold, tools
+    )
     budget, turns = Budget(options.max_cost), [c.max_turns for c in rubric.criteria if c.tools]
     if options.dry_run:
         sure = {one.name for _, grader in roster.assignments for one in grader.surely_asked()}
@@ -74,3 +83,23 @@ def claimed(
         yield
     finally:
         claim.release()
+
+
+def send_all(
+    sender: Sender,
+    options: Options,
+    lanes: Callable[[], Iterable[Callable[[], None]]],
+    on_wait: Callable[[], None],
+) -> None:
+    """Run the lanes. With batches, go over them again each time that one is back, until they ask for nothing more."""
+    batched = sender if isinstance(sender, batches.Batches) else None
+    while not options.stop.is_set():
+        if batched:
+            batched.collect()
+        if isinstance(sender, Live):
+            run_lanes(lanes(), threads=options.concurrency, stop=options.stop, on_wait=on_wait)
+        else:
+            for lane in lanes():
+                lane()
+        if not batched or options.stop.is_set() or not batched.submit():
+            return

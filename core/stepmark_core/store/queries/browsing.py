@@ -11,6 +11,7 @@ from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Frame, Row, Store
 from stepmark_core.store.queries import runs
 from stepmark_core.store.queries.selections import selected
+from stepmark_core.store.queries.terms import tag_key
 
 SEARCH_ROWS = 122_880
 """One of DuckDB's row groups. A search reads this many steps at a time, so that it can show hits and be stopped."""
@@ -52,6 +53,7 @@ SELECT transcript_id FROM (
 _IN_LABELS = f"FROM current_labels WHERE NOT deferred AND {_ASKED}"
 _SETTLED = f"FROM settled_labels l WHERE verdict = $label AND {_ASKED}"
 _WITH_CALLS = "FROM tool_calls JOIN transcripts USING (transcript_id)"
+_TAGS = "FROM (SELECT transcript_id, unnest(tags) AS tag FROM all_notes)"
 _FAILS = "FROM independent_verdicts v WHERE verdict = 'fail'"
 ONLY = {
     "tool_errors": "tool_errors_marked + tool_errors_inferred > 0",
@@ -187,7 +189,7 @@ def _filtered(where: Filter) -> tuple[str, Row]:
         where.verdict and f"transcript_id IN ({_IN_VERDICTS} AND verdict = $verdict {labelled_alike})",
         where.label and f"transcript_id IN (SELECT transcript_id {_SETTLED})",
         where.tag
-        and "transcript_id IN (SELECT transcript_id FROM current_labels WHERE $tag IN tags AND NOT deferred)",
+        and f"transcript_id IN (SELECT transcript_id {_TAGS} WHERE {tag_key('tag')} = {tag_key('$tag')})",
     ]
     own = " AND ".join(filter(None, conditions)) or "true"
     used = set(re.findall(r"\$(\w+)", own))

@@ -154,16 +154,6 @@ def failures(store: Store, selection: Selection) -> Frame:
     return store.frame(sql)
 
 
-def tags(store: Store, selection: Selection) -> Frame:
-    """Each `tag`, with how many `transcripts` have it. Most first."""
-    sql = f"""
-    SELECT tag, count(DISTINCT transcript_id) AS transcripts
-    FROM (SELECT transcript_id, unnest(tags) AS tag FROM current_labels WHERE NOT deferred)
-    JOIN transcripts USING (transcript_id) WHERE {selected(selection)} GROUP BY tag ORDER BY transcripts DESC, tag
-    """
-    return store.frame(sql)
-
-
 def sample_runs(store: Store, selection: Selection) -> list[str]:
     """The selected runs that were read from stepmark's own synthetic samples."""
     synthetic = store.column(

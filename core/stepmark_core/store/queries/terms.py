@@ -21,3 +21,8 @@ def natural(column: str) -> str:
     """A sort key that puts week-2 before week-10."""
     parts = rf"regexp_extract_all(lower({column}), '\d+|\D+')"
     return rf"[CASE WHEN part ~ '\d{{1,20}}' THEN lpad(part, 20, '0') ELSE part END FOR part IN {parts}], {column}"
+
+
+def tag_key(tag: str) -> str:
+    """Tags are the same whatever their letter case, their spaces and dashes, and a plural's s."""
+    return rf"regexp_replace(regexp_replace(lower(trim({tag})), '[\s_-]+', ' ', 'g'), '([a-z]{{2}}[^s ])s$', '\1')"

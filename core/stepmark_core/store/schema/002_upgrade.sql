@@ -115,3 +115,52 @@ CREATE TABLE spans (
     source TEXT NOT NULL,
     span TEXT NOT NULL USING COMPRESSION zstd
 );
+
+CREATE TABLE notes (
+    seq BIGINT NOT NULL,
+    transcript_id TEXT NOT NULL,
+    step INTEGER,
+    reviewer TEXT NOT NULL,
+    note TEXT NOT NULL,
+    tags TEXT[] NOT NULL,
+    created_at TIMESTAMPTZ NOT NULL DEFAULT now()
+);
+
+CREATE VIEW all_notes AS
+SELECT transcript_id, step, reviewer, note, tags, NULL::TEXT AS criterion, created_at, seq FROM notes
+UNION ALL
+SELECT transcript_id, step, reviewer, coalesce(note, ''), tags, criterion, created_at, NULL FROM current_labels
+WHERE (note IS NOT NULL OR tags <> []) AND NOT deferred;
+
+-- A transcript has at most two: the rules', and a model's. `round` rises with each `diagnose` that meets new failures.
+CREATE TABLE diagnoses (
+    transcript_id TEXT NOT NULL,
+    step INTEGER,
+    cause TEXT,
+    note TEXT NOT NULL,
+    blame TEXT,
+    diagnosed_by TEXT NOT NULL,
+    quotes STRUCT(step INTEGER, text TEXT, found BOOLEAN)[] NOT NULL,
+    is_sorted BOOLEAN NOT NULL,
+    round INTEGER NOT NULL,
+    content_hash TEXT NOT NULL
+);
+
+-- `cause` is the name that it was found under. Renaming and merging change only `name`.
+CREATE TABLE causes (
+    cause TEXT NOT NULL,
+    name TEXT NOT NULL,
+    description TEXT NOT NULL,
+    tool TEXT,
+    by_rules BOOLEAN NOT NULL
+);
+
+CREATE TABLE reassignments (transcript_id TEXT NOT NULL, cause TEXT);
+
+CREATE VIEW current_diagnoses AS
+SELECT d.transcript_id, step, c.name AS cause, note, blame, diagnosed_by, quotes, is_sorted, round,
+    r.transcript_id IS NOT NULL AS is_reassigned
+FROM diagnoses d SEMI JOIN transcripts t ON t.transcript_id = d.transcript_id AND t.content_hash = d.content_hash
+LEFT JOIN reassignments r ON r.transcript_id = d.transcript_id
+LEFT JOIN causes c ON c.cause = CASE WHEN r.transcript_id IS NULL THEN d.cause ELSE r.cause END
+QUALIFY row_number() OVER (PARTITION BY d.transcript_id ORDER BY diagnosed_by = 'rules', d.round DESC) = 1;

@@ -39,11 +39,18 @@ def move_labels(
     One whose step is gone, or that would hide another of its reviewer's, is set aside. Returns a warning if any was.
     """
     rows = store.rows("FROM labels WHERE $id IN (transcript_id, other_id) ORDER BY seq", id=old.transcript_id)
-    wanted = {row["step"] for row in rows}
+    notes = store.mapping("SELECT seq, step FROM notes WHERE transcript_id = $id", id=old.transcript_id)
+    wanted = {*(row["step"] for row in rows), *notes.values()}
     places: dict[int | None, tuple[str, int | None]] = {None: (new.transcript_id, None)}
     for successors in (lambda: [new], others):
         for one in successors() if wanted - places.keys() else ():
             places = {was: (one.transcript_id, now) for was, now in counterparts(old, one).items()} | places
+    for seq, step in notes.items():
+        # A note whose step is gone stays with the transcript.
+        id_, now = places.get(step, places[None])
+        store.execute(
+            "UPDATE notes SET transcript_id = $id, step = $step WHERE seq = $seq", id=id_, step=now, seq=seq
+        )
     homes = [*{id_ for id_, _ in places.values()}]
     theirs = store.rows(f"FROM current_labels WHERE transcript_id {IDS} OR other_id {IDS}", ids=homes)
     taken = {
@@ -82,7 +89,7 @@ def move_labels(
 def hand_over(store: Store, old_id: str, new_id: str) -> None:
     """All but the labels of a transcript that has become part of another. Its verdicts were on less, so are stale."""
     store.execute("UPDATE verdicts SET stale = true WHERE $old IN (transcript_id, other_id)", old=old_id)
-    for table in ("verdicts", "prompt_parts", "replies", "reveals"):
+    for table in ("verdicts", "prompt_parts", "replies", "reveals", "diagnoses", "reassignments"):
         store.execute(
             f"UPDATE {table} SET transcript_id = $new WHERE transcript_id = $old", old=old_id, new=new_id
         )

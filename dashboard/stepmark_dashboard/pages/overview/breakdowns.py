@@ -5,7 +5,7 @@ import streamlit as st
 
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
-from stepmark_core.store.queries import summaries
+from stepmark_core.store.queries import diagnoses, summaries
 from stepmark_core.text import percent
 from stepmark_dashboard.pages.transcripts.filters import ONLY
 from stepmark_dashboard.widgets import charts, display, navigation
@@ -59,10 +59,7 @@ def _shares(failed: "pd.Series[int]", of: "pd.Series[int]", noun: str) -> dict[s
 def _ranking(title: str, table: dict[str, object]) -> int | None:
     st.subheader(title, anchor=False)
     frame = pd.DataFrame(table)
-    most = max(int(frame["Failed"].max()), 1)
-    bar = st.column_config.ProgressColumn(
-        format="%d", min_value=0, max_value=most, color=charts.COLOURS[2], width=110
-    )
+    bar = display.bar_column(map(int, frame["Failed"]))
     return display.table(frame, key=title, rows=RANKED, right=["Transcripts", "Calls"], Failed=bar)
 
 
@@ -121,7 +118,7 @@ def _errors(store: Store, selection: Selection, worst: pd.DataFrame) -> None:
 
 
 def by_tag(store: Store, selection: Selection) -> None:
-    if (tags := summaries.tags(store, selection)).empty:
+    if (tags := diagnoses.tags(store, selection)).empty:
         st.caption(
             "Reviewers' failure tags are counted here, and no label has one yet. While reviewing, press T to add some."
         )

@@ -117,6 +117,6 @@ def _next_step(rates: PassRates, subject: Subject, *, is_checked: bool) -> None:
     elif rates.grader:
         navigation.link("review", "Next: label a random sample", **about)
     elif rates.recorded and rates.recorded.value < 1 and subject.is_task_success:
-        navigation.link("transcripts", "Next: read the failures", run=subject.run, only=ONLY["score_failed"])
+        navigation.link("causes", "Next: see why it fails", run=subject.run)
     else:
         navigation.link("grade", "Next: have a model grade the outcomes", run=subject.run, rubric="default")

@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from stepmark_analysis.causes import ranking
 from stepmark_calibration.measure.pass_rates import pass_rates
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Selection
@@ -9,8 +10,9 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, rubrics, summaries, verdict_counts
 from stepmark_dashboard.pages.overview import breakdowns, groups, headline
 from stepmark_dashboard.pages.overview.headline import Subject
-from stepmark_dashboard.widgets import display, navigation, selection_bar, url
+from stepmark_dashboard.widgets import cause_bars, display, navigation, selection_bar, url
 
+TOP_CAUSES = 3
 SPLITS = ("run", "model", "task", "tool", "failure")
 
 
@@ -40,9 +42,16 @@ def draw(store: Store) -> None:
         groups=grouped.tabled,
     )
     failures, tools = summaries.failures(store, selection), summaries.tools(store, selection)
+    causes = (
+        ranking.rank(store, selection, SUCCESS_CRITERION, most=TOP_CAUSES)
+        if subject.is_task_success
+        else None
+    )
     with top:
         headline.draw(overall, subject, is_checked=bool(failures["grader"].notna().any()))
         _totals(totals, selection.run)
+        if causes and causes.causes:
+            _top_causes(causes, subject)
         breakdowns.rankings(failures, tools, selection)
     if by == "tool":
         breakdowns.by_tool(store, tools, selection)
@@ -79,6 +88,17 @@ def _controls(store: Store) -> tuple[Selection, Subject, summaries.Totals]:
         with columns[1]:
             grader = display.choose("Grader", graders[criterion], key="grader")
     return selection, Subject(selection.run, criterion, grader, totals.transcripts), totals
+
+
+def _top_causes(causes: ranking.Causes, subject: Subject) -> None:
+    row = st.container(horizontal=True, vertical_alignment="center")
+    row.subheader("Top causes of failure", anchor=False, width="content")
+    with row:
+        navigation.link(
+            "causes", f"All {len(causes.causes) + causes.more_causes:,}, with examples", run=subject.run
+        )
+    if name := cause_bars.draw(causes, rows=TOP_CAUSES + 1):
+        navigation.go("causes", run=subject.run, cause=name)
 
 
 def _totals(totals: summaries.Totals, run: str | None) -> None:

@@ -1,0 +1,1 @@
+"""Why an agent fails: diagnoses that need no model, and causes ranked by their share."""

@@ -1,0 +1,161 @@
+"""Causes in order of their share of the failures."""
+
+import numpy as np
+import pandas as pd
+from msgspec import Struct
+
+from stepmark_core.figure_tables import Table, percent
+from stepmark_core.model.diagnosis import RULES
+from stepmark_core.model.selection import Selection
+from stepmark_core.stats.intervals import Figure, clustered_rate, proportion
+from stepmark_core.store import Store
+from stepmark_core.store.queries import diagnoses, outcomes
+from stepmark_core.text import plural
+
+EXAMPLES = 3
+UNEXPLAINED = "Unexplained"
+BLAMED = {
+    "agent": "the agent",
+    "user": "the user",
+    "environment": "the environment",
+    "check": "the task’s own check",
+}
+
+
+class Example(Struct, frozen=True):
+    transcript_id: str
+    name: str
+    run: str
+    step: int | None
+    note: str
+    blame: str | None
+
+
+class RankedCause(Struct, frozen=True, kw_only=True):
+    name: str
+    description: str
+    count: int
+    share: Figure | None
+    """Of all the failures. Its interval resamples whole tasks."""
+    blame: dict[str, int]
+    is_new: bool
+    examples: list[Example]
+    """Each is of another task."""
+
+    def title(self) -> str:
+        return f"{self.name} (new)" if self.is_new else self.name
+
+
+class Causes(Struct, kw_only=True):
+    failed: int
+    transcripts: int
+    criterion: str
+    failed_by: dict[str, int]
+    """How many failures are known from a `label`, a recorded `score` and a `grader`."""
+    unexplained: int
+    """Failures with no cause, those that are `undiagnosed` included."""
+    unexplained_share: Figure | None
+    undiagnosed: int
+    diagnosed_by: dict[str, int]
+    causes: list[RankedCause]
+    more_causes: int
+    """How many smaller ones were left out."""
+    step_agreement: Figure | None
+    """How often the decisive step is the first that reviewers marked as bad."""
+
+    def sentences(self) -> list[str]:
+        if not self.failed:
+            return [
+                f"None of the {plural(self.transcripts, 'transcript')} is known to have failed. A failure is a "
+                f"fail label on {self.criterion}, or else a recorded score other than 1, or else a grader’s fail."
+            ]
+        by = {
+            "label": f"labels on {self.criterion}",
+            "score": "recorded score",
+            "grader": f"a grader on {self.criterion}",
+        }
+        bases = ", ".join(f"{count:,} by {by[basis]}" for basis, count in self.failed_by.items())
+        said = [f"{self.failed:,} of {plural(self.transcripts, 'transcript')} failed: {bases}."]
+        if self.diagnosed_by:
+            who = (
+                f"{n:,} by {'rules, with no model' if name == RULES else name}"
+                for name, n in self.diagnosed_by.items()
+            )
+            said.append(f"Diagnosed: {'; '.join(who)}.")
+        if self.undiagnosed:
+            said.append(f"Not diagnosed yet, and counted as unexplained: {self.undiagnosed:,}.")
+        if agreement := self.step_agreement:
+            marked = plural(agreement.n, "failure")
+            said.append(
+                f"Reviewers marked a first bad step in {marked}. The diagnosis names it in {agreement.percent()}."
+            )
+        return said
+
+    def table(self) -> Table:
+        rows = [
+            [one.title(), blame_text(one.blame), f"{one.count:,}", percent(one.share)] for one in self.causes
+        ]
+        last = [UNEXPLAINED, "", f"{self.unexplained:,}", percent(self.unexplained_share)]
+        return Table(["Cause", "Blame", "Failures", "Share"], [*rows, last], words=2)
+
+
+def blame_text(counts: dict[str, int]) -> str:
+    return ", ".join(name if len(counts) == 1 else f"{name} {count:,}" for name, count in counts.items())
+
+
+def rank(store: Store, selection: Selection, criterion: str, *, most: int | None = None) -> Causes:
+    rows, totals = (
+        diagnoses.of_failures(store, selection, criterion),
+        outcomes.counts(store, selection, criterion),
+    )
+    tasks = pd.factorize(rows["cluster"])[0]
+    trials = np.bincount(tasks)
+
+    def share(places: np.ndarray) -> Figure | None:
+        return clustered_rate(np.column_stack([np.bincount(tasks[places], minlength=len(trials)), trials]))
+
+    groups = sorted(rows.groupby("cause").indices.items(), key=lambda pair: (-len(pair[1]), pair[0]))
+    kept = [(str(name), np.asarray(places)) for name, places in groups[:most]]
+    chosen = {
+        name: list(rows.iloc[at].drop_duplicates("cluster")["transcript_id"][:EXAMPLES]) for name, at in kept
+    }
+    found = examples(store, [id_ for ids in chosen.values() for id_ in ids])
+    known, new = diagnoses.causes(store), set(diagnoses.new_causes(store))
+    marked = rows[rows["first_bad_step"].notna() & rows["diagnosed_by"].notna()]
+    return Causes(
+        failed=len(rows),
+        transcripts=sum(totals.values()),
+        criterion=criterion,
+        failed_by={basis: n for basis in ("label", "score", "grader") if (n := totals.get((basis, True)))},
+        unexplained=int(rows["cause"].isna().sum()),
+        unexplained_share=share(np.flatnonzero(rows["cause"].isna())),
+        undiagnosed=int(rows["diagnosed_by"].isna().sum()),
+        diagnosed_by=_counted(rows["diagnosed_by"]),
+        causes=[
+            RankedCause(
+                name=name,
+                description=known[name].description,
+                count=len(places),
+                share=share(places),
+                blame=_counted(rows["blame"].iloc[places]),
+                is_new=name in new,
+                examples=[found[id_] for id_ in chosen[name]],
+            )
+            for name, places in kept
+        ],
+        more_causes=len(groups) - len(kept),
+        step_agreement=proportion(
+            marked["step"].eq(marked["first_bad_step"]).fillna(False), marked["cluster"]
+        ),
+    )
+
+
+def examples(store: Store, ids: list[str]) -> dict[str, Example]:
+    rows = diagnoses.frame(store, ids=ids)[list(Example.__struct_fields__)]
+    return {
+        row[0]: Example(*row) for row in rows.astype(object).where(rows.notna(), None).itertuples(index=False)
+    }
+
+
+def _counted(values: "pd.Series[str]") -> dict[str, int]:
+    return {str(name): int(count) for name, count in values.value_counts().items()}

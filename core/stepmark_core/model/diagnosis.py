@@ -1,0 +1,45 @@
+"""Why one transcript failed. A diagnosis is made with hindsight, so it is never a verdict."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from stepmark_core.model.verdict import Quote
+
+Blame = Literal["agent", "user", "environment", "check"]
+"""`check` is the task's own test of success."""
+RULES = "rules"
+"""Who made a diagnosis that needed no model."""
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    transcript_id: str
+    step: int | None
+    """The decisive one."""
+    note: str
+    blame: Blame | None
+    cause: str | None = None
+    """None is unexplained."""
+    diagnosed_by: str = RULES
+    quotes: tuple[Quote, ...] = ()
+    is_sorted: bool = True
+    """False until a model's note has been set against the list of causes."""
+
+
+class Cause(Struct, frozen=True):
+    """A named group of diagnoses."""
+
+    cause: str
+    description: str
+    tool: str | None = None
+    """Set if the cause is that calls to this tool differ from the reference's."""
+
+
+class Note(Struct, frozen=True, kw_only=True):
+    """A reviewer's free text on a transcript or one of its steps."""
+
+    transcript_id: str
+    step: int | None
+    reviewer: str
+    note: str
+    tags: tuple[str, ...] = ()

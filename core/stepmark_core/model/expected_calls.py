@@ -1,0 +1,143 @@
+"""The calls that a task's reference expects, set against those that the agent made."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from stepmark_core.model.transcript import Transcript
+from stepmark_core.text import dumps, excerpt, parsed
+
+RARE = 0.25
+"""A tool matters if no more than this share of the passes that involve it differ from the reference on it."""
+
+
+class Expected(Struct, frozen=True):
+    tool: str
+    arguments: dict[str, Any]
+
+
+class Made(Struct, frozen=True):
+    step: int
+    tool: str
+    arguments: str
+    succeeded: bool
+
+
+class Mismatch(Struct, frozen=True):
+    kind: Literal["missing", "unexpected", "wrong_argument"]
+    tool: str
+    step: int | None
+    """None for a call that was never tried."""
+    expected: Expected | None = None
+    made: Made | None = None
+    """For a missing call, the last attempt that failed."""
+    argument: str | None = None
+
+    def sentence(self) -> str:
+        if self.kind == "unexpected":
+            return f"The agent called {self.tool}, which the reference does not expect."
+        assert self.expected
+        if self.kind == "missing":
+            how = "the agent's attempts at it failed" if self.made else "the agent never made it"
+            return f"The reference expects a call to {self.tool} with {_short(self.expected.arguments)}, and {how}."
+        assert self.made and self.argument
+        given = _arguments(self.made)
+        said = f"was {_short(given[self.argument])}" if self.argument in given else "was left out"
+        wanted = _short(self.expected.arguments[self.argument])
+        return f"In {self.tool}, {self.argument} {said}, and the reference expects {wanted}."
+
+
+def expected_calls(reference: str | None) -> list[Expected] | None:
+    """From `expected_calls`, or the `actions` of tau-bench and tau2. None if the reference lists no calls."""
+    value = parsed(reference) if reference and reference.lstrip().startswith("{") else None
+    listed = value.get("expected_calls", value.get("actions")) if isinstance(value, dict) else None
+    if not isinstance(listed, list) or not all(isinstance(one, dict) and "name" in one for one in listed):
+        return None
+    calls = []
+    for one in (one for one in listed if one.get("requestor") != "user"):
+        given = one.get("arguments", one.get("kwargs"))
+        given, only = parsed(given) if isinstance(given, str) else given, one.get("compare_args")
+        arguments = given.items() if isinstance(given, dict) else ()
+        calls.append(
+            Expected(
+                str(one["name"]), {k: v for k, v in arguments if not isinstance(only, list) or k in only}
+            )
+        )
+    return calls
+
+
+def calls_made(transcript: Transcript) -> list[Made]:
+    """An inherited call changed the world too, so it counts here."""
+    return [
+        Made(step.number, call.tool, call.arguments, call.result is not None and not call.result.error)
+        for step in transcript.steps
+        for call in step.calls
+    ]
+
+
+def mismatches(expected: Sequence[Expected], made: Sequence[Made]) -> list[Mismatch]:
+    """In the order of their steps, with the calls that were never tried last. The order of calls is not compared."""
+    by_tool: dict[str, tuple[list[Expected], list[Made]]] = defaultdict(lambda: ([], []))
+    for one in expected:
+        by_tool[one.tool][0].append(one)
+    for call in made:
+        by_tool[call.tool][1].append(call)
+    found = [one for tool, (wanted, calls) in by_tool.items() for one in _of_tool(tool, wanted, calls)]
+    return sorted(found, key=lambda one: (one.step is None, one.step))
+
+
+def tools_that_matter(passes: Iterable[tuple[set[str], set[str]]], tools: Iterable[str]) -> set[str]:
+    """Each pass is the tools that it involves, and those on which it differs. Runs pass however they look things up."""
+    involved, differing = Counter[str](), Counter[str]()
+    for used, differs in passes:
+        involved.update(used)
+        differing.update(differs)
+    return {tool for tool in tools if differing[tool] <= RARE * involved[tool]}
+
+
+def _of_tool(tool: str, wanted: list[Expected], calls: list[Made]) -> Iterator[Mismatch]:
+    """Calls are paired with the expected ones that they are closest to, exact matches first."""
+    done = [call for call in calls if call.succeeded]
+    given = list(map(_arguments, done)) if wanted else []
+    distances = sorted(
+        (
+            len(differing := [k for k, v in one.arguments.items() if k not in own or not _fits(own[k], v)]),
+            w,
+            c,
+            differing,
+        )
+        for w, one in enumerate(wanted)
+        for c, own in enumerate(given)
+    )
+    unmet, unasked = dict(enumerate(wanted)), dict(enumerate(done))
+    for _, w, c, differing in distances:
+        if w in unmet and c in unasked:
+            one, call = unmet.pop(w), unasked.pop(c)
+            if differing:
+                yield Mismatch("wrong_argument", tool, call.step, one, call, differing[0])
+    attempt = next((call for call in reversed(calls) if not call.succeeded), None)
+    yield from (
+        Mismatch("missing", tool, attempt.step if attempt else None, one, attempt) for one in unmet.values()
+    )
+    yield from (Mismatch("unexpected", tool, call.step, None, call) for call in unasked.values())
+
+
+def _fits(given: Any, wanted: Any) -> bool:
+    """An object may have more fields than are expected, and a list of plain values may be in any order."""
+    if isinstance(wanted, dict):
+        return isinstance(given, dict) and all(k in given and _fits(given[k], v) for k, v in wanted.items())
+    if not isinstance(wanted, list) or not isinstance(given, list):
+        return bool(given == wanted)
+    if not any(isinstance(one, dict | list) for one in (*given, *wanted)):
+        return Counter(given) == Counter(wanted)
+    return len(given) == len(wanted) and all(map(_fits, given, wanted))
+
+
+def _arguments(call: Made) -> dict[str, Any]:
+    return value if isinstance(value := parsed(call.arguments), dict) else {}
+
+
+def _short(value: Any) -> str:
+    return excerpt(dumps(value), 120)

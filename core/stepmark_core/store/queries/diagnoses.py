@@ -1,0 +1,100 @@
+"""Diagnoses, the causes that group them, and reviewers' notes."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from stepmark_core.model.diagnosis import Cause, Diagnosis
+from stepmark_core.model.selection import EVERYTHING, Selection
+from stepmark_core.store import Frame, Store
+from stepmark_core.store.queries.outcomes import outcomes
+from stepmark_core.store.queries.selections import selected
+from stepmark_core.store.queries.terms import NAME, tag_key
+
+
+def of_failures(store: Store, selection: Selection, criterion: str) -> Frame:
+    """Each failure's `transcript_id`, `cluster`, `cause`, `step`, `blame`, `diagnosed_by` and `is_sorted`.
+
+    `diagnosed_by` is missing until it is diagnosed. `first_bad_step` is the earliest that reviewers failed.
+    """
+    sql = f"""
+    SELECT transcript_id, cluster, cause, d.step, blame, diagnosed_by, is_sorted, first_bad_step
+    FROM ({outcomes(selection)}) LEFT JOIN current_diagnoses d USING (transcript_id) LEFT JOIN (
+        SELECT transcript_id, min(step) AS first_bad_step FROM settled_labels WHERE verdict = 'fail' GROUP BY ALL
+    ) USING (transcript_id) WHERE failed ORDER BY transcript_id
+    """
+    return store.frame(sql, criterion=criterion)
+
+
+def under(store: Store, selection: Selection, criterion: str, cause: str | None) -> list[str]:
+    """The diagnosed failures of one cause, or of none. Each task comes once before any comes twice."""
+    sql = f"""
+    SELECT transcript_id FROM ({outcomes(selection)}) JOIN current_diagnoses USING (transcript_id)
+    WHERE failed AND cause IS NOT DISTINCT FROM $cause
+    ORDER BY row_number() OVER (PARTITION BY cluster ORDER BY transcript_id), transcript_id
+    """
+    return store.column(sql, criterion=criterion, cause=cause)
+
+
+def frame(store: Store, selection: Selection = EVERYTHING, ids: Sequence[str] | None = None) -> Frame:
+    """The columns of `current_diagnoses`, with each transcript's `run`, `task` and `name`."""
+    sql = f"""
+    SELECT d.*, t.run, t.task, {NAME} AS name FROM current_diagnoses d JOIN transcripts t USING (transcript_id)
+    WHERE {selected(selection)} AND ($ids IS NULL OR transcript_id IN (SELECT unnest($ids::TEXT[])))
+    ORDER BY run, source, record
+    """
+    return store.frame(sql, ids=ids)
+
+
+def by_models(store: Store, ids: Sequence[str]) -> dict[str, Diagnosis]:
+    """Those on the transcripts as they are now, under the causes that they were first sorted into."""
+    sql = """
+    FROM diagnoses d SEMI JOIN transcripts USING (transcript_id, content_hash)
+    WHERE diagnosed_by <> 'rules' AND transcript_id IN (SELECT unnest($ids::TEXT[]))
+    """
+    return {row["transcript_id"]: msgspec.convert(row, Diagnosis) for row in store.rows(sql, ids=ids)}
+
+
+def causes(store: Store, *, with_rules: bool = True) -> dict[str, Cause]:
+    """By the names that they have now. A merged cause keeps the description of the one that it joined."""
+    sql = """
+    SELECT name AS cause, first(description ORDER BY cause <> name, rowid) AS description,
+        CASE WHEN count(DISTINCT coalesce(tool, '')) = 1 THEN any_value(tool) END AS tool
+    FROM causes WHERE $with_rules OR NOT by_rules GROUP BY name ORDER BY min(rowid)
+    """
+    return {one.cause: one for one in store.structs(Cause, sql, with_rules=with_rules)}
+
+
+def new_causes(store: Store) -> list[str]:
+    """Those that the latest diagnosis of new failures was the first to find, if there was one before it."""
+    sql = """
+    WITH rounds AS (
+        SELECT diagnosed_by = 'rules' AS by_rules, min(round) AS first, max(round) AS last FROM diagnoses GROUP BY ALL
+    )
+    SELECT cause FROM current_diagnoses JOIN rounds ON by_rules = (diagnosed_by = 'rules')
+    WHERE cause IS NOT NULL GROUP BY cause HAVING bool_and(round = last AND last > first)
+    """
+    return store.column(sql)
+
+
+def notes(
+    store: Store, selection: Selection = EVERYTHING, *, words: str = "", about: str | None = None
+) -> Frame:
+    """The columns of `all_notes`, with each transcript's `run` and `name`. The latest come first."""
+    sql = f"""
+    SELECT n.*, t.run, {NAME} AS name FROM all_notes n LEFT JOIN transcripts t USING (transcript_id)
+    WHERE {selected(selection)} AND ($about IS NULL OR transcript_id = $about)
+        AND contains(lower(concat_ws(' ', note, array_to_string(tags, ' '), reviewer)), lower($words))
+    ORDER BY n.created_at DESC, transcript_id, step
+    """
+    return store.frame(sql, words=words, about=about)
+
+
+def tags(store: Store, selection: Selection = EVERYTHING) -> Frame:
+    """Each `tag` in its commonest spelling, with how many `transcripts` have it. Most first."""
+    sql = f"""
+    SELECT mode(tag ORDER BY tag DESC) AS tag, count(DISTINCT transcript_id) AS transcripts
+    FROM (SELECT transcript_id, unnest(tags) AS tag FROM all_notes) SEMI JOIN transcripts USING (transcript_id)
+    WHERE {selected(selection)} GROUP BY {tag_key("tag")} ORDER BY transcripts DESC, 1
+    """
+    return store.frame(sql)

@@ -1,0 +1,88 @@
+"""One cause: its examples, and renaming it, merging it and making a criterion of it."""
+
+from math import ceil
+
+import streamlit as st
+
+from stepmark_analysis.causes import ranking
+from stepmark_analysis.causes.ranking import BLAMED, UNEXPLAINED, Example
+from stepmark_core.model.diagnosis import Cause
+from stepmark_core.model.selection import Selection
+from stepmark_core.store import Store
+from stepmark_core.store.queries import diagnoses
+from stepmark_core.text import digest, plural
+from stepmark_dashboard.widgets import navigation, url
+from stepmark_dashboard.widgets.escaping import plain
+from stepmark_services import diagnosing
+
+PAGE_EXAMPLES = 8
+
+
+def draw(store: Store, selection: Selection, criterion: str, cause: Cause | None) -> None:
+    """No cause stands for the unexplained failures."""
+    name = cause.cause if cause else UNEXPLAINED
+    rows = diagnoses.under(store, selection, criterion, cause.cause if cause else None)
+    others = [other for other in diagnoses.causes(store) if other != name]
+    st.subheader(plain(name), anchor=False)
+    about = (
+        cause.description
+        if cause
+        else "No cause fits these. Read a few, and move each to a cause or a new one."
+    )
+    st.caption(plain(f"{plural(len(rows), 'failure')}. {about}"))
+    if cause:
+        _actions(store, name, others)
+    start = (url.page_number(ceil(len(rows) / PAGE_EXAMPLES)) - 1) * PAGE_EXAMPLES
+    for example in ranking.examples(store, rows[start : start + PAGE_EXAMPLES]).values():
+        _example(store, example, [*others, *([UNEXPLAINED] if cause else [])], selection.run)
+
+
+def _actions(store: Store, name: str, others: list[str]) -> None:
+    row, key = st.container(horizontal=True, gap="xsmall"), digest(name)
+    if row.button(
+        "Draft a criterion", help="So that this cause can be graded, calibrated and gated from now on."
+    ):
+        draft = diagnosing.draft_criterion(store, name)
+        navigation.go("grade", rubric=diagnosing.DRAFTS, criterion=draft.id, tab="Edit the rubric")
+    with row.popover("Rename", key=f"rename-{key}"), st.form(f"renaming-{key}", border=False):
+        typed = st.text_input("New name", name, max_chars=diagnosing.MAX_NAME_CHARS, width=360)
+        if st.form_submit_button("Rename it", type="primary"):
+            _renamed(store, name, typed)
+    with (
+        row.popover("Merge", disabled=not others, key=f"merge-{key}"),
+        st.form(f"merging-{key}", border=False),
+    ):
+        other = st.selectbox("Merge it into", others, index=None, width=360)
+        st.caption("Its failures then count under that cause, in later diagnoses too.")
+        if st.form_submit_button("Merge them", type="primary") and other:
+            _renamed(store, name, other)
+
+
+def _renamed(store: Store, name: str, new_name: str) -> None:
+    url.choose("cause", diagnosing.rename(store, name, new_name))
+    st.rerun()
+
+
+def _example(store: Store, one: Example, causes: list[str], run: str | None) -> None:
+    with st.container(border=True, gap="xxsmall"):
+        row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
+        row.markdown(f"**{plain(one.name)}** :small[{plain(one.run)}]", width="stretch")
+        with row:
+            title = f"Open step {one.step}" if one.step else "Open"
+            navigation.link("transcripts", title, run=run, transcript=one.transcript_id, step=one.step)
+        with (
+            row.popover("Move", type="tertiary", key=f"move-{one.transcript_id}"),
+            st.form(one.transcript_id, border=False),
+        ):
+            to = st.selectbox(
+                "Move it to",
+                causes,
+                index=None,
+                accept_new_options=True,
+                placeholder="Choose a cause, or type a new one",
+                width=360,
+            )
+            if st.form_submit_button("Move it", type="primary") and to:
+                diagnosing.reassign(store, one.transcript_id, None if to == UNEXPLAINED else to)
+                st.rerun()
+        st.text(one.note + (f" Blame: {BLAMED[one.blame]}." if one.blame else ""))

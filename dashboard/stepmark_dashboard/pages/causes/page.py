@@ -1,0 +1,98 @@
+"""Why the agent fails: ranked causes, each with its examples at the step where they went wrong."""
+
+from functools import partial
+
+import streamlit as st
+
+from stepmark_analysis.causes import ranking
+from stepmark_analysis.causes.ranking import UNEXPLAINED
+from stepmark_core.model.criterion import SUCCESS_CRITERION
+from stepmark_core.model.diagnosis import RULES
+from stepmark_core.model.selection import Selection
+from stepmark_core.store import Store
+from stepmark_core.store.queries import diagnoses
+from stepmark_core.text import plural
+from stepmark_dashboard.pages.causes import one_cause
+from stepmark_dashboard.widgets import cause_bars, display, navigation, selection_bar, url
+from stepmark_services import cause_reports, diagnosing, notes
+
+LISTED = 40
+
+
+def draw(store: Store) -> None:
+    if navigation.needs_transcripts(store):
+        return
+    run_box, where_box, criterion_box, download_box = st.columns(
+        [3, 4, 3, 3], gap="xsmall", vertical_alignment="bottom"
+    )
+    selection = selection_bar.draw(store, run_box, where_box)
+    with criterion_box:
+        help = "A transcript failed if its settled label on this says so, else its recorded score, else a grader."
+        criterion = display.choose(
+            "Criterion", diagnosing.criteria(store), key="criterion", default=SUCCESS_CRITERION, help=help
+        )
+    download_box.container(horizontal=True, horizontal_alignment="right").download_button(
+        "Download causes", partial(_report, store, selection, criterion), "causes.html", on_click="ignore"
+    )
+    display.sample_notice(store, selection)
+    causes, written = url.tabs(["Causes", "Notes"])
+    with causes if causes.open else written:
+        _causes(store, selection, criterion) if causes.open else _notes(store, selection)
+
+
+def _causes(store: Store, selection: Selection, criterion: str) -> None:
+    found = ranking.rank(store, selection, criterion, most=LISTED)
+    row = st.container(horizontal=True, vertical_alignment="center")
+    if found.undiagnosed and row.button(
+        f"Diagnose {plural(found.undiagnosed, 'failure')}, for free", type="primary"
+    ):
+        with st.spinner("Diagnosing"):
+            diagnosing.diagnose(store, criterion=criterion, selection=selection)
+        st.rerun()
+    row.markdown(display.plain(" ".join(found.sentences())), width="stretch")
+    if not found.failed:
+        navigation.link("grade", "Grade the transcripts", run=selection.run, rubric="default")
+    if not found.diagnosed_by:
+        return
+    left, right = st.columns([6, 5], gap="medium")
+    with left:
+        clicked = cause_bars.draw(found, rows=16)
+        if found.more_causes:
+            st.caption(
+                f"These are the {LISTED} largest causes. The download has the other {found.more_causes:,} too."
+            )
+        if RULES in found.diagnosed_by:
+            st.caption(
+                "Rules find where a run departs from the reference or from the passes. A model can also say why, and "
+                "whether the user was at fault: `stepmark diagnose --grader PROVIDER/MODEL`."
+            )
+    # A table remembers its click, and by then an edit may have put another cause in that row.
+    if clicked and (cell := st.session_state["causes"]["selection"]["cells"]) != st.session_state.get(
+        "cause_cell"
+    ):
+        st.session_state["cause_cell"] = cell
+        url.choose("cause", clicked)
+    known = diagnoses.causes(store)
+    first = found.causes[0].name if found.causes else UNEXPLAINED
+    name = url.value("cause", [*known, UNEXPLAINED], default=first)
+    with right:
+        one_cause.draw(store, selection, criterion, known.get(name))
+
+
+def _notes(store: Store, selection: Selection) -> None:
+    words = st.text_input("Search the notes", max_chars=200, width=400, **url.kept("text", default=""))
+    if (found := diagnoses.notes(store, selection, words=words.strip())).empty:
+        st.info(
+            "No note was found. Open a transcript and press Note, or add one to a label while you review."
+        )
+        return
+    shown = found.assign(tags=found["tags"].map(", ".join))[
+        [name for name in notes.COLUMNS if name != "transcript_id"]
+    ]
+    if (row := display.table(shown.rename(columns=str.capitalize), key="notes", rows=15)) is not None:
+        step = shown["step"].astype(object).where(shown["step"].notna(), None)[row]
+        navigation.go("transcripts", transcript=found["transcript_id"][row], step=step)
+
+
+def _report(store: Store, selection: Selection, criterion: str) -> bytes:
+    return cause_reports.render(store, ranking.rank(store, selection, criterion), selection, ".html")

@@ -1,0 +1,148 @@
+"""The three requests of a diagnosis, and reading their replies."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+from msgspec import Struct
+
+from stepmark_core.model.criterion import Criterion
+from stepmark_core.model.diagnosis import Blame, Cause, Diagnosis
+from stepmark_core.model.verdict import Scored, Unscored
+from stepmark_core.text import excerpt
+from stepmark_graders.kinds.model import Wording
+from stepmark_graders.prompting import prompt
+from stepmark_graders.prompting.prompt import Prompt
+from stepmark_graders.prompting.reply import CheckQuote, GivenQuote, misfit, read_json, schema, strict_object
+from stepmark_graders.prompting.view import View, element
+
+BLAMES = (*get_args(Blame), "unknown")
+MOST_CAUSES = 10
+NOTE_CHARS = 600
+_TEXTS = {
+    name: (Path(prompt.__file__).parent / "prompts" / f"{name}.md").read_text(encoding="utf-8")
+    for name in ("diagnosis", "proposing", "sorting")
+}
+_NUMBER_OR_NULL = {"anyOf": [{"type": "integer"}, {"type": "null"}]}
+
+
+class Explained(Scored, frozen=True):
+    """Its `verdict` is whom to blame, and its `explanation` the note."""
+
+    step: int | None = None
+
+
+class _Reply(Struct):
+    note: str
+    quotes: list[GivenQuote]
+    step: int | None
+    blame: str
+
+
+class _Proposed(Struct):
+    name: str
+    description: str
+
+
+class _Sorted(Struct):
+    failure: int
+    cause: int | None
+
+
+def _about(blocks: tuple[str, ...], request: str) -> Prompt:
+    fields = {
+        "note": {"type": "string"},
+        "quotes": schema(BLAMES)["properties"]["quotes"],
+        "step": _NUMBER_OR_NULL,
+    }
+    reply = strict_object(**fields, blame={"type": "string", "enum": list(BLAMES)})
+    return Prompt(_TEXTS["diagnosis"], blocks, f"</transcript>\n\nThis run failed. {request}", reply)
+
+
+def _about_window(view: View, criterion: Criterion, place: tuple[int, int], answers: Sequence[str]) -> Prompt:
+    return _about(
+        view.blocks(),
+        f"It is too long to read at once, and you were shown window {place[0]} of {place[1]}, after the task. Report "
+        "the likeliest decisive step in this window, and name it in the note. If there is none, blame `unknown`.",
+    )
+
+
+def _about_findings(view: View, findings: str, criterion: Criterion, answers: Sequence[str]) -> Prompt:
+    return _about(
+        (*view.blocks(), findings),
+        "It was too long to read at once. You were shown the task, its last steps, and a <finding> from a reader of "
+        "each window, in order. The quotes in them are exact. Find the decisive step of the whole run.",
+    )
+
+
+def _read(text: str, answers: Sequence[str], check_quote: CheckQuote) -> Scored | Unscored:
+    try:
+        reply = msgspec.convert(read_json(text), _Reply)
+        if (blame := reply.blame.strip().lower()) not in BLAMES:
+            raise ValueError(f"the blame {reply.blame!r} is not one of: {', '.join(BLAMES)}")
+    except ValueError as error:
+        return misfit(error)
+    quotes = tuple(check_quote(quote.step, quote.text) for quote in reply.quotes)
+    return Explained(blame, reply.note.strip(), quotes, step=reply.step)
+
+
+WORDING = Wording(
+    lambda view, *_: _about(view.blocks(), "Find the decisive step."), _about_window, _about_findings, _read
+)
+
+
+def proposing(failures: Sequence[Diagnosis], notes: Sequence[str], known: Sequence[Cause]) -> Prompt:
+    said = (element("reviewer_note", excerpt(note, NOTE_CHARS)) for note in notes)
+    cause = strict_object(name={"type": "string"}, description={"type": "string"})
+    reply = strict_object(causes={"type": "array", "items": cause})
+    return Prompt(
+        _TEXTS["proposing"], ("\n".join([*_listed(known, failures), *said]),), "Propose the causes.", reply
+    )
+
+
+def read_proposed(text: str) -> list[Cause] | Unscored:
+    try:
+        proposed = _field(text, "causes", _Proposed)
+    except ValueError as error:
+        return misfit(error)
+    return [
+        Cause(excerpt(one.name, 100), excerpt(one.description, NOTE_CHARS))
+        for one in proposed
+        if one.name.strip()
+    ][:MOST_CAUSES]
+
+
+def sorting(failures: Sequence[Diagnosis], causes: Sequence[Cause]) -> Prompt:
+    entry = strict_object(failure={"type": "integer"}, cause=_NUMBER_OR_NULL)
+    reply = strict_object(failures={"type": "array", "items": entry})
+    return Prompt(_TEXTS["sorting"], ("\n".join(_listed(causes, failures)),), "Sort the failures.", reply)
+
+
+def read_sorted(text: str, failures: int, causes: Sequence[Cause]) -> list[str | None] | Unscored:
+    """A reply that skips a failure or names no listed cause has lost its place, so none of it is used."""
+    try:
+        entries = sorted(_field(text, "failures", _Sorted), key=lambda entry: entry.failure)
+        if [entry.failure for entry in entries] != list(range(1, failures + 1)):
+            raise ValueError("it does not sort each failure once")
+        if any(entry.cause is not None and not 1 <= entry.cause <= len(causes) for entry in entries):
+            raise ValueError("it names a cause that is not on the list")
+    except ValueError as error:
+        return misfit(error)
+    return [entry.cause and causes[entry.cause - 1].cause for entry in entries]
+
+
+def _listed(causes: Sequence[Cause], failures: Sequence[Diagnosis]) -> list[str]:
+    return [
+        *(element("cause", f"{one.cause}: {one.description}", n=str(n)) for n, one in enumerate(causes, 1)),
+        *(
+            element("failure", excerpt(one.note, NOTE_CHARS), n=str(n), blame=one.blame)
+            for n, one in enumerate(failures, 1)
+        ),
+    ]
+
+
+def _field(text: str, name: str, kind: Any) -> list[Any]:
+    reply = msgspec.convert(read_json(text), dict[str, Any])
+    entries: list[Any] = msgspec.convert(reply.get(name), list[kind])
+    return entries

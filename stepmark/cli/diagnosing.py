@@ -1,0 +1,115 @@
+"""Commands that say why runs fail."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Context, Exit, Option, Typer
+
+import stepmark
+from stepmark.cli.grading import Concurrency, DryRun, MaxCost
+from stepmark.cli.options import Db, Json, Run, Where, passed_on
+from stepmark.cli.output import note, print_json, problems, progress, records, say, table
+
+if TYPE_CHECKING:
+    from stepmark_services.diagnosing import DiagnoseResult
+
+CAUSES_SHOWN = 15
+
+app = Typer()
+
+
+@app.command()
+def diagnose(
+    context: Context,
+    criterion: Annotated[
+        str | None,
+        Option(metavar="ID", help="Whose labels and verdicts say what failed. Default: task_success."),
+    ] = None,
+    grader: Annotated[
+        str | None, Option(metavar="PROVIDER/MODEL", help="Ask this model. Without one, nothing is sent.")
+    ] = None,
+    tool: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="Compare this tool's calls with the reference's. Default: learnt from the passes.",
+        ),
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the causes as .html or .md.")] = None,
+    run: Run = None,
+    where: Where = None,
+    concurrency: Concurrency = 8,
+    max_cost: MaxCost = None,
+    dry_run: DryRun = False,
+    batch: Annotated[bool, Option("--batch", help="Use Message Batches, at half the price.")] = False,
+    no_mask: Annotated[
+        bool, Option("--no-mask", help="Do not mask keys and passwords in what is sent.")
+    ] = False,
+    db: Db = None,
+    json: Json = False,
+) -> None:
+    """Find the step at which each failed transcript went wrong, and rank the causes."""
+    try:
+        with progress("Diagnosing") as on_progress:
+            result = stepmark.Workspace(db).diagnose(
+                **passed_on(context, "tool", "no_mask"),
+                tools=tool or (),
+                mask_secrets=not no_mask,
+                on_progress=on_progress,
+                on_notice=note,
+            )
+    except KeyboardInterrupt:
+        note("Stopped. The replies so far are saved, and the same command goes on from here.")
+        raise Exit(130) from None
+    problems("Warning", result.warnings)
+    if json:
+        print_json(result)
+    elif dry_run:
+        say(result.spending())
+    else:
+        show_causes(result)
+        if grader:
+            say(result.spending())
+        if out:
+            say(f"Wrote {out}.")
+    raise Exit(1 if result.unfinished and not dry_run else 0)
+
+
+def show_causes(result: "DiagnoseResult", *, examples: int = 3) -> None:
+    say("\n".join(result.sentences()))
+    if not result.failed:
+        return
+    shown = result.table()
+    say("")
+    table(shown.columns, [*shown.rows[:-1][:CAUSES_SHOWN], shown.rows[-1]])
+    if (more := len(result.causes) - CAUSES_SHOWN) > 0:
+        say(f"--json and --out have the {more:,} smaller causes too.")
+    for cause in result.causes[:examples]:
+        one = cause.examples[0]
+        say(f"\n{cause.name}, as in {one.name}{f', step {one.step}' if one.step else ''}:\n  {one.note}")
+
+
+@app.command()
+def notes(
+    search: Annotated[str, Option(metavar="WORDS", help="Only notes, tags or names with these words.")] = "",
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write them as .csv or .jsonl.")] = None,
+    run: Run = None,
+    where: Where = None,
+    db: Db = None,
+    json: Json = False,
+) -> None:
+    """List, search or export reviewers' notes and tags."""
+    rows = records(stepmark.Workspace(db).notes(run=run, where=where, search=search, out=out))
+    if json:
+        print_json(rows)
+    elif out or not rows:
+        say(
+            f"Wrote {len(rows):,} to {out}."
+            if out
+            else "No note was found. Add one in the dashboard's viewer."
+        )
+    else:
+        columns = ["run", "name", "step", "reviewer", "note"]
+        table(
+            [*columns, "tags"], ([*(row[name] for name in columns), ", ".join(row["tags"])] for row in rows)
+        )

@@ -1,0 +1,254 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from builders import SHARED, add, agent, label_file, needs_shared, refund, rubric, used, user
+from judged import store_of
+from stepmark import UsageError
+from stepmark_core.store.queries import browsing, diagnoses
+
+WANTED = {"expected_calls": [{"name": "ship", "arguments": {"order": 7, "items": ["a", "b"]}}]}
+
+
+def shipping(name, score, *calls, reference=WANTED, **fields):
+    """Each call is its tool, its arguments and perhaps its result. Every run first looks something different up."""
+    made = [
+        message for tool, arguments, *result in calls for message in used(tool, arguments, (*result, "ok")[0])
+    ]
+    messages = [user("Ship order 7."), *used("look", {"for": name}, "ok"), *made, agent("Bye.")]
+    return {"id": name, "score": score, "reference": reference, "messages": messages, **fields}
+
+
+RIGHT = "ship", {"order": 7.0, "items": ["b", "a"], "note": "extra"}
+
+
+@pytest.fixture
+def shipped(workspace):
+    add(
+        workspace,
+        *(shipping(f"pass{n}", 1, RIGHT) for n in range(4)),
+        shipping("wrong", 0, ("ship", {"order": 8, "items": ["a", "b"]})),
+        shipping("wrong2", 0, ("ship", {"order": 9, "items": ["a", "b"]})),
+        shipping("missing", 0),
+        shipping("declined", 0, (*RIGHT, "Error: no stock")),
+        shipping("extra", 0, ("cancel", {"order": 1}), RIGHT),
+        shipping("mystery", 0, RIGHT),
+    )
+    return workspace
+
+
+def found(workspace):
+    rows = workspace.diagnoses()
+    return {
+        name: (cause, step)
+        for name, cause, step in rows[["name", "cause", "step"]]
+        .astype(object)
+        .where(rows.notna(), None)
+        .values
+    }
+
+
+def test_calls_are_compared_with_the_reference_on_the_tools_that_passes_get_right(shipped, cli):
+    result = json.loads(cli("diagnose", "--json").stdout)
+
+    assert found(shipped) == {
+        "wrong": ("Wrong order in ship", 3),
+        "wrong2": ("Wrong order in ship", 3),
+        "missing": ("Missing call to ship", 3),
+        "declined": ("Missing call to ship", 3),
+        "extra": ("Unexpected call to cancel", 3),
+        "mystery": (None, None),
+    }
+    assert (result["failed"], result["unexplained"], result["requests"]) == (6, 1, 0)
+    assert result["compared_tools"] == ["cancel", "ship"]
+    assert [(one["count"], one["share"]["value"]) for one in result["causes"]] == [
+        (2, 1 / 3),
+        (2, 1 / 3),
+        (1, 1 / 6),
+    ]
+    assert (
+        "order was 8, and the reference expects 7" in shipped.diagnoses().set_index("name")["note"]["wrong"]
+    )
+    assert (
+        shipped.sql("SELECT count(blame) AS n FROM current_diagnoses")["n"][0] == 5
+        and shipped.verdicts().empty
+    )
+
+
+def test_the_user_can_list_the_tools_and_a_slice_still_learns_from_the_passes(shipped):
+    assert shipped.diagnose(where="score=0").compared_tools == ["cancel", "ship"]
+    assert shipped.diagnose(tools="ship").unexplained == 2
+    with pytest.raises(UsageError, match="They involve: cancel, look, ship"):
+        shipped.diagnose(tools="shop")
+
+
+def test_the_comparison_is_a_code_check_too(shipped):
+    add(shipped, refund("no reference"), run="other")
+
+    def failed(name):
+        rows = shipped.verdicts(criterion=name).set_index("source_id")["verdict"]
+        return sorted(rows.index[rows == "fail"]), rows["no reference"]
+
+    shipped.grade("expected_calls")
+    shipped.grade(rubric({"check": "expected_calls", "compared_tools": ["cancel"]}))
+
+    assert failed("expected_calls_made") == (["declined", "extra", "missing", "wrong", "wrong2"], "unknown")
+    assert failed("ok") == (["extra"], "unknown")
+
+
+def test_with_no_reference_a_sign_is_a_cause_only_if_passes_lack_it(workspace):
+    warn = "warn", {}, "Error: deprecated flag"
+    runs = {
+        "pass": (1, [warn], "done"),
+        "slow": (0, [warn, ("fetch", {}, "Error: timed out after 30 s")], "done"),
+        "loop": (0, [("poll", {})] * 3, "max_steps"),
+        "cut": (0, [], "max_steps"),
+        "plain": (0, [warn], "done"),
+    }
+    records = (
+        shipping(f"{name}{n}", score, *calls, reference=None, ended=ended)
+        for name, (score, calls, ended) in runs.items()
+        for n in range(3)
+    )
+    add(workspace, *records)
+
+    result = workspace.diagnose()
+
+    assert {one.name: (one.count, one.blame) for one in result.causes} == {
+        "fetch failed: Error: timed out after # s": (3, {"environment": 3}),
+        "Loop on poll": (3, {"agent": 3}),
+        "Ended with max_steps": (3, {"agent": 3}),
+    }
+    assert result.unexplained == 3 and found(workspace)["slow0"][1] == 4
+
+
+def test_a_label_decides_a_failure_before_the_score_and_the_score_before_a_grader(workspace):
+    add(
+        workspace,
+        refund("a", score=0),
+        refund("b", score=1),
+        refund("c", score=1),
+        refund("d", score=0),
+        refund("e"),
+    )
+    rows = (
+        "a,ok,r1,human,pass,",
+        "b,ok,r1,human,fail,",
+        "c,ok,judge,model,fail,",
+        "e,ok,judge,model,fail,",
+        "b,first,r1,human,fail,2",
+    )
+    workspace.import_labels(label_file(*rows, header="transcript,criterion,rater,kind,verdict,step"))
+
+    result = workspace.diagnose(criterion="ok")
+
+    assert sorted(found(workspace)) == ["b", "d", "e"] and result.failed_by == {
+        "label": 1,
+        "score": 1,
+        "grader": 1,
+    }
+    assert "1 by labels on ok, 1 by recorded score, 1 by a grader on ok" in result.sentences()[0]
+    assert result.step_agreement.n == 1
+
+
+def test_trials_of_one_task_widen_a_cause_s_interval(workspace):
+    def width(run, task):
+        calls = [[("ship", {})], []]
+        add(
+            workspace,
+            *(shipping(f"{run}{n}", 0, *calls[n // 10 % 2], task=task(n), trial=n) for n in range(40)),
+            run=run,
+        )
+        share = workspace.diagnose(run=run).causes[0].share
+        return share.high - share.low
+
+    assert width("few", lambda n: str(n // 10)) > 1.5 * width("many", str)
+
+
+def test_edits_outlive_the_next_diagnosis_and_new_causes_are_flagged(shipped):
+    shipped.diagnose()
+    ids = shipped.diagnoses().set_index("name")["transcript_id"]
+    shipped.rename_cause("Wrong order in ship", "Ships the wrong thing")
+    shipped.rename_cause("Missing call to ship", "ships the WRONG thing")
+    shipped.reassign(ids["mystery"], "Rude")
+    shipped.reassign(ids["extra"], None)
+    add(shipped, shipping("again", 0), shipping("novel", 0, ("ship", {"order": 7, "items": []})), run="later")
+
+    for _ in range(2):
+        result = shipped.diagnose()
+
+        assert [(one.name, one.count, one.is_new) for one in result.causes] == [
+            ("Ships the wrong thing", 5, False),
+            ("Rude", 1, False),
+            ("Wrong items in ship", 1, True),
+        ]
+        assert result.unexplained == 1
+
+
+def test_a_drafted_criterion_can_be_graded_and_gated(shipped):
+    shipped.diagnose()
+
+    draft = shipped.draft_criterion("Unexpected call to cancel")
+
+    assert shipped.draft_criterion("Unexpected call to cancel") == draft
+    assert shipped.grade(None, criterion=draft.id).requests == 0
+    assert shipped.gate(criteria=draft.id, min_pass_rate=0.9).passed
+
+
+@pytest.mark.parametrize("ending", ["html", "md"])
+def test_the_file_keeps_text_as_text_and_masks_secrets(workspace, ending):
+    key = "sk-" + "a1" * 15
+    add(workspace, shipping("<b>x</b>", 0, ("ship", {"order": f"<i>{key}</i>"})), shipping("ok", 1, RIGHT))
+
+    workspace.diagnose(out=f"causes.{ending}")
+
+    text = Path(f"causes.{ending}").read_text()
+    assert "Wrong order in ship" in text and "Unexplained" in text
+    assert key not in text and "<b>" not in text and "<i>" not in text
+
+
+def test_notes_need_no_rubric_and_tags_ignore_case_and_plurals(shipped, cli):
+    ids = list(shipped.transcripts()["transcript_id"])
+    shipped.add_note(ids[0], "=Charged twice", reviewer="r1", step=2, tags="Bag Fee")
+    shipped.add_note(ids[1], "", reviewer="r1", tags=["bag fee", "pass"])
+    shipped.import_labels(
+        label_file("wrong,ok,r2,human,fail,bag fees", header="transcript,criterion,rater,kind,verdict,tags")
+    )
+
+    assert diagnoses.tags(store_of(shipped)).values.tolist() == [["bag fees", 3], ["pass", 1]]
+    assert browsing.count(store_of(shipped), browsing.Filter(tag="BAG-FEE")) == 3
+    assert [
+        (row["step"], row["note"]) for row in json.loads(cli("notes", "--search", "TWICE", "--json").stdout)
+    ] == [(2, "=Charged twice")]
+    cli("notes", "--out", "notes.csv")
+    assert ",2,r1,'=Charged twice," in Path("notes.csv").read_text()
+    with pytest.raises(UsageError, match="no step 99"):
+        shipped.add_note(ids[0], "x", reviewer="r1", step=99)
+
+
+@needs_shared
+@pytest.mark.parametrize("renamed", [False, True])
+@pytest.mark.parametrize(
+    ("file", "explained", "false_alarms"),
+    [
+        ("corpus/tau_bench/gpt-4o-airline.json", 112, 0),
+        ("labelled/agentrx-tau-retail/transcripts.json", 24, 4),
+    ],
+)
+def test_public_failures_get_a_tool_and_a_step_whatever_the_tools_are_called(
+    workspace, file, explained, false_alarms, renamed
+):
+    text = (SHARED / file).read_text("utf-8")
+    if renamed:
+        text = re.sub(r'("name": ?")(\w+)"', lambda match: f'{match[1]}x{match[2][::-1]}"', text)
+    Path("runs.json").write_text(text, "utf-8")
+    workspace.ingest("runs.json")
+
+    tools = workspace.diagnose().compared_tools
+    workspace.grade("expected_calls")
+
+    rows = workspace.diagnoses().dropna(subset=["cause", "step"])
+    assert sum(any(tool in cause for tool in tools) for cause in rows["cause"]) == explained
+    assert sum(workspace.verdicts(where="score=1")["verdict"] == "fail") == false_alarms

@@ -1,0 +1,139 @@
+import json
+import re
+
+import pytest
+
+from builders import add, agent, refund, settings, used, user
+from scripted_server import message, text_of
+from stepmark import UsageError
+
+MODEL = "anthropic/claude-sonnet-5-6"
+
+
+def script(request):
+    """Notes repeat the tool's result. Causes are proposed one at a time, for the commonest note that has none."""
+    text = text_of(request)
+    causes, notes = (
+        re.findall(r'<cause n="\d+">(\w+)', text),
+        re.findall(r'<failure n="\d+"[^>]*>(\w+)', text),
+    )
+    if "Propose the causes" in text:
+        reply = {"causes": [{"name": max(sorted(notes), key=notes.count), "description": "Do better."}]}
+    elif "Sort the failures" in text:
+        numbers = [causes.index(note) + 1 if note in causes else None for note in notes]
+        reply = {"failures": [{"failure": n, "cause": cause} for n, cause in enumerate(numbers, 1)]}
+    else:
+        word = re.search(r"<result>(\w+)", text)[1]
+        quotes = [{"text": word, "step": 2}, {"text": "invented", "step": 1}]
+        reply = {"note": word, "quotes": quotes, "step": 1, "blame": "user"}
+    return message(json.dumps(reply))
+
+
+@pytest.fixture
+def failing(workspace, server):
+    server.script = script
+    words = ["Late"] * 4 + ["Rude"] * 2 + ["Odd"]
+    add(
+        workspace,
+        *(refund(f"t{n}", word, score=0, reference="KEY") for n, word in enumerate(words)),
+        refund("fine", score=1),
+    )
+    return workspace
+
+
+def ranked(result):
+    return [(one.name, one.count, one.is_new) for one in result.causes], result.unexplained
+
+
+def test_notes_are_sorted_into_frozen_causes_with_a_second_round_and_paid_for_once(failing, server):
+    assert failing.diagnose().requests == len(server.requests) == 0
+
+    result = failing.diagnose(grader=MODEL)
+
+    assert ranked(result) == ([("Late", 4, False), ("Rude", 2, False)], 1)
+    assert result.requests == len(server.requests) == 7 + 2 * 2 and result.cost_usd > 0
+    first = text_of(server.requests[0])
+    assert "This run failed" in first and "<reference_answer>KEY" in first
+    row = failing.diagnoses().iloc[0]
+    assert (row["step"], row["blame"], [quote["found"] for quote in row["quotes"]]) == (
+        1,
+        "user",
+        [True, False],
+    )
+    assert failing.diagnose(grader=MODEL).requests == 0 and ranked(failing.diagnose()) == ranked(result)
+
+
+def test_a_later_run_joins_the_same_causes_under_people_s_names(failing):
+    failing.diagnose(grader=MODEL)
+    failing.rename_cause("Late", "Slow")
+    add(
+        failing,
+        *(refund(f"u{n}", word, score=0) for n, word in enumerate(["Slow", "Lost", "Lost"])),
+        run="later",
+    )
+
+    assert ranked(failing.diagnose(grader=MODEL, run="later")) == ([("Lost", 2, True), ("Slow", 1, False)], 0)
+
+
+def test_a_diagnosis_is_no_verdict_and_reaches_no_grader(failing, server):
+    failing.add_note(
+        failing.transcripts()["transcript_id"][0], "Seen by a person, password=hunter2hunter2", reviewer="r1"
+    )
+    failing.diagnose(grader=MODEL)
+    (proposal, _) = (text for text in map(text_of, server.requests) if "Propose the causes" in text)
+    assert "Seen by a person" in proposal and "hunter2" not in proposal
+    assert failing.verdicts().empty and failing.sql("FROM rubrics").empty
+
+    server.requests.clear()
+    server.script = lambda request: message()
+    failing.grade("default")
+
+    assert not re.search("Do better|Seen by a person|This run failed", "".join(map(text_of, server.requests)))
+
+
+def test_a_dry_run_a_limit_and_resuming(failing, server, cli):
+    estimate = failing.diagnose(grader=MODEL, dry_run=True)
+    assert (
+        (estimate.requests, server.requests) == (7 + 2, [])
+        and estimate.cost_usd > 0
+        and failing.diagnoses().empty
+    )
+
+    stopped = json.loads(cli("diagnose", "--grader", MODEL, "--max-cost", 0.1, "--json", code=1).stdout)
+    assert (
+        0 < stopped["requests"] < 7 and stopped["cost_usd"] <= 0.1 and "cost limit" in stopped["warnings"][0]
+    )
+
+    assert ranked(failing.diagnose(grader=MODEL))[1] == 1 and len(server.requests) == 11
+
+
+def test_batches_give_the_same_causes(failing):
+    assert ranked(failing.diagnose(grader=MODEL, batch=True)) == ([("Late", 4, False), ("Rude", 2, False)], 1)
+
+
+def test_a_bad_reply_is_counted_and_asked_for_again(failing, server):
+    server.script = lambda request: message("no") if "Odd" in text_of(request) else script(request)
+
+    result = failing.diagnose(grader=MODEL)
+
+    assert (
+        result.unfinished == 1 and "does not fit the schema" in result.warnings[0] and len(result.causes) == 2
+    )
+    server.script = script
+    assert failing.diagnose(grader=MODEL).unfinished == 0
+
+
+def test_a_long_transcript_is_read_in_windows(workspace, server):
+    server.script = script
+    settings(f'[graders.small]\nmodel = "{MODEL}"\ncontext_tokens = 6000')
+    calls = (one for n in range(60) for one in used("read", [n], "Late " + "x" * 400))
+    add(workspace, {"score": 0, "messages": [user("Go"), *calls, agent("Done")]})
+
+    assert workspace.diagnose(grader="small").causes[0].name == "Late"
+    asked = "".join(map(text_of, server.requests))
+    assert all(f'<step n="{n}"' in asked for n in range(1, 63)) and "<finding window=" in asked
+
+
+def test_only_a_model_can_diagnose(failing):
+    with pytest.raises(UsageError, match="is not a model"):
+        failing.diagnose(grader="self-review")
