@@ -2,8 +2,9 @@
 
 import json
 import random
+import shutil
 
-from benchmarks import synthetic
+from benchmarks import browser, synthetic
 from benchmarks.commands import STEPMARK, measure
 
 SIZE = 100_000
@@ -11,18 +12,23 @@ STEPS = 10
 
 
 def run(folder):
-    rng = random.Random(0)
+    rng, folder = random.Random(0), folder / "causes"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
     synthetic.write(folder / "a.jsonl", (_record(rng, number) for number in range(SIZE)))
-    ingesting, _ = measure([*STEPMARK, "ingest", "a.jsonl"], folder)
-    seconds, memory = measure([*STEPMARK, "diagnose"], folder)
+    ingesting, _ = measure(*STEPMARK, "ingest", "a.jsonl", cwd=folder)
+    seconds, memory = measure(*STEPMARK, "diagnose", cwd=folder)
     about = f"{SIZE:,} transcripts of {STEPS} steps"
     yield (
         f"`diagnose` with no model, {about}",
         f"{seconds:.1f} s; {memory:.0f} MB",
         f"`ingest`: {ingesting:.1f} s",
-        "60 s",
+        "under 60 s",
     )
-    PAGES
+    with browser.dashboard(folder / "stepmark.duckdb") as page:
+        empty = browser.empty_page(page)
+        opening = browser.opening(page, ["/causes"] * 5, "[data-testid=stText]")
+        yield f"The Causes page, {about}", f"{opening:.0f} ms", f"empty page: {empty:.0f} ms", "under 1 s"
 
 
 def _record(rng, number):

@@ -233,7 +233,7 @@ def test_notes_need_no_rubric_and_tags_ignore_case_and_plurals(shipped, cli):
 @pytest.mark.parametrize(
     ("file", "explained", "false_alarms"),
     [
-        ("corpus/tau_bench/gpt-4o-airline.json", 112, 0),
+        ("corpus/tau_bench/gpt-4o-airline.json", 113, 0),
         ("labelled/agentrx-tau-retail/transcripts.json", 24, 4),
     ],
 )

@@ -28,7 +28,7 @@ def test_the_list_is_sorted_filtered_and_downloaded_whole(url, page, workspace):
         expect(page).to_have_url(f"{url}/transcripts?sort={order}")
         expect(first_task).to_have_text(task)
 
-    page.get_by_test_id("stPagination").get_by_text("2", exact=True).click()
+    page.get_by_role("button", name="Next page").click()
     expect(first_task).to_have_text("100")
     where("tier=golden")
     expect(page.get_by_text("140 transcripts. Click")).to_be_visible()

@@ -53,7 +53,8 @@ def outcomes(selection: Selection) -> str:
 def failures(store: Store, selection: Selection, criterion: str) -> dict[str, int | None]:
     """Each failed transcript, in a stable order, with the number of its last step."""
     sql = f"""
-    SELECT transcript_id, nullif(steps + inherited_steps, 0) FROM ({outcomes(selection)}) JOIN transcripts USING (transcript_id)
+    SELECT transcript_id, nullif(steps + inherited_steps, 0)
+    FROM ({outcomes(selection)}) JOIN transcripts USING (transcript_id)
     WHERE failed ORDER BY run, source, record
     """
     return store.mapping(sql, criterion=criterion)
@@ -79,7 +80,8 @@ def signs(store: Store, selection: Selection, criterion: str) -> Frame:
         UNION ALL SELECT transcript_id, 'loop', tool, '', min(step) FROM calls
         WHERE is_repeat GROUP BY transcript_id, tool, arguments HAVING count(*) >= {LOOP_CALLS - 1}
         UNION ALL SELECT transcript_id, 'unanswered', tool, '', step FROM calls WHERE result_chars IS NULL
-        UNION ALL SELECT transcript_id, 'ending', '', ended[:80], steps + inherited_steps FROM transcripts WHERE ended IS NOT NULL
+        UNION ALL SELECT transcript_id, 'ending', '', ended[:80], steps + inherited_steps
+        FROM transcripts WHERE ended IS NOT NULL
     ) JOIN known USING (transcript_id) GROUP BY ALL
     """
     return store.frame(sql, criterion=criterion)
