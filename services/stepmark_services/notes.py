@@ -30,8 +30,9 @@ def add(
     )
 
 
-def remove(store: Store, seq: int) -> None:
-    delete_note(store, seq)
+def remove(store: Store, seq: int, *, reviewer: str) -> None:
+    """Only its writer can remove a note."""
+    delete_note(store, seq, reviewer)
 
 
 def as_file(notes: Frame, suffix: str) -> bytes:

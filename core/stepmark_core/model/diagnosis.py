@@ -43,3 +43,5 @@ class Note(Struct, frozen=True, kw_only=True):
     reviewer: str
     note: str
     tags: tuple[str, ...] = ()
+    seq: int = 0
+    """Given when it is stored."""

@@ -10,6 +10,11 @@ export function badge(verdict, unscored) {
   return el(`span.badge.${verdict in SIGNS ? verdict : "point"}`, null, `${SIGNS[verdict] ?? ""} ${verdict}`.trim());
 }
 
+export function drawQuote({ step, text, found }, jump) {
+  const warning = !found && el("span.badge.unknown", null, "! not found there");
+  return el("button.quote", { onclick: () => jump(step, text) }, el("span.quiet", null, `Step ${step} `), warning, ` ${text}`);
+}
+
 export function drawVerdict(verdict, { jump, showPrompt }) {
   const confidence = verdict.confidence !== null && `${Math.round(verdict.confidence * 100)}% sure`;
   const { seen, windows, stage, votes, evidence = [], to_review } = verdict.details;
@@ -30,15 +35,7 @@ export function drawVerdict(verdict, { jump, showPrompt }) {
     el("div.quiet", null, facts.filter(Boolean).join(" · ")),
     votes && el("div.quiet", null, Object.entries(votes).map(([name, vote]) => `${name}: ${vote ?? "unscored"}`).join(" · ")),
     prose(verdict.explanation),
-    verdict.quotes.map((quote) =>
-      el(
-        "button.quote",
-        { onclick: () => jump(quote.step, quote.text) },
-        el("span.quiet", null, `Step ${quote.step} `),
-        !quote.found && el("span.badge.unknown", null, "! not found there"),
-        ` ${quote.text}`,
-      ),
-    ),
+    verdict.quotes.map((quote) => drawQuote(quote, jump)),
     verdict.fix && el("div.prose", null, el("b", null, "Fix: "), verdict.fix),
     evidence.map((call) => folded(`The grader called ${call.tool}`, () => code(`${call.arguments}\n\n${call.result}`))),
     verdict.reply && folded("The raw reply", () => code(verdict.reply)),

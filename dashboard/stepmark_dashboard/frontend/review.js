@@ -35,6 +35,13 @@ const signed = (label) => (label.kind === "adjudicated" ? { ...label, reviewer: 
 
 const tagsOf = (text) => text.toWellFormed().split(",").map((tag) => tag.trim()).filter(Boolean);
 
+// The browser completes the whole box, so each offer starts with the tags that are typed already.
+function completions(text, known) {
+  const typed = text.match(/^(.*,\s*)?/)[0];
+  const begun = text.slice(typed.length).toLowerCase();
+  return known.filter((tag) => tag.toLowerCase().includes(begun)).map((tag) => el("option", { value: typed + tag }));
+}
+
 class Session {
   known = new Map();
   step = null;
@@ -55,13 +62,16 @@ class Session {
     }
     this.note = el("textarea", { placeholder: "Note (N)", ariaLabel: "Note", rows: 2, maxLength: 10000 });
     this.tags = el("input", { placeholder: "Failure tags, with commas (T)", ariaLabel: "Failure tags", maxLength: 500 });
+    this.offered = el("datalist", { id: "tags" });
+    this.tags.setAttribute("list", this.offered.id);
+    this.tags.oninput = this.tags.onfocus = () => this.offered.replaceChildren(...completions(this.tags.value, this.data.tags));
     this.note.onblur = this.tags.onblur = () => this.asked || this.draw();
     this.progress = el("div");
     this.question = el("div.asking");
     this.footer = el("div.footer");
     this.main = el("div.main");
     root.classList.add("reviewing");
-    root.append(this.main, el("div.panel", null, this.progress, this.question, this.note, this.tags, this.footer));
+    root.append(this.main, el("div.panel", null, this.progress, this.question, this.note, this.tags, this.offered, this.footer));
   }
 
   update(data, setTriggerValue) {

@@ -13,7 +13,8 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, transcripts, verdicts
 from stepmark_core.store.queries.places import Place
 from stepmark_core.text import dumps, loads
-from stepmark_dashboard.widgets import frontend, seen
+from stepmark_dashboard.widgets import explanations, frontend, identity, seen
+from stepmark_services import notes
 
 SHOWN_CHARS = 200_000
 """The most of any one text that is sent to the browser. The cut is announced."""
@@ -86,10 +87,22 @@ def show(store: Store, transcript: Transcript, *, wanted: Sequence[Place], passa
         "wanted": [asdict(place) for place in wanted],
         "passage": passage,
         **judgements(store, transcript),
+        **explanations.of(store, transcript),
     }
-    result = frontend.component("viewer")(key="viewer", data=data, on_prompt_change=lambda: None)
+    result = frontend.component("viewer")(
+        key="viewer",
+        data=data,
+        on_prompt_change=lambda: None,
+        on_note_change=lambda: None,
+        on_removed_change=lambda: None,
+    )
     if result.prompt is not None:
         show_prompt(store, int(result.prompt))
+    elif result.note is not None:
+        explanations.ask_for_note(store, transcript, result.note["step"])
+    elif result.removed is not None:
+        notes.remove(store, int(result.removed), reviewer=identity.known_name() or "")
+        st.rerun()
 
 
 @st.dialog("What the grader saw", width="large")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from stepmark_core.model.diagnosis import Cause, Diagnosis
+from stepmark_core.model.diagnosis import Cause, Diagnosis, Note
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.queries.outcomes import outcomes
@@ -46,6 +46,11 @@ def frame(store: Store, selection: Selection = EVERYTHING, ids: Sequence[str] | 
     return store.frame(sql, ids=ids)
 
 
+def of_transcript(store: Store, transcript_id: str) -> Diagnosis | None:
+    rows = store.rows("FROM current_diagnoses WHERE transcript_id = $id", id=transcript_id)
+    return next((msgspec.convert(row, Diagnosis) for row in rows), None)
+
+
 def by_models(store: Store, ids: Sequence[str]) -> dict[str, Diagnosis]:
     """Those on the transcripts as they are now, under the causes that they were first sorted into."""
     sql = """
@@ -65,6 +70,10 @@ def causes(store: Store, *, with_rules: bool = True) -> dict[str, Cause]:
     return {one.cause: one for one in store.structs(Cause, sql, with_rules=with_rules)}
 
 
+def tools_of_causes(store: Store) -> set[str]:
+    return set(store.column("SELECT DISTINCT tool FROM causes WHERE tool IS NOT NULL"))
+
+
 def new_causes(store: Store) -> list[str]:
     """Those that the latest diagnosis of new failures was the first to find, if there was one before it."""
     sql = """
@@ -77,17 +86,22 @@ def new_causes(store: Store) -> list[str]:
     return store.column(sql)
 
 
-def notes(
-    store: Store, selection: Selection = EVERYTHING, *, words: str = "", about: str | None = None
-) -> Frame:
+def notes_on(store: Store, transcript_id: str) -> list[Note]:
+    """Without those on labels, which are shown with their labels."""
+    return store.structs(
+        Note, "FROM notes WHERE transcript_id = $id ORDER BY step NULLS FIRST, seq", id=transcript_id
+    )
+
+
+def notes(store: Store, selection: Selection = EVERYTHING, *, words: str = "") -> Frame:
     """The columns of `all_notes`, with each transcript's `run` and `name`. The latest come first."""
     sql = f"""
     SELECT n.*, t.run, {NAME} AS name FROM all_notes n LEFT JOIN transcripts t USING (transcript_id)
-    WHERE {selected(selection)} AND ($about IS NULL OR transcript_id = $about)
+    WHERE {selected(selection)}
         AND contains(lower(concat_ws(' ', note, array_to_string(tags, ' '), reviewer)), lower($words))
     ORDER BY n.created_at DESC, transcript_id, step
     """
-    return store.frame(sql, words=words, about=about)
+    return store.frame(sql, words=words)
 
 
 def tags(store: Store, selection: Selection = EVERYTHING) -> Frame:

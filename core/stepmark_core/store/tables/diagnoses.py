@@ -67,5 +67,7 @@ def save_note(store: Store, note: Note) -> None:
         store.insert("notes", [asdict(note) | {"seq": store.next_seq("notes")}])
 
 
-def delete_note(store: Store, seq: int) -> None:
-    store.execute("DELETE FROM notes WHERE seq = $seq", seq=seq)
+def delete_note(store: Store, seq: int, reviewer: str) -> None:
+    store.execute(
+        "DELETE FROM notes WHERE seq = $seq AND lower(reviewer) = lower($name)", seq=seq, name=reviewer
+    )

@@ -11,7 +11,7 @@ from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import diagnoses
 from stepmark_core.text import digest, plural
-from stepmark_dashboard.widgets import navigation, url
+from stepmark_dashboard.widgets import navigation, seen, url
 from stepmark_dashboard.widgets.escaping import plain
 from stepmark_services import diagnosing
 
@@ -33,7 +33,8 @@ def draw(store: Store, selection: Selection, criterion: str, cause: Cause | None
     if cause:
         _actions(store, name, others)
     start = (url.page_number(ceil(len(rows) / PAGE_EXAMPLES)) - 1) * PAGE_EXAMPLES
-    for example in ranking.examples(store, rows[start : start + PAGE_EXAMPLES]).values():
+    seen.note(store, shown := rows[start : start + PAGE_EXAMPLES])
+    for example in ranking.examples(store, shown).values():
         _example(store, example, [*others, *([UNEXPLAINED] if cause else [])], selection.run)
 
 

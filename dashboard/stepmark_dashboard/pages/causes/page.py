@@ -13,7 +13,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import diagnoses
 from stepmark_core.text import plural
 from stepmark_dashboard.pages.causes import one_cause
-from stepmark_dashboard.widgets import cause_bars, display, navigation, selection_bar, url
+from stepmark_dashboard.widgets import cause_bars, display, navigation, seen, selection_bar, url
 from stepmark_services import cause_reports, diagnosing, notes
 
 LISTED = 40
@@ -83,9 +83,10 @@ def _notes(store: Store, selection: Selection) -> None:
     words = st.text_input("Search the notes", max_chars=200, width=400, **url.kept("text", default=""))
     if (found := diagnoses.notes(store, selection, words=words.strip())).empty:
         st.info(
-            "No note was found. Open a transcript and press Note, or add one to a label while you review."
+            "No note was found. Open a transcript and press “Add a note”, or add one to a label while you review."
         )
         return
+    seen.note(store, list(found["transcript_id"].unique()))
     shown = found.assign(tags=found["tags"].map(", ".join))[
         [name for name in notes.COLUMNS if name != "transcript_id"]
     ]

@@ -9,7 +9,7 @@ import streamlit as st
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion
-from stepmark_core.store.queries import reviewing, transcripts
+from stepmark_core.store.queries import diagnoses, reviewing, transcripts
 from stepmark_dashboard.pages.review import outbox
 from stepmark_dashboard.server import open_items
 from stepmark_dashboard.widgets import frontend, viewer
@@ -21,6 +21,7 @@ AHEAD = 24
 AHEAD_STEPS = 600
 """How much the browser is sent ahead, so that no speed of typing waits for the server."""
 CLAIMED = 2
+OFFERED_TAGS = 200
 UNDOABLE = 60
 """How many answers the browser can undo before it must hear from the server again."""
 
@@ -58,6 +59,7 @@ def draw(review: Review, key: str, cookies: Mapping[str, str]) -> None:
         "items": _items(review, pending, set(screen["have"]), state["sizes"]),
         "given": [{"item": row.item, "criterion": row.criterion, "deferred": row.deferred} for row in given],
         "notes": msgspec.to_builtins(reviewing.notes(review.store, review.reviewer, review.kind, noted)),
+        "tags": list(diagnoses.tags(review.store)["tag"][:OFFERED_TAGS]),
         "revealed": _revealed(review, last) if last and review.reveal(last) else None,
     }
     result = frontend.component("review")(key=key, data=data, on_prompt_change=lambda: None)

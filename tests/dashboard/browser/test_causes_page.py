@@ -1,0 +1,76 @@
+from playwright.sync_api import expect
+
+from browser.actions import click_table, review, saved, settle, visit
+from builders import write_jsonl
+from shipping import RIGHT, add_shipped, shipping
+
+
+def choose(page, box, option):
+    page.get_by_role("combobox", name=box).fill(option)
+    page.keyboard.press("Enter")
+
+
+def test_a_cause_leads_to_its_step_and_is_merged_and_made_a_criterion(url, page, workspace):
+    add_shipped(workspace)
+    page.goto(f"{url}/causes")
+    page.get_by_role("button", name="Diagnose 6 failures, for free").click()
+    expect(page.get_by_role("heading", name="Missing call to ship")).to_be_visible()
+
+    click_table(page, 60, 85)
+    expect(page.get_by_role("heading", name="Wrong order in ship")).to_be_visible()
+    page.get_by_text("Open step 3").first.click()
+    expect(page.locator(".step.selected")).to_contain_text("3 · Agent")
+    expect(page.locator(".diagnosis")).to_contain_text("and the reference expects 7")
+    expect(page.locator(".expected[open]")).to_contain_text(["differs ship: order"])
+    expect(page.locator(".expected[open] .recorded")).to_have_count(2)
+
+    page.go_back()
+    page.get_by_role("button", name="Merge", exact=True).click()
+    choose(page, "Merge it into", "Missing call to ship")
+    page.get_by_role("button", name="Merge them").click()
+    expect(page.get_by_text("4 failures. The task needs a call to ship")).to_be_visible()
+    assert {one.name: one.count for one in workspace.diagnose().causes}["Missing call to ship"] == 4
+
+    page.get_by_role("button", name="Draft a criterion").click()
+    expect(page.get_by_text("right_ship").first).to_be_visible()
+    workspace.grade("causes")
+    assert list(workspace.verdicts(criterion="right_ship")["verdict"]).count("fail") == 4
+
+
+def test_a_note_needs_no_rubric_and_its_tag_is_offered_to_a_blind_reviewer(url, page, new_page, workspace):
+    add_shipped(workspace).diagnose()
+    wrong = workspace.transcripts().set_index("source_id")["transcript_id"]["wrong"]
+    page.goto(f"{url}/transcripts?transcript={wrong}&step=3")
+    page.get_by_role("button", name="Add a note").click()
+    page.get_by_role("textbox", name="Your name").fill("Ann")
+    page.get_by_role("textbox", name="Note", exact=True).click()
+    settle(page)
+    page.get_by_role("textbox", name="Note", exact=True).fill("Misread <b>the</b> order")
+    choose(page, "Tags", "Bag Fee")
+    page.get_by_role("textbox", name="Note", exact=True).click()
+    page.get_by_role("button", name="Save the note").click()
+    expect(page.locator(".note")).to_have_text("Misread <b>the</b> orderStep 3 · Ann · Bag Fee Remove")
+
+    other, sent = new_page(), []
+    other.on("websocket", lambda socket: socket.on("framereceived", lambda frame: sent.append(str(frame))))
+    review(other, url, "Bob")
+    other.keyboard.press("t")
+    other.keyboard.type("late, ba")
+    expect(other.locator("datalist option")).to_have_attribute("value", "late, Bag Fee")
+    saved(other)
+    assert not any(secret in "".join(sent) for secret in ("Misread", "reference expects", "Wrong order"))
+    other.goto(f"{url}/transcripts?transcript={wrong}")
+    expect(other.locator(".note")).to_have_text("Misread <b>the</b> orderStep 3 · Ann · Bag Fee")
+
+    page.get_by_role("button", name="Remove").click()
+    expect(page.locator(".note")).to_have_count(0)
+    assert workspace.notes().empty
+
+
+def test_open_goes_from_files_to_causes(serve, page):
+    runs = [shipping("right", 1, RIGHT), shipping("missing", 0)]
+    page.goto(serve("open", str(write_jsonl("runs.jsonl", runs))))
+
+    expect(page.get_by_test_id("stDataFrame").first).to_contain_text("Missing call to ship")
+    visit(page, "Causes")
+    expect(page.get_by_text("1 of 2 transcripts failed: 1 by recorded score.")).to_be_visible()
