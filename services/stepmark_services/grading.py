@@ -31,8 +31,13 @@ _COSTS = ("cost_usd", "uncached_cost_usd", "input_cost_low_usd", "input_cost_hig
 
 
 def from_file(store: Store, rubric: PathLike | None, **choices: Any) -> tuple[Rubric, Options]:
-    """A shipped rubric or a file, whose own checks may then be run; or else a rubric that has the chosen criteria."""
+    """A shipped rubric or a file, whose own checks may then be run, or else one of the workspace's rubrics.
+
+    With no name, it is a rubric that has the chosen criteria.
+    """
     options = Options(**choices)
+    if rubric and not path_of(rubric).is_file() and str(rubric) in rubrics.names(store):
+        return rubrics.named(store, str(rubric)), options
     if rubric:
         return load_rubric(rubric), replace(options, code_folder=path_of(rubric).parent)
     if not options.criteria or (found := rubrics.holding(store, options.criteria)) is None:

@@ -41,7 +41,7 @@ class Grading(Base):
         on_notice: Callable[[str], None] | None = None,
         on_status: "Callable[[Status], None] | None" = None,
     ) -> "GradeResult":
-        """Grade against a shipped rubric or a YAML file. Criteria with no `check` call a model, and cost money.
+        """Grade against a rubric's name or a YAML file. Criteria with no `check` call a model, and cost money.
 
         With a `criterion`, the rubric may be None. `sample` grades that many of the selected transcripts, at random.
         A `pair` criterion compares `run` with the runs in `against`. `max_cost` is in USD.

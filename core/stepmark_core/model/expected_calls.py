@@ -35,6 +35,17 @@ class Mismatch(Struct, frozen=True):
     """For a missing call, the last attempt that failed."""
     argument: str | None = None
 
+    def sides(self) -> tuple[str | None, str | None]:
+        """The expected arguments and the agent's, as JSON. Of a call with a wrong argument, only those that differ."""
+        if self.kind != "wrong_argument":
+            return dumps(
+                self.expected.arguments
+            ) if self.expected else None, self.made.arguments if self.made else None
+        assert self.expected and self.made
+        wanted, given = self.expected.arguments, _arguments(self.made)
+        names = _differing(given, wanted)
+        return dumps({k: wanted[k] for k in names}), dumps({k: given[k] for k in names if k in given})
+
     def sentence(self) -> str:
         if self.kind == "unexpected":
             return f"The agent called {self.tool}, which the reference does not expect."
@@ -102,12 +113,7 @@ def _of_tool(tool: str, wanted: list[Expected], calls: list[Made]) -> Iterator[M
     done = [call for call in calls if call.succeeded]
     given = list(map(_arguments, done)) if wanted else []
     distances = sorted(
-        (
-            len(differing := [k for k, v in one.arguments.items() if k not in own or not _fits(own[k], v)]),
-            w,
-            c,
-            differing,
-        )
+        (len(differing := _differing(own, one.arguments)), w, c, differing)
         for w, one in enumerate(wanted)
         for c, own in enumerate(given)
     )
@@ -122,6 +128,10 @@ def _of_tool(tool: str, wanted: list[Expected], calls: list[Made]) -> Iterator[M
         Mismatch("missing", tool, attempt.step if attempt else None, one, attempt) for one in unmet.values()
     )
     yield from (Mismatch("unexpected", tool, call.step, None, call) for call in unasked.values())
+
+
+def _differing(given: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    return [name for name, value in wanted.items() if name not in given or not _fits(given[name], value)]
 
 
 def _fits(given: Any, wanted: Any) -> bool:

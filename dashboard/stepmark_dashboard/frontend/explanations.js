@@ -24,15 +24,14 @@ function drawDiagnosis({ cause, step, note, blame, by, quotes }, jump) {
   );
 }
 
-function drawExpected({ kind, tool, step, argument, expected, actual }, jump, index) {
+function drawExpected({ kind, tool, step, argument, sides: [expected, actual] }, jump, index) {
   const [look, word] = CALLS[kind];
-  const side = (title, text) => text && [el("div.quiet", null, title), el("div.recorded", null, drawData(text, code))];
+  const side = (title, text) => text && el("div", null, el("div.quiet", null, title), el("div.recorded", null, drawData(text, code)));
   return el(
     "details.judgement.expected",
     { open: index === 0 && kind !== "made" },
     el("summary", null, el(`span.badge.${look}`, null, word), ` ${tool}`, argument && `: ${argument}`),
-    side("Expected", expected),
-    side(kind === "missing" ? "Tried, without success" : "Actual", actual),
+    el("div.sides", null, side("Expected", expected), side(kind === "missing" ? "Tried, and failed" : "Actual", actual)),
     toStep(step, jump),
   );
 }

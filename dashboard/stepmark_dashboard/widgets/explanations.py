@@ -71,11 +71,10 @@ def _expected(store: Store, transcript: Transcript) -> list[dict[str, Any]]:
             "tool": one.tool,
             "step": one.step,
             "argument": one.argument,
-            "expected": one.expected and dumps(one.expected.arguments),
-            "actual": one.made and one.made.arguments,
+            "sides": one.sides(),
         }
         for one in sorted(differences, key=lambda one: one.tool not in named)
         if one.expected or one.tool in named
     ]
     met = (call for call in wanted if not any(one.expected is call for one in differences))
-    return rows + [{"kind": "made", "tool": call.tool, "expected": dumps(call.arguments)} for call in met]
+    return rows + [{"kind": "made", "tool": call.tool, "sides": [dumps(call.arguments)]} for call in met]

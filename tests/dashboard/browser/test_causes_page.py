@@ -1,3 +1,5 @@
+import re
+
 from playwright.sync_api import expect
 
 from browser.actions import click_table, review, saved, settle, visit
@@ -32,7 +34,7 @@ def test_a_cause_leads_to_its_step_and_is_merged_and_made_a_criterion(url, page,
     assert {one.name: one.count for one in workspace.diagnose().causes}["Missing call to ship"] == 4
 
     page.get_by_role("button", name="Draft a criterion").click()
-    expect(page.get_by_text("right_ship").first).to_be_visible()
+    expect(page.get_by_role("textbox", name="Rubric, as YAML")).to_have_value(re.compile("id: right_ship"))
     workspace.grade("causes")
     assert list(workspace.verdicts(criterion="right_ship")["verdict"]).count("fail") == 4
 
@@ -47,7 +49,7 @@ def test_a_note_needs_no_rubric_and_its_tag_is_offered_to_a_blind_reviewer(url, 
     settle(page)
     page.get_by_role("textbox", name="Note", exact=True).fill("Misread <b>the</b> order")
     choose(page, "Tags", "Bag Fee")
-    page.get_by_role("textbox", name="Note", exact=True).click()
+    page.keyboard.press("Tab")
     page.get_by_role("button", name="Save the note").click()
     expect(page.locator(".note")).to_have_text("Misread <b>the</b> orderStep 3 · Ann · Bag Fee Remove")
 

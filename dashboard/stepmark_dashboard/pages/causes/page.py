@@ -16,7 +16,7 @@ from stepmark_dashboard.pages.causes import one_cause
 from stepmark_dashboard.widgets import cause_bars, display, navigation, seen, selection_bar, url
 from stepmark_services import cause_reports, diagnosing, notes
 
-LISTED = 40
+LISTED = 25
 
 
 def draw(store: Store) -> None:
@@ -56,7 +56,7 @@ def _causes(store: Store, selection: Selection, criterion: str) -> None:
         return
     left, right = st.columns([6, 5], gap="medium")
     with left:
-        clicked = cause_bars.draw(found, rows=16)
+        clicked = cause_bars.draw(found)
         if found.more_causes:
             st.caption(
                 f"These are the {LISTED} largest causes. The download has the other {found.more_causes:,} too."

@@ -97,7 +97,7 @@ def _top_causes(causes: ranking.Causes, subject: Subject) -> None:
         navigation.link(
             "causes", f"All {len(causes.causes) + causes.more_causes:,}, with examples", run=subject.run
         )
-    if name := cause_bars.draw(causes, rows=TOP_CAUSES + 1):
+    if name := cause_bars.draw(causes):
         navigation.go("causes", run=subject.run, cause=name)
 
 
