@@ -229,7 +229,9 @@ def test_parallel_calls_join_their_spans_by_id_whatever_form_the_arguments_have(
     ]
 
 
-@pytest.mark.parametrize("crash", [{"score": 0}, {"ended": "crash"}, {"model": "other"}])
+@pytest.mark.parametrize(
+    "crash", [{"score": 0}, {"ended": "crash"}, {"model": "other"}, {"status": "crashed"}, {"error": "Boom"}]
+)
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("files", [["a", "a"], ["a", "b"]], ids=["one file", "two files"])
 def test_an_early_crash_is_not_a_shorter_copy_of_a_pass(workspace, crash, order, files):
@@ -262,3 +264,36 @@ def test_one_of_many_that_share_an_id_still_grows_in_place(workspace):
     result = workspace.ingest(write_jsonl("later.jsonl", [longer, shorter]), run="run")
 
     assert (result.added, result.updated, result.unchanged) == (0, 1, 1)
+
+
+@pytest.mark.parametrize("steps", [1, 4])
+def test_records_of_one_file_that_differ_in_a_named_score_are_two_attempts(workspace, steps):
+    passed = refund(scores={"correct": 1})
+
+    add(workspace, passed, passed | {"scores": {"correct": 0}, "messages": passed["messages"][:steps]})
+
+    assert counts(workspace, "transcripts") == [2]
+
+
+def test_a_later_file_changes_a_named_score(workspace):
+    add(workspace, refund(scores={"correct": 0}))
+
+    result = workspace.ingest(write_jsonl("rescored.jsonl", [refund(scores={"correct": 1})]), run="run")
+
+    assert (result.updated, stored(workspace, "t1").scores) == (1, {"correct": 1})
+
+
+def test_a_line_that_repeats_its_reply_s_blocks_adds_no_call(workspace):
+    prompt, call, *rest = claude_turn("a")
+
+    workspace.ingest(write_jsonl("s.jsonl", session("s", prompt, call, call | {"uuid": "again"}, *rest)))
+
+    assert counts(workspace, "steps", "tool_calls", "input_tokens") == [3, 1, 300]
+
+
+def test_replies_that_a_proxy_gave_one_id_are_each_counted(workspace):
+    lines = [line | {"message": line["message"] | {"id": "msg"}} for line in claude_turn("a")]
+
+    workspace.ingest(write_jsonl("s.jsonl", session("s", *lines)))
+
+    assert counts(workspace, "steps", "input_tokens") == [3, 300]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent_logs import claude_turn, counts, queued, session, stored
+from agent_logs import chat, claude_turn, counts, queued, session, span, stored
 from builders import FIXTURES, add, agent, refund, rubric, used, user, write_jsonl
 from scripted_server import text_of
 from stepmark.formats import Conversation
@@ -52,6 +52,8 @@ def test_an_unknown_event_inside_a_record_is_counted(workspace):
     [
         (agent("On it.", actions=[{"run": "ls"}]), "message field 'actions'"),
         (agent([{"type": "toolPlease", "name": "ls"}]), "block of the type 'toolPlease'"),
+        (agent("On it.", tool_calls=['search(query="nuts")']), "message field 'tool_calls'"),
+        (agent("On it.", stdout=PROSE), "message field 'stdout'"),
     ],
 )
 def test_a_call_in_an_unknown_dialect_is_not_lost_in_silence(workspace, message, named):
@@ -204,3 +206,91 @@ def test_a_score_that_cannot_be_read_is_not_left_unscored_in_silence(workspace):
     )
 
     assert ["line 2: a score '#DIV/0!' was not" in warning for warning in result.warnings] == [True]
+
+
+CALL = {"id": "c", "name": "find", "arguments": {"item": "nut"}}
+FOUND = {"role": "tool", "tool_call_id": "c", "content": "Shelf 3"}
+
+
+@pytest.mark.parametrize(
+    ("calls", "after"),
+    [
+        (CALL, [FOUND]),
+        (repr([CALL]), [FOUND]),
+        ([{"id": "c", "name": "find", "parameters": {"item": "nut"}}], [FOUND]),
+        ([{"id": "c", "tool": "find", "tool_input": {"item": "nut"}}], [FOUND]),
+        ([CALL | {"result": "Shelf 3"}], []),
+        ([CALL], [FOUND | {"role": "sandbox"}]),
+        ([CALL], [{"role": "environment", "content": "Shelf 3"}]),
+        ([CALL], [FOUND | {"content": "", "error": "Shelf 3"}]),
+    ],
+)
+def test_a_call_keeps_its_name_its_arguments_and_its_result(workspace, calls, after):
+    result = workspace.ingest(
+        write_jsonl("a.jsonl", [{"id": "a", "messages": [user("Go"), agent("", tool_calls=calls), *after]}])
+    )
+
+    ((_, call),) = stored(workspace, "a").calls()
+    assert (call.tool, json.loads(call.arguments), call.result.text) == ("find", {"item": "nut"}, "Shelf 3")
+    assert result.warnings == []
+
+
+def test_text_beside_parts_and_reasoning_details_are_kept(workspace):
+    asked = user("What is this?") | {"parts": [{"type": "file", "url": "a.pdf"}]}
+    reply = agent("A bill.", reasoning_details=[{"type": "reasoning.text", "text": "It has a total."}])
+
+    (transcript,) = add(workspace, {"messages": [asked, reply]})
+
+    assert (transcript.steps[0].text, transcript.steps[1].reasoning) == ("What is this?", "It has a total.")
+
+
+@pytest.mark.parametrize(
+    ("response", "tokens"),
+    [
+        ("Hello.", None),
+        ({"body": {"choices": [{"message": agent("Hello.")}], "usage": {"prompt_tokens": 4}}}, 4),
+        ({"message": agent("Hello."), "prompt_eval_count": 4}, 4),
+        ({"output": {"message": agent("Hello.")}, "usage": {"inputTokens": 4}}, 4),
+        ({"candidates": [{"content": agent("Hello.")}], "usageMetadata": {"promptTokenCount": 4}}, 4),
+    ],
+)
+def test_the_last_reply_is_read_from_any_api_s_response(workspace, response, tokens):
+    (transcript,) = add(workspace, {"messages": [user("Hi")], "response": response})
+
+    assert ([step.text for step in transcript.steps], transcript.usage.input_tokens) == (
+        ["Hi", "Hello."],
+        tokens,
+    )
+
+
+def test_facts_in_another_shape_are_read_or_kept(workspace):
+    facts = {
+        "metadata": '{"tier": "gold"}',
+        "scores": [{"name": "correct", "value": 1}],
+        "history": ["Before."],
+    }
+
+    (transcript,) = add(workspace, refund(**facts))
+
+    assert (transcript.metadata, transcript.scores) == (
+        {"tier": "gold", "history": ["Before."]},
+        {"correct": 1},
+    )
+
+
+@pytest.mark.parametrize(
+    ("record", "named"),
+    [
+        ({"messages": [user(PROSE)], "response": {"said": "Here it is."}}, "field 'response'"),
+        (refund(score={"value": 1}), "score"),
+        (
+            span(1, "chat", {"acme.prompt": PROSE, "gen_ai.usage.input_tokens": 5}),
+            "span attribute 'acme.prompt'",
+        ),
+        (chat(1, [user("Go")], agent([{"type": "toolPlease"}])), "block of the type 'toolPlease'"),
+    ],
+)
+def test_what_a_record_or_a_span_holds_in_an_unknown_form_is_named(workspace, record, named):
+    result = workspace.ingest(write_jsonl("a.jsonl", [record]))
+
+    assert [f"a {named}" in warning for warning in result.warnings] == [True]

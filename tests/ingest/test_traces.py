@@ -82,7 +82,15 @@ def test_a_label_stays_on_its_step_when_an_earlier_turn_arrives(workspace):
 
 @pytest.mark.parametrize("order", [1, -1], ids=["judge first", "its call first"])
 @pytest.mark.parametrize(
-    "kind", [{"openinference.span.kind": "EVALUATOR"}, {"openinference.span.kind": "GUARDRAIL"}]
+    "kind",
+    [
+        {"openinference.span.kind": "EVALUATOR"},
+        {"openinference.span.kind": "GUARDRAIL"},
+        {"langfuse.observation.type": "evaluator"},
+        {"mlflow.spanType": '"EVALUATOR"'},
+        {"gen_ai.evaluation.name": "correct"},
+        {"braintrust.span_attributes": '{"type": "score"}'},
+    ],
 )
 def test_a_judge_s_call_is_not_the_agent_s_words(workspace, kind, order):
     below = {"trace": "trace-a"}
@@ -139,3 +147,23 @@ def test_a_deleted_run_s_spans_go_with_it(workspace):
     workspace.delete_run("chats")
 
     assert workspace.sql("FROM spans").empty
+
+
+def test_two_trials_that_make_the_same_call_under_one_session_id_stay_apart(workspace):
+    again = [one | {"trace_id": "again"} for one in traced_turn("a", 20, **SESSION)]
+
+    ingest_each(workspace, [traced_turn("a", 10, **SESSION) + again])
+
+    assert counts(workspace, "transcripts", "steps", "tool_calls") == [2, 6, 2]
+
+
+def test_langfuse_s_own_attributes_are_read(workspace):
+    said = {"type": "generation", "input": json.dumps([user("Hi")]), "output": "Hello."}
+    said["usage_details"] = '{"input": 5, "input_cached_tokens": 20, "output": 2}'
+
+    ingest_each(
+        workspace, [[span(1, "", {f"langfuse.observation.{name}": one for name, one in said.items()})]]
+    )
+
+    transcript = stored(workspace, "t")
+    assert ([step.text for step in transcript.steps], transcript.usage.input_tokens) == (["Hi", "Hello."], 25)

@@ -1,6 +1,6 @@
 import pytest
 
-from agent_logs import MODEL, counts, span
+from agent_logs import MODEL, counts, span, trajectory
 from builders import add, agent, settings, write_jsonl
 from stepmark.formats import Usage
 
@@ -127,3 +127,63 @@ def test_bedrock_s_model_ids_have_prices(workspace, model, cost):
     (transcript,) = add(workspace, {"model": model, "messages": [agent("Hi", usage={"input_tokens": 1000})]})
 
     assert transcript.cost_usd == pytest.approx(cost)
+
+
+def generation(details):
+    observation = {"id": "o", "type": "GENERATION", "startTime": "2026-01-01T00:00:00Z", "model": MODEL}
+    return {"id": "t", "observations": [observation | {"output": "Hi", "usageDetails": details}]}
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        *(
+            {"model": MODEL, "messages": [agent("Hi", usage=usage)]}
+            for usage in (
+                {
+                    "inputTokens": 0,
+                    "cacheWriteInputTokens": 2000,
+                    "cacheDetails": [{"ttl": "1h", "inputTokens": 2000}],
+                },
+                {
+                    "input_tokens": 2000,
+                    "input_token_details": {"cache_creation": 0, "ephemeral_1h_input_tokens": 2000},
+                },
+            )
+        ),
+        generation({"input": 0, "output": 0, "input_cache_creation_1h": 2000, "total": 2000}),
+        trajectory(
+            {"source": "agent", "message": "Hi", "model_name": MODEL}
+            | {"metrics": {"prompt_tokens": 2000, "extra": HOUR | {"cache_creation_input_tokens": 2000}}}
+        ),
+    ],
+    ids=["Bedrock", "LangChain", "Langfuse", "Harbor"],
+)
+def test_a_cache_write_for_an_hour_is_found_in_every_spelling(workspace, record):
+    workspace.ingest(write_jsonl("a.jsonl", [record]))
+
+    assert counts(workspace, "input_tokens", "cost_usd") == [2000, pytest.approx(0.012)]
+
+
+@pytest.mark.parametrize(
+    ("details", "expected"),
+    [
+        ({"input": 20, "output": 100, "thoughts_token_count": 500, "total": 620}, [20, 600, None]),
+        ({"input": 20, "output": 100, "total": 620}, [20, 600, None]),
+        ({"input": 20, "input_audio_tokens": 50, "output": 100, "total": 170}, [70, 100, None]),
+        (
+            {"prompt_tokens": 100, "completion_tokens": 9, "prompt_tokens_details": {"cached_tokens": 90}},
+            [100, 9, 90],
+        ),
+    ],
+)
+def test_every_share_of_a_langfuse_generation_is_counted(workspace, details, expected):
+    workspace.ingest(write_jsonl("a.jsonl", [generation(details)]))
+
+    assert counts(workspace, "input_tokens", "output_tokens", "cache_read_tokens") == expected
+
+
+def test_a_langchain_message_s_tokens_are_read_from_its_response_metadata(workspace):
+    reply = {"type": "ai", "content": "Hi", "response_metadata": {"token_usage": {"prompt_tokens": 10}}}
+
+    assert add(workspace, {"messages": [reply]})[0].usage.input_tokens == 10

@@ -12,6 +12,7 @@ from stepmark_core.model.transcript import NO_USAGE, Role, StepKind, Transcript,
 from stepmark_core.text import digest, dumps, parsed
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
+from stepmark_ingest.messages import token_counts
 from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
@@ -240,4 +241,9 @@ def _usage(metrics: Json, *, prefix: str = "") -> Usage:
     names = ("prompt_tokens", "completion_tokens", "cached_tokens")
     prompt, output, cached = (values.count(metrics.get(prefix + name)) for name in names)
     written = values.count(values.dig(metrics, "extra", f"{prefix}cache_creation_input_tokens"))
-    return Usage(prompt, output, cached, written) if prompt or output else NO_USAGE
+    hour = token_counts.written_for_an_hour(values.mapping(metrics.get("extra")))
+    return (
+        token_counts.for_an_hour(Usage(prompt, output, cached, written), hour)
+        if prompt or output
+        else NO_USAGE
+    )

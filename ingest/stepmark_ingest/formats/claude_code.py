@@ -1,5 +1,6 @@
 """Claude Code session files, sub-agents' files included."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
@@ -140,6 +141,7 @@ class Thread:
         self._may_be_replayed = may_be_replayed
         self._replies: dict[str | None, int] = {}
         self._last_usage: tuple[int, Any] | None = None
+        self._blocks: dict[int, list[Json]] = defaultdict(list)
         # A turn is named by the index of its prompt, and -1 is what comes before the first.
         self._turn, self._turn_of_line, self._turn_before = -1, dict[str | None, int](), dict[int, int]()
 
@@ -207,7 +209,11 @@ class Thread:
 
     def _read_reply(self, line: Json, message: Json, fields: Json) -> None:
         reply_id = values.text(message.get("id"))
-        if reply_id is None or reply_id not in self._replies:
+        if (
+            reply_id is None
+            or reply_id not in self._replies
+            or self._is_next(self._replies[reply_id], message)
+        ):
             model = values.text(message.get("model"))
             if self._may_be_replayed and (name := reply_id or values.text(line.get("uuid"))):
                 # Some proxies give every reply one id, so its first block is part of the mark.
@@ -218,13 +224,24 @@ class Thread:
                 "agent", model=None if model == "<synthetic>" else model, **fields
             )
         index = self._replies[reply_id]
-        self.conversation.extend(index, message.get("content"))
+        # A line may repeat the blocks that its reply has so far.
+        new = [block for block in blocks(message.get("content")) if block not in self._blocks[index]]
+        self._blocks[index] += new
+        self.conversation.extend(index, new)
         if (written := (index, message.get("usage"))) != self._last_usage:
             self._last_usage = written
             self.conversation.update(
                 index, usage=_latest(self.conversation.steps[index].usage, token_counts.usage(written[1]))
             )
         self.ended = values.text(message.get("stop_reason"))
+
+    def _is_next(self, index: int, message: Json) -> bool:
+        """Whether a line with a known id is another reply: that one was answered, and the prompt has changed."""
+        steps = self.conversation.steps
+        if index == len(steps) - 1 and not any(call.result for call in steps[index].calls):
+            return False
+        before, now = steps[index].usage.input_tokens, token_counts.usage(message.get("usage")).input_tokens
+        return bool(before and now and before != now)
 
 
 def _latest(earlier: Usage, later: Usage) -> Usage:

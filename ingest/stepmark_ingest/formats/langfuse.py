@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from stepmark_core.errors import InputError
-from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage, total
+from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
 from stepmark_ingest.files.records import Records
+from stepmark_ingest.messages import token_counts
 from stepmark_ingest.spans import payloads, traces
 from stepmark_ingest.spans.conventions import describe, own_attributes, set_messages
 from stepmark_ingest.spans.span import Kind, Span
 from stepmark_ingest.values import (
     Json,
-    count,
     decoded,
     dig,
     filled,
@@ -31,19 +31,6 @@ _KINDS: dict[str | None, Kind] = {
     "GUARDRAIL": "judge",
 }
 _TYPES = (*_KINDS, "SPAN", "EVENT", "CHAIN", "RETRIEVER", "EMBEDDING")
-_CACHE_READ = (
-    "input_cached_tokens",
-    "input_cache_read",
-    "cache_read_input_tokens",
-    "input_cache_read_tokens",
-    "cache_read_tokens",
-)
-_CACHE_WRITE = (
-    "input_cache_creation",
-    "input_cache_write",
-    "cache_creation_input_tokens",
-    "cache_write_tokens",
-)
 
 
 def recognises(head: Sequence[Any]) -> bool:
@@ -153,22 +140,10 @@ def _read_messages(span: Span, request: Any, response: Any) -> None:
         span.tools = payloads.tools([one["content"] for one in offered])
         request = [one for one in request if one not in offered]
     inputs = payloads.with_system(payloads.messages(request, "user") or span.inputs, span.inputs)
+    span.unread = () if request or response else span.unread
     set_messages(span, inputs, payloads.messages(response, "agent") or span.outputs, request, response)
 
 
 def _usage(observation: Json) -> Usage:
-    """Each key is a share of its own, unless the total shows that `input` and `output` hold the others."""
-    details = mapping(decoded(first(observation, "usageDetails", "usage_details"))) or mapping(
-        observation.get("usage")
-    )
-    prompt = count(first(details, "input", "input_tokens", "prompt_tokens", "promptTokens"))
-    output = count(first(details, "output", "output_tokens", "completion_tokens", "completionTokens"))
-    if not (prompt or output) or details.get("unit") not in (None, "TOKENS"):
-        return NO_USAGE
-    read, written = count(first(details, *_CACHE_READ)), count(first(details, *_CACHE_WRITE))
-    if count(details.get("total")) != (prompt or 0) + (output or 0) or (read or 0) > (prompt or 0):
-        prompt = total([prompt, read, written])
-        output = total([output, count(first(details, "output_reasoning_tokens", "output_reasoning"))])
-    return Usage(
-        prompt, output, count(details.get("prompt_details.cache_read")) if read is None else read, written
-    )
+    details = mapping(decoded(first(observation, "usageDetails", "usage_details")))
+    return token_counts.of_shares(details or mapping(observation.get("usage")))

@@ -1,6 +1,5 @@
 """Building a transcript step by step, joining each result to its call. Every format reads through this."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from itertools import groupby
@@ -31,6 +30,7 @@ from stepmark_ingest.messages.dialects import (
     STEP_START,
     block_of,
     message_of,
+    unknown_tool_use,
     unread_fields,
     with_role,
 )
@@ -38,7 +38,6 @@ from stepmark_ingest.messages.tool_errors import looks_failed
 from stepmark_ingest.values import Json
 
 _KINDS = get_args(StepKind)
-_OF_TOOLS = re.compile("tool|function|call", re.IGNORECASE)
 
 
 class Conversation:
@@ -147,8 +146,7 @@ class Conversation:
             else:
                 self.keep(index, block)
                 # As JSON it can be read, but a call would not be counted.
-                if _OF_TOOLS.search(name := str(kind or next(iter(block), ""))):
-                    self.unread.append(Unread(f"block of the type {name!r}", self.steps[index].position))
+                self.unread += unknown_tool_use([block], self.steps[index].position)
 
     def results(self, content: Any, **where: Any) -> list[Json]:
         """Join the result blocks to their calls, and return the other blocks."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from stepmark_core.model.transcript import Role
+from stepmark_core.model.transcript import Role, Unread
 from stepmark_core.text import dumps
 from stepmark_ingest.messages.content import TEXT_TYPES, blocks, joined
 from stepmark_ingest.values import (
@@ -19,6 +19,7 @@ from stepmark_ingest.values import (
     filled,
     first,
     items,
+    literal,
     mapping,
     objects,
     prose_chars,
@@ -31,7 +32,10 @@ ROLES: dict[str, Role] = {
     **dict.fromkeys(("user", "human", "tool-response"), "user"),
     **dict.fromkeys(("assistant", "ai", "model", "agent", "chatbot", "tool-call"), "agent"),
 }
-RESULT_ROLES = ("tool", "function", "ipython", "observation", "tool_response", "tool_result")
+RESULT_ROLES = (
+    *("tool", "function", "ipython", "observation", "environment"),
+    *("tool_response", "tool_result", "tool_output", "function_response", "function_result"),
+)
 _TYPES = {
     **dict.fromkeys(TEXT_TYPES, "text"),
     **dict.fromkeys(("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "tool-call"), "tool_use"),
@@ -54,11 +58,24 @@ _KEYED = {
 }
 _BESIDE_TEXT = {"text", "thought", "thoughtSignature", "thought_signature", "cache_control", "annotations"}
 _CALL_ID = ("call_id", "tool_call_id", "tool_use_id", "toolCallId", "toolUseId", "id")
+_CALL_NAME = ("name", "toolName", "tool_name", "tool", "function")
+_ARGUMENTS = (
+    "arguments",
+    "args",
+    "input",
+    "server_tool_call",
+    "parameters",
+    "params",
+    "tool_input",
+    "tool_args",
+)
+_CALL_RESULT = ("result", "output", "response", "observation")
+_THOUGHTS = ("reasoning_content", "reasoning", "thinking", "thinking_blocks", "reasoning_details")
 _ITEM_FACTS = ("type", "id", "call_id", "status")
 _HOSTED_RESULTS = ("output", "outputs", "results", "result", "error")
 _BESIDE_CONTENT = {
     *("tool_calls", "toolCalls", "invalid_tool_calls", "function_call", "additional_kwargs", "refusal"),
-    *("reasoning_content", "reasoning", "thinking", "thinking_blocks"),
+    *_THOUGHTS,
 }
 _READ_FIELDS = {
     "role",
@@ -68,11 +85,16 @@ _READ_FIELDS = {
     "toolInvocations",
     "tool_call_id",
     "name",
+    "timestamp",
+    "created_at",
     *_BESIDE_CONTENT,
 }
 _MAY_HOLD_CONTENT = re.compile(
-    "tool|function|call|action|observation|result|content|text|output|step", re.IGNORECASE
+    "tool|function|call|action|observation|result|content|text|output|step|thought", re.IGNORECASE
 )
+_OF_TOOLS = re.compile("tool|function|call", re.IGNORECASE)
+SENTENCE_CHARS = 30
+"""Under any name, this much prose is more than a date or a label."""
 
 STEP_START = {"type": "step-start"}
 """The Vercel AI SDK keeps all the replies of a turn in one message, and opens each with this."""
@@ -114,13 +136,32 @@ def is_message(value: Any) -> bool:
 
 def unread_fields(record: Json, *, is_empty: bool) -> Json:
     """A message's fields that may hold what was said or done, and that `message_of` does not read."""
-    return {
+    unread = {
         key: value
         for key, value in record.items()
-        if value and key not in _READ_FIELDS
-        if (is_empty and prose_chars(value) and key not in ("timestamp", "created_at"))
+        if value and key not in _READ_FIELDS and not (key == "error" and is_result(record))
+        if prose_chars(value) >= (1 if is_empty else SENTENCE_CHARS)
         or (_MAY_HOLD_CONTENT.search(key) and (mapping(value) or objects(value) or prose_chars(value)))
     }
+    calls = first(record, "tool_calls", "toolCalls")
+    is_lost = calls and not all(isinstance(call, dict) for call in _listed(calls))
+    return unread | ({"tool_calls": calls} if is_lost else {})
+
+
+def unknown_tool_use(found: list[Json], position: int | None) -> list[Unread]:
+    """The blocks that seem to be calls or results, and are in no known dialect."""
+    names = (str(block.get("type") or next(iter(block), "")) for block in found)
+    return [
+        Unread(f"block of the type {name!r}", position)
+        for name in names
+        if name not in ("tool_use", "tool_result") and _OF_TOOLS.search(name)
+    ]
+
+
+def is_result(record: Json) -> bool:
+    """Under a role that is not known, a message that names a call answers it."""
+    name = record["role"].strip().lower()
+    return name in RESULT_ROLES or (name not in ROLES and bool(first(record, "tool_call_id", "toolCallId")))
 
 
 def message_of(record: Json, split: Callable[[Any], list[Json]] = blocks) -> Message:
@@ -134,26 +175,34 @@ def message_of(record: Json, split: Callable[[Any], list[Json]] = blocks) -> Mes
             {"type": "tool-invocation", "toolInvocation": one} for one in objects(record["toolInvocations"])
         )
     parts = [block for part in parts for block in blocks_of(part)]
-    if name in RESULT_ROLES:
+    if is_result(record):
         if not any(part.get("type") == "tool_result" for part in parts):
             # A message's `id` is its own, not the call's.
             parts = [_result(record | {"id": None, "response": parts if record.get("parts") else content})]
         return Message("user", parts)
+    # Mostly `content` repeats the text of `parts`, but those may be attachments alone.
+    is_wordless = record.get("parts") and not any(part.get("type") == "text" for part in parts)
+    if is_wordless and isinstance(said := record.get("content"), str) and said:
+        parts = blocks(said) + parts
     if _BESIDE_CONTENT.isdisjoint(record):
         return Message(ROLES.get(name, "agent"), parts)
     fields = mapping(record.get("additional_kwargs")) | record
-    thought = thought_of(first(fields, "reasoning_content", "reasoning", "thinking", "thinking_blocks"))
+    thought = thought_of(first(fields, *_THOUGHTS))
     if thought and not any(part.get("thinking") == thought for part in parts):
         parts.insert(0, {"type": "thinking", "thinking": thought})
-    listed = [
-        *objects(unpacked(first(record, "tool_calls", "toolCalls"))),
-        *objects(record.get("invalid_tool_calls")),
-    ]
+    invalid = objects(record.get("invalid_tool_calls"))
+    listed = [*objects(_listed(first(record, "tool_calls", "toolCalls"))), *invalid]
     listed = listed or objects(dig(record, "additional_kwargs", "tool_calls"))
     if calls := [*map(_call, listed or objects([unpacked(fields.get("function_call"))]))]:
         # LangChain has a call both as a content block and in `tool_calls`.
         ids = {None, *(call["id"] for call in calls)}
         parts = [part for part in parts if part.get("type") != "tool_use" or part["id"] not in ids] + calls
+        # Some harnesses write a call's result into the call.
+        parts += (
+            _result({"id": call["id"], "name": call["name"], "result": result, "error": written.get("error")})
+            for call, written in zip(calls, listed, strict=False)
+            if (result := first(written, *_CALL_RESULT)) is not None and written not in invalid
+        )
     # In a team of agents, the role is often the agent's name.
     return Message(ROLES.get(name, "agent"), parts + blocks(text(record.get("refusal"))))
 
@@ -228,14 +277,20 @@ def thought_of(value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
+def _listed(calls: Any) -> list[Any]:
+    """A table may hold a message's calls as JSON or as a Python `repr`, and a lone call may have no list."""
+    value = literal(calls) if isinstance(calls, str) else calls
+    return value if isinstance(value, list) else [value] if value else []
+
+
 def _call(call: Json) -> Json:
     custom = mapping(call.get("custom"))
     function = custom or mapping(call.get("function")) or call
-    arguments = first(function, "arguments", "args", "input", "server_tool_call")
+    arguments = first(function, *_ARGUMENTS)
     return {
         "type": "tool_use",
         "id": text(first(call, *_CALL_ID)),
-        "name": text(first(function, "name", "toolName", "function")),
+        "name": text(first(function, *_CALL_NAME)),
         # A custom tool takes free text, which is stored as a JSON string.
         "input": dumps(arguments) if custom else arguments,
     }
@@ -244,6 +299,8 @@ def _call(call: Json) -> Json:
 def _result(part: Json) -> Json:
     content = first(part, "response", "result", "output", "content", "server_tool_call_response")
     failed = True in (part.get("is_error"), part.get("isError"), part.get("status") == "error")
+    if error := part.get("error"):
+        failed, content = True, content if content or error is True else error
     if isinstance(content, dict):
         # A server-side tool marks failure in the type of its result, and so does the Vercel AI SDK.
         kind = str(content.get("type"))

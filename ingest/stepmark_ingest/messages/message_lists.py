@@ -20,6 +20,7 @@ _READ = {
     *("id", "run", "task", "task_id", "trial", "model", "score", "reward", "scores", "reference"),
     *("usage", "cost_usd", "cost", "started_at", "ended_at", "ended", "parent", "metadata"),
 }
+_CRASHES = ("error", "errored", "crash", "crashed", "timeout", "timed_out", "cancelled", "aborted", "killed")
 _SESSIONS = ("session_id", "conversation_id", "thread_id")
 _NOT_TEAMMATES = re.compile("user|human|terminal", re.IGNORECASE)
 
@@ -69,19 +70,30 @@ def read_envelope(value: Any) -> Transcript:
     if record.get("messages") is None:
         record, messages = _from_team(conversation, record, messages)
     read_messages(conversation, messages)
-    if reply := _reply(values.mapping(record.get("response"))):
+    response = record.get("response")
+    awaits_reply = not conversation.steps or conversation.steps[-1].role != "agent"
+    if reply := _reply(values.mapping(response)):
         conversation.message(reply, position=len(messages))
+    elif awaits_reply and isinstance(response, str) and response:
+        conversation.add("agent", response, position=len(messages))
+    elif awaits_reply and (chars := values.prose_chars(response)):
+        conversation.unread.append(Unread("field 'response'", None, chars))
 
     trial = values.count(record.get("trial"))
-    metadata = values.mapping(record.get("metadata")) | {k: v for k, v in record.items() if k not in _READ}
+    given, scores = values.mapping(unpacked(record.get("metadata"))), _scores(unpacked(record.get("scores")))
+    metadata = given | {k: v for k, v in record.items() if k not in _READ}
     times = {name: values.moment(record.get(name)) for name in ("started_at", "ended_at")}
     # What cannot be read is kept as it was written.
     for name, read in {"trial": trial, **times}.items():
         if read is None and record.get(name) is not None:
             metadata[name] = record[name]
+    history = messages if record.get("messages") is None else None
+    for name, held in {"metadata": given, "scores": scores, "response": reply, "history": history}.items():
+        if not held and unpacked(record.get(name)):
+            metadata[name] = record[name]
     score = values.score(recorded := values.first(record, "score", "reward", "resolved"))
-    if score is None and isinstance(recorded, str) and recorded.strip().lower() not in values.UNSCORED:
-        conversation.unread.append(Unread(f"score {excerpt(recorded, 20)!r}", None))
+    if score is None and (written := values.text(recorded) or "").strip().lower() not in values.UNSCORED:
+        conversation.unread.append(Unread(f"score {excerpt(written, 20)!r}", None))
     # A proxy gives each call the id of its response, which is not the run's.
     own_id = None if record.get("id") == values.dig(record, "response", "id") else record.get("id")
     return conversation.transcript(
@@ -92,14 +104,30 @@ def read_envelope(value: Any) -> Transcript:
         model=values.text(record.get("model")),
         tools=values.tools(unpacked(values.first(record, "tools", "functions"))),
         score=score,
-        scores=values.mapping(record.get("scores")) or (None if recorded is None else {"score": recorded}),
+        scores=scores or (None if recorded is None else {"score": recorded}),
         reference=values.text(record.get("reference")),
         usage=token_counts.usage(record.get("usage")),
         cost_usd=values.number(values.first(record, "cost_usd", "cost")),
-        ended=values.text(record.get("ended")),
+        ended=values.text(record.get("ended")) or (None if response else _crash(record)),
         parent_source_id=values.text(record.get("parent")),
         metadata=metadata,
         **times,
+    )
+
+
+def _scores(value: Any) -> Json:
+    """By name, from an object or from a list of names and values."""
+    listed = {
+        values.text(one.get("name")): values.first(one, "value", "score") for one in values.objects(value)
+    }
+    return values.mapping(value) or {name: score for name, score in listed.items() if name}
+
+
+def _crash(record: Json) -> str | None:
+    """How an attempt broke off. Any other status may be its outcome, which is no ending."""
+    status = str(values.first(record, "status", "exit_status", "termination_reason")).lower()
+    return (
+        status if status in _CRASHES else "error" if record.get("error") or record.get("exception") else None
     )
 
 
@@ -146,7 +174,14 @@ def _call_log_id(conversation: Conversation) -> str:
 
 def _reply(response: Json) -> Json | None:
     """In a call log, the last turn is only in the response."""
-    message = values.mapping(values.choice(response).get("message", response))
-    if not is_message(message):
+    body = values.mapping(response.get("body")) or response
+    candidate = next(iter(values.objects(body.get("candidates"))), {})
+    # OpenAI, Anthropic, Ollama, Bedrock and Gemini.
+    places = (
+        *(values.choice(body).get("message"), body, body.get("message")),
+        *(values.dig(body, "output", "message"), candidate.get("content")),
+    )
+    if (message := next(filter(is_message, places), None)) is None:
         return None
-    return message | {"usage": response.get("usage"), "model": response.get("model")}
+    usage = values.first(body, "usage", "usageMetadata", "usage_metadata") or body
+    return {**message, "usage": usage, "model": values.first(body, "model", "modelVersion")}

@@ -1,11 +1,12 @@
 """Token counts in any API's spelling, made to mean the same: input holds the cache, and output the reasoning."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import asdict
 
-from stepmark_core.model.transcript import NO_USAGE, ItemisedUsage, Usage
+from stepmark_core.model.transcript import NO_USAGE, ItemisedUsage, Usage, total
 from stepmark_ingest.values import Json, count, dig, first, mapping, objects, text
 
 _INPUT = (
@@ -15,10 +16,11 @@ _INPUT = (
     "promptTokens",
     "promptTokenCount",
     "prompt_token_count",
+    "prompt_eval_count",
 )
 _OUTPUT = (
     *("output_tokens", "completion_tokens", "outputTokens", "completionTokens", "candidatesTokenCount"),
-    "candidates_token_count",
+    *("candidates_token_count", "eval_count"),
 )
 _TOTAL = ("total_tokens", "totalTokens", "totalTokenCount", "total_token_count")
 # The input count of Anthropic and Bedrock leaves these out. Every other spelling is inside the input count.
@@ -79,10 +81,14 @@ def usage(value: Any) -> Usage:
     if reasoning and whole is None and first(value, "thoughtsTokenCount", "thoughts_token_count"):
         output = (output or 0) + reasoning
     is_apart = value.get("prompt_tokens") is None and any(map(value.get, _READ_APART + _WRITTEN_APART))
-    counted = Usage(prompt, output, found.get("read"), found.get("written"))
+    hour = written_for_an_hour(fields)
+    # LangChain gives the writes by how long they are kept, and then 0 for the whole.
+    written = found.get("written") or total(
+        [found.get("written"), hour, count(fields.get("ephemeral_5m_input_tokens"))]
+    )
+    counted = Usage(prompt, output, found.get("read"), written)
     counted = for_an_hour(
-        reconciled(counted, whole=whole, reasoning=reasoning, cache_is_apart=is_apart),
-        _written_for_an_hour(fields),
+        reconciled(counted, whole=whole, reasoning=reasoning, cache_is_apart=is_apart), hour
     )
     return _with_iterations(counted, value) if value.get("iterations") else counted
 
@@ -101,7 +107,30 @@ def of_message(message: Json) -> Usage:
     if tokens := mapping(dig(message, "metrics", "tokens")):
         names = {"prompt_tokens": "prompt", "completion_tokens": "completion", "cached_tokens": "cached"}
         return usage({name: tokens.get(own) for name, own in names.items()})
-    return usage(first(message, "usage", "usage_metadata", "usageMetadata", "metrics"))
+    own = first(message, "usage", "usage_metadata", "usageMetadata", "metrics")
+    return usage(own or first(mapping(message.get("response_metadata")), "token_usage", "usage"))
+
+
+def of_shares(details: Json) -> Usage:
+    """Langfuse's counts: each key is a share of its own, unless the total shows that the main two hold the others."""
+    shares = {name: tokens for name, value in details.items() if (tokens := count(value)) is not None}
+    prompt, output = first(shares, "input", *_INPUT), first(shares, "output", *_OUTPUT)
+    whole = first(shares, "total", *_TOTAL)
+
+    def sum_of(pattern: str) -> int | None:
+        return total(tokens for name, tokens in shares.items() if re.search(pattern, name))
+
+    hour, read = sum_of("cache.*_1h|ephemeral_1h"), sum_of("cached|cache_read")
+    written = sum_of("cache_(creation|write)(_input)?(_tokens)?$") or total([hour, sum_of("_5m")])
+    if not (prompt or output or read or written) or details.get("unit") not in (None, "TOKENS"):
+        return NO_USAGE
+    if details.keys() & _DETAILS:
+        return usage(details)
+    if whole != (prompt or 0) + (output or 0) or (read or 0) > (prompt or 0):
+        prompt = total([prompt, read, written, sum_of("^input_(audio|image)")])
+        output = total([output, sum_of("reasoning|thoughts|^output_(audio|image)")])
+    counted = reconciled(Usage(prompt, output, read, written), whole=whole, reasoning=None)
+    return for_an_hour(counted, hour)
 
 
 def reconciled(
@@ -128,7 +157,11 @@ def for_an_hour(counted: Usage, tokens: int | None) -> Usage:
     return ItemisedUsage(**asdict(counted), cache_write_1h_tokens=tokens) if tokens else counted
 
 
-def _written_for_an_hour(fields: Json) -> int | None:
+def written_for_an_hour(fields: Json) -> int | None:
+    if "cacheDetails" in fields:
+        return total(
+            count(one.get("inputTokens")) for one in objects(fields["cacheDetails"]) if one.get("ttl") == "1h"
+        )
     split = mapping(first(fields, "cache_creation_token_details", "cache_creation")) or fields
     return count(split.get("ephemeral_1h_input_tokens"))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from stepmark_core.model.transcript import Role, Tool, Usage
 from stepmark_ingest.messages import token_counts
-from stepmark_ingest.messages.dialects import Message
+from stepmark_ingest.messages.dialects import SENTENCE_CHARS, Message
 from stepmark_ingest.spans import payloads
 from stepmark_ingest.spans.attributes import Attributes, listed
 from stepmark_ingest.spans.span import Kind, Span
@@ -21,23 +21,35 @@ from stepmark_ingest.values import (
     mapping,
     number,
     objects,
+    prose_chars,
     text,
 )
 
 Event = tuple[str | None, Json]
 
 _KINDS: dict[str, Kind] = {
-    **dict.fromkeys(("llm", "chat", "completion", "text_completion", "generate_content"), "model"),
+    **dict.fromkeys(
+        ("llm", "chat", "completion", "text_completion", "generate_content", "generation"), "model"
+    ),
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
     **dict.fromkeys(("agent", "invoke_agent"), "agent"),
     **dict.fromkeys(("evaluator", "evaluation", "evaluate", "guardrail"), "judge"),
 }
 _NOT_CONVERSATION = ("embedding", "embeddings", "reranker", "rerank")
-_KIND_KEYS = ("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type")
+_KIND_KEYS = (
+    *("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type"),
+    "langfuse.observation.type",
+)
+_ANY_KIND_KEY = re.compile(r"(span|observation)[._]?(kind|type)$", re.IGNORECASE)
+_ASKED, _ANSWERED = (
+    re.compile("input|prompt|request", re.IGNORECASE),
+    re.compile("output|completion|response", re.IGNORECASE),
+)
 _TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
-_INPUT = ("input.value", "traceloop.entity.input")
-_OUTPUT = ("output.value", "traceloop.entity.output")
+_INPUT = ("input.value", "traceloop.entity.input", "langfuse.observation.input")
+_OUTPUT = ("output.value", "traceloop.entity.output", "langfuse.observation.output")
 _REQUEST, _RESPONSE = "gcp.vertex.agent.llm_request", "gcp.vertex.agent.llm_response"
+_READ_WHOLE = (*_INPUT, *_OUTPUT, _REQUEST, _RESPONSE)
 _SESSION = (
     *("gen_ai.conversation.id", "session.id", "langfuse.session.id", "ai.telemetry.metadata.sessionId"),
     *(
@@ -111,7 +123,7 @@ def describe(span: Span, flat: Json, events: list[Event]) -> Span:
     if span.kind == "other":
         known = [_KINDS[kind] for kind in declared if kind in _KINDS]
         span.kind = known[0] if known else _undeclared(flat)
-    if span.kind == "judge" or (get("gen_ai.evaluation.name") and span.kind == "model"):
+    if span.kind == "judge" or _is_judge(span, flat):
         span.kind = "judge"
         return span
     span.error = span.error or text(get("error.type"))
@@ -120,7 +132,15 @@ def describe(span: Span, flat: Json, events: list[Event]) -> Span:
         return span
     if span.kind == "agent":
         span.name = text(get("gen_ai.agent.name", "agent.name", "traceloop.entity.name")) or span.name
-    span.model = text(get("gen_ai.response.model", "llm.model_name", "gen_ai.request.model", "ai.model.id"))
+    span.model = text(
+        get(
+            "gen_ai.response.model",
+            "llm.model_name",
+            "gen_ai.request.model",
+            "ai.model.id",
+            "langfuse.observation.model.name",
+        )
+    )
     span.cost_usd = number(get("llm.cost.total", "gen_ai.usage.cost", "operation.cost"))
     reasons = decoded(
         get("gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason", "llm.finish_reason")
@@ -130,6 +150,8 @@ def describe(span: Span, flat: Json, events: list[Event]) -> Span:
     if span.kind != "other" or span.parent_id is None:
         events = events + [(text(one.get("event.name")), one) for one in objects(decoded(get("events")))]
         _describe_messages(span, attributes, events)
+    if span.kind == "model" and not (span.inputs and span.outputs):
+        span.unread = tuple(_unread(span, flat))
     return span
 
 
@@ -150,6 +172,29 @@ def set_messages(span: Span, inputs: list[Message], outputs: list[Message], *bod
         inputs = payloads.with_system(inputs, payloads.instructions(body))
         span.tools = span.tools or payloads.tools(dig(body, "tools") or dig(body, "config", "tools"))
     span.inputs, span.outputs = inputs, outputs
+
+
+def _is_judge(span: Span, flat: Json) -> bool:
+    """Each tracer has its own name for a span's kind. On a root or an agent, an evaluation's name is only a score's."""
+    kinds = [value for key, value in flat.items() if _ANY_KIND_KEY.search(key)]
+    kinds.append(dig(decoded(flat.get("braintrust.span_attributes")), "type"))
+    if any(kind == "score" or _KINDS.get(str(kind).strip('"').lower()) == "judge" for kind in kinds):
+        return True
+    may_judge = span.kind == "model" or (span.kind == "other" and span.parent_id is not None)
+    return may_judge and "gen_ai.evaluation.name" in dict(_flattened(flat))
+
+
+def _unread(span: Span, flat: Json) -> Iterator[str]:
+    """The attributes that seem to hold the side of a model call for which no message was found."""
+    missing = [name for name, found in ((_ASKED, span.inputs), (_ANSWERED, span.outputs)) if not found]
+    for key, value in _flattened(flat):
+        is_about_it = any(name.search(key) for name in missing) and key not in _READ_WHOLE
+        if (
+            is_about_it
+            and not re.search("tool|function|param|schema|format", key)
+            and prose_chars(decoded(value)) >= SENTENCE_CHARS
+        ):
+            yield key
 
 
 def _undeclared(flat: Json) -> Kind:
@@ -199,6 +244,7 @@ def _describe_messages(span: Span, attributes: Attributes, events: list[Event]) 
         _numbered(get("gen_ai.prompt")),
         asked,
         request,
+        "\n\n".join(prompt for prompt in items(decoded(get("llm.prompts"))) if isinstance(prompt, str)),
     )
     outputs = _first_of(
         "agent",
@@ -262,6 +308,8 @@ def _tools(attributes: Attributes) -> tuple[Tool, ...]:
 
 def _usage(flat: Json) -> Usage:
     """Emitters spell the counts in many ways, which differ in their prefix, their case and their separators."""
+    if shares := mapping(decoded(flat.get("langfuse.observation.usage_details"))):
+        return token_counts.of_shares(shares)
     written = {
         _SEPARATORS.sub("", key[match.end() :].lower()): count(value)
         for key, value in _flattened(flat)

@@ -12,6 +12,7 @@ from stepmark_ingest.messages.dialects import (
     Message,
     block_of,
     blocks_of,
+    is_result,
     message_of,
     with_role,
 )
@@ -78,7 +79,7 @@ def _find(value: Any, role: Role) -> list[Message]:
         return [_said(side, record)]
     if fields := with_role(record):
         # In span events, a tool message's `id` is the call's.
-        return [_message({"tool_call_id": fields.get("id")} | fields)]
+        return [_message({"tool_call_id": fields.get("id")} | fields if is_result(fields) else fields)]
     record = mapping(record.get("kwargs")) if "lc" in record else record
     for key in _WRAPPERS:
         inner = record.get(key)

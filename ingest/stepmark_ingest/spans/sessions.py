@@ -18,7 +18,7 @@ def conversations(traces: Sequence[Tree]) -> list[list[Tree]]:
     endings: dict[_Exchange, list[tuple[list[Tree], int]]] = defaultdict(list)
     for tree in sorted(traces, key=lambda tree: _start(tree) if tree.session else 0):
         calls = _calls(tree) if tree.session else []
-        sent = [one for call in calls for one in reversed([*_exchanges(tree.session, call.inputs)])]
+        sent = [*_history(tree.session, calls)]
         # A conversation that has gone on since can no longer be continued from there.
         open_ = (
             turns for one in sent for turns, length in reversed(endings.get(one, [])) if len(turns) == length
@@ -34,6 +34,14 @@ def conversations(traces: Sequence[Tree]) -> list[list[Tree]]:
                 for ending in {(session, asked, reply), (session, None, reply)}:
                     endings[ending].append((turns, len(turns)))
     return found
+
+
+def _history(session: str | None, calls: list[Span]) -> Iterator[_Exchange]:
+    """The replies that a trace was sent, but not its own, which another trial of its task may have made too."""
+    own: set[Key] = set()
+    for call in calls:
+        yield from (one for one in reversed([*_exchanges(session, call.inputs)]) if one[2] not in own)
+        own.update(reply for _, _, reply in _exchanges(session, call.outputs))
 
 
 def _start(tree: Tree) -> float:

@@ -42,5 +42,7 @@ class Span(Struct, kw_only=True, eq=False, omit_defaults=True):
     metadata: Json = {}
     own_attributes: Json = {}
     """Those that no convention defines. The root span's become metadata."""
+    unread: tuple[str, ...] = ()
+    """The attributes that seem to hold messages, and were not understood."""
     half: Json | None = None
     """LangSmith's record of a run's start alone, or of its end alone, kept until the other arrives."""

@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
+from stepmark_core.model.transcript import NO_USAGE, Transcript, Unread, Usage
 from stepmark_ingest.files.records import Records, numbered
-from stepmark_ingest.messages.dialects import Message
+from stepmark_ingest.messages.dialects import Message, unknown_tool_use
 from stepmark_ingest.spans import sessions
 from stepmark_ingest.spans.agent_history import Thread
 from stepmark_ingest.spans.payloads import with_system
@@ -26,7 +26,16 @@ def gather(
         for arguments in found(record.value):
             records.account(stored=True)
             with records.skipping(record.where):
-                yield read_span(*arguments)
+                span = read_span(*arguments)
+                for unread in _unread(span):
+                    records.note(unread)
+                yield span
+
+
+def _unread(span: Span) -> Iterator[Unread]:
+    yield from (Unread(f"span attribute {key!r}", None) for key in span.unread)
+    for message in span.outputs if span.kind == "model" else ():
+        yield from unknown_tool_use(message.blocks, None)
 
 
 def read(spans: Iterable[Span]) -> Iterator[Transcript]:

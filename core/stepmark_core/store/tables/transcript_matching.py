@@ -34,7 +34,8 @@ class Known(Struct, eq=False):
 
     def has_facts_of(self, arrival: Row) -> bool:
         score_agrees = arrival["score"] == self.row["score"] or SIDE_SCORE in loads(self.row["scores"])
-        return score_agrees and arrival["ended"] == self.row["ended"] and self.has_model_of(arrival)
+        scores_agree = score_agrees and _named_scores(arrival) == _named_scores(self.row)
+        return scores_agree and arrival["ended"] == self.row["ended"] and self.has_model_of(arrival)
 
     def has_model_of(self, arrival: Row) -> bool:
         return not differ(arrival["model"], self.row["model"])
@@ -47,6 +48,7 @@ class Known(Struct, eq=False):
             return own["input_tokens"] is not None
         return (
             (arrival["score"] not in (None, own["score"]) and SIDE_SCORE not in loads(own["scores"]))
+            or not _named_scores(arrival).items() <= _named_scores(own).items()
             or any(arrival[name] not in (None, own[name]) for name in ("ended", "task", "model"))
             or (arrival["cost_usd"] is not None and own["cost_usd"] is None)
             or any((arrival[name] or 0) > (own[name] or 0) for name in ("input_tokens", "output_tokens"))
@@ -90,6 +92,10 @@ def differ(one: object, other: object) -> bool:
     return one is not None and other is not None and one != other
 
 
+def _named_scores(row: Row) -> dict[str, object]:
+    return {name: value for name, value in loads(row["scores"]).items() if name != SIDE_SCORE}
+
+
 def joined(stored: Transcript, arrival: Transcript, hints: Hints, *, is_rewritten: bool) -> Transcript | None:
     """What the two make if they are one attempt at two moments: `stored` itself if nothing is new. Else None.
 
@@ -117,7 +123,8 @@ def joined(stored: Transcript, arrival: Transcript, hints: Hints, *, is_rewritte
 def keeping_facts(revised: Transcript, stored: Transcript, *, keep_score: bool) -> Transcript:
     """With the stored one's id, and what only it knows."""
     if keep_score or revised.score is None or SIDE_SCORE in stored.scores:
-        revised = replace(revised, score=stored.score, scores=stored.scores | revised.scores)
+        scores = stored.scores | revised.scores | (stored.scores if keep_score else {})
+        revised = replace(revised, score=stored.score, scores=scores)
     return replace(
         revised,
         transcript_id=stored.transcript_id,
@@ -131,6 +138,8 @@ def _may_be_earlier(short: Transcript, long: Transcript, hints: Hints) -> bool:
     """An attempt that crashed early looks like the start of another, but for its score, its ending or its model."""
     has_ended_otherwise = short.ended not in (None, long.ended) and not hints.id_is_unique
     is_rescored = differ(short.score, long.score) and SIDE_SCORE not in short.scores | long.scores
+    if not hints.id_is_unique:
+        is_rescored |= any(differ(value, long.scores.get(name)) for name, value in short.scores.items())
     return _shares_model(short, long) and not is_rescored and not has_ended_otherwise
 
 

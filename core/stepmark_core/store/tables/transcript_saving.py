@@ -28,7 +28,7 @@ _COLUMNS = """transcript_id, identity, run, source_id, parent_source_id, parent_
     reader_version"""
 _COMPARED = (
     *("content_hash", "source_id", "run", "task", "model", "score", "ended", "input_tokens", "output_tokens"),
-    *("tool_results", "tool_errors_marked", "tool_errors_inferred", "metadata"),
+    *("tool_results", "tool_errors_marked", "tool_errors_inferred", "metadata", "scores"),
 )
 _RANDOM_ID_CHARS = 16
 
