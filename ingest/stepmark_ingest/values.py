@@ -2,6 +2,7 @@
 
 import ast
 import math
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
 
@@ -62,6 +63,10 @@ def decoded(value: Any) -> Any:
 def filled(record: Json, *keys: str) -> Json:
     """These fields, or else all, without the empty ones."""
     return {key: record[key] for key in keys or record if record.get(key)}
+
+
+def without(record: Json, keys: Collection[str]) -> Json:
+    return {key: value for key, value in record.items() if key not in keys}
 
 
 def choice(response: Any) -> Json:

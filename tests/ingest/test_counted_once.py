@@ -297,3 +297,53 @@ def test_replies_that_a_proxy_gave_one_id_are_each_counted(workspace):
     workspace.ingest(write_jsonl("s.jsonl", session("s", *lines)))
 
     assert counts(workspace, "steps", "input_tokens") == [3, 300]
+
+
+def logged_call(id_, sent, output, **request):
+    response = {"id": id_, "object": "response", "output": output, "usage": {"input_tokens": 10}}
+    return {"request": {"model": "gpt-4o", "input": sent, **request}, "response": response}
+
+
+@pytest.mark.parametrize("is_resent", [True, False], ids=["history resent", "previous response named"])
+def test_a_log_of_responses_calls_gives_a_transcript_for_each_conversation(workspace, is_resent):
+    def conversation(name):
+        calls = [{"type": "function_call", "call_id": name + n, "name": "find"} for n in "12"]
+        found = [{"type": "function_call_output", "call_id": name + n, "output": "Shelf"} for n in "12"]
+        history = [user("Go"), calls[0], found[0], calls[1], found[1]]
+        turns = [([user("Go")], calls), (found, [agent("Found.")]), ([user("Thanks.")], [agent("Bye.")])]
+        whole = [[user("Go")], history, [*history, agent("Found."), user("Thanks.")]]
+        return [
+            logged_call(f"{name}{n}", whole[n], output)
+            if is_resent
+            else logged_call(f"{name}{n}", new, output, previous_response_id=n and f"{name}{n - 1}")
+            for n, (new, output) in enumerate(turns)
+        ]
+
+    workspace.ingest(write_jsonl("calls.jsonl", conversation("a")[:2]))
+    result = workspace.ingest(write_jsonl("calls.jsonl", conversation("a") + conversation("b")))
+
+    assert counts(workspace, "transcripts", "steps", "tool_calls", "tool_results") == [2, 10, 4, 4]
+    assert (stored(workspace, "a0").usage.input_tokens, result.warnings) == (30, [])
+
+
+def test_scored_trials_that_gave_the_same_reply_are_each_counted(workspace):
+    trial = {"task": "sum", "score": 1, "messages": [user("1 + 1?")]}
+
+    add(workspace, *[trial | {"response": {"choices": [{"message": agent("2")}]}}] * 3)
+
+    assert counts(workspace, "transcripts", "passed") == [3, 3]
+
+
+def test_codex_s_running_totals_are_enough_to_count_each_call(workspace):
+    lines = [*codex_turn("a", 100), *codex_turn("b", 250)]
+    for line in lines:
+        line["payload"].get("info", {}).pop("last_token_usage", None)
+
+    workspace.ingest(write_jsonl("rollout.jsonl", [codex_line("session_meta", id="root"), *lines]))
+
+    assert [step.usage.input_tokens for step in stored(workspace, "root").agent_steps()] == [
+        None,
+        100,
+        None,
+        150,
+    ]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from agent_logs import chat, claude_turn, counts, queued, session, span, stored
+from agent_logs import chat, claude_turn, counts, queued, session, span, stored, trajectory
 from builders import FIXTURES, add, agent, refund, rubric, used, user, write_jsonl
 from scripted_server import text_of
 from stepmark.formats import Conversation
@@ -219,6 +219,7 @@ FOUND = {"role": "tool", "tool_call_id": "c", "content": "Shelf 3"}
         (repr([CALL]), [FOUND]),
         ([{"id": "c", "name": "find", "parameters": {"item": "nut"}}], [FOUND]),
         ([{"id": "c", "tool": "find", "tool_input": {"item": "nut"}}], [FOUND]),
+        ([{"id": "c", "name": "find", "item": "nut"}], [FOUND]),
         ([CALL | {"result": "Shelf 3"}], []),
         ([CALL], [FOUND | {"role": "sandbox"}]),
         ([CALL], [{"role": "environment", "content": "Shelf 3"}]),
@@ -283,6 +284,11 @@ def test_facts_in_another_shape_are_read_or_kept(workspace):
     [
         ({"messages": [user(PROSE)], "response": {"said": "Here it is."}}, "field 'response'"),
         (refund(score={"value": 1}), "score"),
+        (trajectory({"source": "agent", "message": PROSE, "content": "Done it."}), "message field 'content'"),
+        (
+            session("s", {"type": "assistant", "uuid": "a", "message": agent("Go", tool_calls=[CALL])})[0],
+            "message field 'tool_calls'",
+        ),
         (
             span(1, "chat", {"acme.prompt": PROSE, "gen_ai.usage.input_tokens": 5}),
             "span attribute 'acme.prompt'",

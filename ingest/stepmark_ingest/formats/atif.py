@@ -17,6 +17,7 @@ from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
 _MAIN_FILE = "trajectory.json"
+_OF_A_STEP = ("timestamp", "message", "reasoning_content", "tool_calls", "observation", "metrics", "extra")
 _ROLES: dict[str | None, Role] = {"system": "system", "user": "user"}
 
 
@@ -169,6 +170,8 @@ class _Steps:
             arguments = dumps(parsed(arguments)) if isinstance(arguments, str) else arguments
             conversation.call(index, call.get("function_name"), arguments, call_id)
         self._read_results(step, ids, fields)
+        observed = values.without(values.mapping(step.get("observation")), ("results", "extra"))
+        conversation.note_unread(values.without(step, _OF_A_STEP) | observed, position=position)
 
     def _continues_reply(self, usage: Usage) -> bool:
         """Harbor's Claude Code converter can make a step of each block, and repeat the usage on each."""

@@ -18,6 +18,10 @@ from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json
 
 _SPOKEN = ("user", "assistant", "system", "attachment")
+_OF_A_MESSAGE = {
+    *("id", "type", "role", "model", "content", "usage", "container", "context_management", "diagnostics"),
+    *("stop_reason", "stop_sequence", "stop_details"),
+}
 _INJECTED = (
     "<command-",
     "<local-command-",
@@ -178,6 +182,8 @@ class Thread:
         fields: Json = {"position": position, "at": values.moment(line.get("timestamp"))}
         if line["type"] == "attachment":
             return self._read_attachment(values.mapping(line.get("attachment")), fields)
+        if not message.keys() <= _OF_A_MESSAGE:
+            conversation.note_unread(values.without(message, _OF_A_MESSAGE), position=position)
         if line["type"] == "assistant":
             self._read_reply(line, message, fields)
         elif line["type"] == "user":

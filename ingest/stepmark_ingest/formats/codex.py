@@ -261,11 +261,13 @@ class _Tokens:
         running_total = info.get("total_token_usage")
         if not running_total or running_total == self._running_total:
             return
+        now, before = usage(running_total), usage(self._running_total)
+        grown = now.less(before) if now.exceeds(before) else now
         self._running_total = running_total
         # A fork may replay its parent's counts without the replies, and then no step can inherit them.
         if replayed and self._uncounted is None:
             return
-        self.calls.append(call := usage(info.get("last_token_usage")))
+        self.calls.append(call := usage(info["last_token_usage"]) if info.get("last_token_usage") else grown)
         if self._uncounted is None:
             self._early = Usage.sum((self._early, call))
         else:

@@ -12,7 +12,7 @@ from stepmark_ingest.spans.conventions import set_messages
 from stepmark_ingest.spans.span import Kind, Span
 from stepmark_ingest.values import Json, count, dig, first, items, mapping, moment, number, objects, text
 
-_KINDS: dict[str | None, Kind] = {"llm": "model", "chat_model": "model", "tool": "tool"}
+_KINDS: dict[str | None, Kind] = {"llm": "model", "chat_model": "model", "tool": "tool", "evaluator": "judge"}
 _LISTS = ("runs", "post", "patch")
 _OWN = ("ls_", "langsmith_", "langchain_", "usage_metadata")
 """Open the metadata that LangSmith's client adds by itself."""

@@ -32,6 +32,7 @@ from stepmark_ingest.messages.dialects import (
     message_of,
     unknown_tool_use,
     unread_fields,
+    with_content,
     with_role,
 )
 from stepmark_ingest.messages.tool_errors import looks_failed
@@ -121,8 +122,7 @@ class Conversation:
                 return
         self.message(value, position=position)
         is_empty = len(self.steps) > before and self.steps[-1].is_empty()
-        for name, field in unread_fields(record, is_empty=is_empty).items():
-            self.unread.append(Unread(f"message field {name!r}", position, values.prose_chars(field)))
+        self.note_unread(unread_fields(record), position=position, is_empty=is_empty)
 
     def say(self, role: Role, content: Any, **fields: Any) -> int:
         """Like `add`, for content that may be blocks in any dialect."""
@@ -154,13 +154,21 @@ class Conversation:
         while parts:
             if (one := block_of(part := parts.pop())).get("type") == "tool_result":
                 self.answer(one["id"], one["content"], failed=one["is_error"], tool=one["name"], **where)
-            elif (headed := text_results.heading(one)) and self._awaits(headed[0]):
+            elif (headed := text_results.heading(one)) and self._awaits_tool(headed[0]):
                 is_below = not headed[1] and parts and not text_results.heading(parts[-1])
                 below = is_below and not str(parts[-1].get("text")).startswith(text_results.CONTEXT)
                 self.answer(None, [parts.pop()] if below else headed[1], tool=headed[0], **where)
             else:
                 rest.append(part)
         return rest
+
+    def awaits(self, call_id: Any) -> bool:
+        return any(call.call_id == call_id for _, _, call in self._unanswered)
+
+    def note_unread(self, fields: Json, *, position: int | None, is_empty: bool = False) -> None:
+        """Count those of a message's unread fields that may hold what was said or done."""
+        for name, field in with_content(fields, is_empty=is_empty).items():
+            self.unread.append(Unread(f"message field {name!r}", position, values.prose_chars(field)))
 
     def abandon(self, indexes: Iterable[int]) -> None:
         """Mark steps that the user rewound. They happened, so they are still counted."""
@@ -243,7 +251,7 @@ class Conversation:
         kept = (step for index, step in enumerate(steps) if index not in joined_strays)
         return [replace(step, number=number) for number, step in enumerate(kept, 1)]
 
-    def _awaits(self, tool: str) -> bool:
+    def _awaits_tool(self, tool: str) -> bool:
         """Whether a call to this tool is unanswered. One that the last reply wrote as XML becomes a call."""
         last = len(self.steps) - 1
         is_reply = self.steps and self.steps[last].role == "agent" and not self.steps[last].calls

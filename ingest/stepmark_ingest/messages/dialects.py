@@ -70,6 +70,10 @@ _ARGUMENTS = (
     "tool_args",
 )
 _CALL_RESULT = ("result", "output", "response", "observation")
+_ABOUT_A_CALL = {
+    *(*_CALL_ID, *_CALL_NAME, *_CALL_RESULT),
+    *("type", "index", "state", "status", "error", "errorText", "cache_control", "thought_signature"),
+}
 _THOUGHTS = ("reasoning_content", "reasoning", "thinking", "thinking_blocks", "reasoning_details")
 _ITEM_FACTS = ("type", "id", "call_id", "status")
 _HOSTED_RESULTS = ("output", "outputs", "results", "result", "error")
@@ -134,18 +138,25 @@ def is_message(value: Any) -> bool:
     return not is_event and not record.keys().isdisjoint(("content", "parts", "tool_calls", "function_call"))
 
 
-def unread_fields(record: Json, *, is_empty: bool) -> Json:
-    """A message's fields that may hold what was said or done, and that `message_of` does not read."""
-    unread = {
+def unread_fields(record: Json) -> Json:
+    """A message's fields that `message_of` does not read."""
+    unread = {key: value for key, value in record.items() if key not in _READ_FIELDS}
+    if "error" in unread and is_result(record):
+        del unread["error"]
+    calls = _listed(first(record, "tool_calls", "toolCalls"))
+    if lost := [{"call": call} for call in calls if not isinstance(call, dict)]:
+        unread["tool_calls"] = lost
+    return unread
+
+
+def with_content(fields: Json, *, is_empty: bool) -> Json:
+    """Those that may hold what was said or done. `is_empty` says that the rest of their message held nothing."""
+    return {
         key: value
-        for key, value in record.items()
-        if value and key not in _READ_FIELDS and not (key == "error" and is_result(record))
+        for key, value in fields.items()
         if prose_chars(value) >= (1 if is_empty else SENTENCE_CHARS)
         or (_MAY_HOLD_CONTENT.search(key) and (mapping(value) or objects(value) or prose_chars(value)))
     }
-    calls = first(record, "tool_calls", "toolCalls")
-    is_lost = calls and not all(isinstance(call, dict) for call in _listed(calls))
-    return unread | ({"tool_calls": calls} if is_lost else {})
 
 
 def unknown_tool_use(found: list[Json], position: int | None) -> list[Unread]:
@@ -287,6 +298,11 @@ def _call(call: Json) -> Json:
     custom = mapping(call.get("custom"))
     function = custom or mapping(call.get("function")) or call
     arguments = first(function, *_ARGUMENTS)
+    if function.keys().isdisjoint(_ARGUMENTS):
+        # They are under another name, or stand beside the tool's.
+        arguments = {
+            key: value for key, value in function.items() if value and key not in _ABOUT_A_CALL
+        } or None
     return {
         "type": "tool_use",
         "id": text(first(call, *_CALL_ID)),

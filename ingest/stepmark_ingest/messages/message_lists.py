@@ -96,10 +96,13 @@ def read_envelope(value: Any) -> Transcript:
         conversation.unread.append(Unread(f"score {excerpt(written, 20)!r}", None))
     # A proxy gives each call the id of its response, which is not the run's.
     own_id = None if record.get("id") == values.dig(record, "response", "id") else record.get("id")
+    task = values.text(values.first(record, "task", "task_id", "instance_id"))
+    # With a task and a score it is a whole attempt, though another trial may have given the same reply.
+    is_call = reply and (task is None or score is None)
     return conversation.transcript(
-        source_id=values.text(own_id) or (_call_log_id(conversation) if reply else None),
+        source_id=values.text(own_id) or (_call_log_id(conversation) if is_call else None),
         run=values.text(record.get("run")),
-        task=values.text(values.first(record, "task", "task_id", "instance_id")),
+        task=task,
         trial=trial,
         model=values.text(record.get("model")),
         tools=values.tools(unpacked(values.first(record, "tools", "functions"))),
