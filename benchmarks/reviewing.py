@@ -28,11 +28,15 @@ def run(folder: Path):
             "under 1 s",
         )
         page.goto("/review?reviewer=benchmark&run=short&criterion=task_success")
-        shown, saved = [], []
-        for _ in range(30):
-            item = page.locator(".stepmark[data-transcript]").get_attribute("data-transcript")
-            shown.append(browser.timed(page, f".stepmark:not([data-transcript='{item}']) .step", key="p"))
-            saved.append(shown[-1] + browser.timed(page, ".stepmark[data-unsaved='0']"))
-            page.wait_for_timeout(300)
+        shown, saved = zip(*(label(page) for _ in range(30)), strict=True)
         yield "Key press to next item, 60 steps", f"{median(shown):.0f} ms", empty, "under 200 ms"
         yield "Key press to label saved", f"{median(saved):.0f} ms", empty, ""
+
+
+def label(page):
+    """Pass the item on show. Returns the milliseconds until the next is shown, and until the label is saved."""
+    item = page.locator(".stepmark[data-transcript]").get_attribute("data-transcript")
+    shown = browser.timed(page, f".stepmark:not([data-transcript='{item}']) .step", key="p")
+    saved = shown + browser.timed(page, ".stepmark[data-unsaved='0']")
+    page.wait_for_timeout(300)
+    return shown, saved

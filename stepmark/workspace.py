@@ -1,7 +1,9 @@
 """The Python API."""
 
+import sys
 from collections.abc import Sequence
 
+from stepmark.api import OTLP_PORT, QUIET_SECONDS
 from stepmark.api.calibration import Calibrating
 from stepmark.api.comparing import Comparing
 from stepmark.api.diagnosing import Diagnosing
@@ -26,8 +28,12 @@ class Workspace(Transcripts, Grading, Diagnosing, Comparing, Calibrating):
         browser: bool = True,
         allow_hosts: Sequence[str] = (),
         reviewer_header: str | None = None,
+        quiet_seconds: float = QUIET_SECONDS,
     ) -> None:
-        """Run the dashboard until interrupted. Without a port, take the first free one from 8501."""
+        """Run the dashboard until interrupted. Without a port, take the first free one from 8501.
+
+        It also receives traces, as `receive` does.
+        """
         from stepmark_dashboard.server.serving import serve
 
         serve(
@@ -37,4 +43,33 @@ class Workspace(Transcripts, Grading, Diagnosing, Comparing, Calibrating):
             browser=browser,
             allow_hosts=allow_hosts,
             reviewer_header=reviewer_header,
+            quiet_seconds=quiet_seconds,
+            on_notice=_note,
         )
+
+    def receive(
+        self,
+        *,
+        host: str = "127.0.0.1",
+        port: int = OTLP_PORT,
+        allow_hosts: Sequence[str] = (),
+        quiet_seconds: float = QUIET_SECONDS,
+    ) -> None:
+        """Take OpenTelemetry traces at /v1/traces until interrupted, with no dashboard.
+
+        A trace whose root span has not ended counts as running until it has been quiet for `quiet_seconds`.
+        """
+        from stepmark_dashboard.server.receiving import receive
+
+        receive(
+            self._store,
+            host=host,
+            port=port,
+            allow_hosts=allow_hosts,
+            quiet_seconds=quiet_seconds,
+            on_notice=_note,
+        )
+
+
+def _note(notice: str) -> None:
+    print(notice, file=sys.stderr, flush=True)

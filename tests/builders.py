@@ -28,7 +28,7 @@ def isolate(monkeypatch, folder):
     """No test may find a real key, endpoint, profile, proxy or workspace."""
     for name in list(os.environ):
         if name.startswith(
-            ("ANTHROPIC_", "OPENAI_", "STEPMARK_", "AWS_", "AZURE_", "GOOGLE_", "CLOUD_ML_")
+            ("ANTHROPIC_", "OPENAI_", "STEPMARK_", "AWS_", "AZURE_", "GOOGLE_", "CLOUD_ML_", "OTEL_")
         ) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     # The clouds' libraries would ask a metadata address for credentials.

@@ -7,10 +7,30 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-__all__ = ["audits", "diagnosing", "grading", "ingesting", "label_files", "notes", "rubrics", "runs"]
+__all__ = [
+    "audits",
+    "diagnosing",
+    "grading",
+    "ingesting",
+    "label_files",
+    "notes",
+    "receiving",
+    "rubrics",
+    "runs",
+]
 
 if TYPE_CHECKING:
-    from stepmark_services import audits, diagnosing, grading, ingesting, label_files, notes, rubrics, runs
+    from stepmark_services import (
+        audits,
+        diagnosing,
+        grading,
+        ingesting,
+        label_files,
+        notes,
+        receiving,
+        rubrics,
+        runs,
+    )
 else:
 
     def __getattr__(name: str) -> ModuleType:

@@ -10,7 +10,7 @@ from stepmark_core.model.label import Audit
 from stepmark_core.model.selection import EVERYTHING, Selection, shuffled
 from stepmark_core.spreadsheets import to_csv
 from stepmark_core.store import Store
-from stepmark_core.store.queries import labels, transcripts
+from stepmark_core.store.queries import labels, received, transcripts
 from stepmark_core.store.tables.labels import save_audit
 from stepmark_core.text import digest
 from stepmark_services import files
@@ -22,7 +22,8 @@ def draw_audit(store: Store, size: int, selection: Selection = EVERYTHING, *, se
         raise UsageError("An audit needs a size of 1 or more.")
     with store.reading(), store.transaction():
         if not (population := tuple(shuffled(transcripts.ids(store, selection), seed))):
-            raise UsageError("There are no transcripts to draw from. Ingest some first, or select more.")
+            why = received.left_out(store, selection) or "Ingest some first, or select more."
+            raise UsageError(f"There are no transcripts to draw from. {why}")
         audit_id, conditions = f"audit-{digest(population)[:6]}", tuple(selection.conditions)
         if conditions and len(population) == len(transcripts.ids(store, Selection(selection.run))):
             conditions = ()

@@ -9,6 +9,7 @@ from typing import Self, TypeVar, cast
 import stepmark_services as services
 from stepmark_core.model.selection import Selection, Where
 from stepmark_core.store import Store
+from stepmark_core.store.queries import received
 from stepmark_core.store.queries.selections import is_empty, select
 from stepmark_services.files import PathLike
 
@@ -38,7 +39,14 @@ class Base:
         """Copy the workspace to one whole file. It is safe while other processes use the workspace."""
         return services.runs.back_up(self._store, path)
 
+    def _catch_up(self) -> None:
+        """Every span that a receiver has acknowledged is in its transcript before anything is read."""
+        if received.is_any_pending(self._store):
+            for warning in services.receiving.catch_up(self._store):
+                warnings.warn(warning, stacklevel=4)
+
     def _select(self, run: str | None, where: Where) -> Selection:
+        self._catch_up()
         if is_empty(self._store, selection := select(self._store, run, where)):
             warnings.warn(
                 f"No transcript is selected: none fits {', '.join(selection.conditions)}.", stacklevel=3

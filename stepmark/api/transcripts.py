@@ -67,13 +67,16 @@ class Transcripts(Base):
         """A row a run, with its models and its counts of transcripts, verdicts and labels."""
         import pandas as pd
 
+        self._catch_up()
         return pd.DataFrame(map(asdict, runs.listing(self._store)), columns=list(runs.Run.__struct_fields__))
 
     def rename_run(self, run: str, new_name: str) -> None:
+        self._catch_up()
         services.runs.rename(self._store, run, new_name)
 
     def delete_run(self, run: str, *, with_labels: bool = False) -> None:
         """Delete a run's transcripts and verdicts. One that has labels is refused, unless `with_labels`."""
+        self._catch_up()
         services.runs.delete(self._store, run, with_labels=with_labels)
 
     def stats(self, *, run: str | None = None, where: Where = None) -> dict[str, Any]:
@@ -95,6 +98,7 @@ class Transcripts(Base):
 
     def transcript(self, transcript_id: str) -> "Transcript":
         """One transcript with all its steps."""
+        self._catch_up()
         return transcripts.get(self._store, transcript_id)
 
     def sql(self, query: str) -> Frame:
@@ -115,6 +119,7 @@ class Transcripts(Base):
 
     def sql_arrow(self, query: str) -> "pa.Table":
         """The same as an Arrow table, which keeps every value's exact type."""
+        self._catch_up()
         return self._store.user_query(query)
 
     def export(

@@ -1,12 +1,14 @@
-"""Commands that open the dashboard."""
+"""Commands that listen: the dashboard, and the receiver of traces."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 import stepmark
+from stepmark.api import OTLP_PORT, QUIET_SECONDS
 from stepmark.cli.diagnosing import show_causes
 from stepmark.cli.options import Db
 from stepmark.cli.output import note, progress
@@ -24,6 +26,17 @@ Port = Annotated[
     ),
 ]
 NoBrowser = Annotated[bool, Option("--no-browser", help="Do not open a browser.")]
+Host = Annotated[
+    str, Option(metavar="ADDRESS", help="Where to listen. Beyond loopback, a token is required.")
+]
+AllowHost = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="A host name that a proxy serves it under. May be repeated."),
+]
+QuietSeconds = Annotated[
+    float,
+    Option(metavar="N", help="A trace whose root span never arrives is finished after this long a silence."),
+]
 
 
 @app.command()
@@ -71,23 +84,35 @@ def serve(
     db: Db = None,
     port: Port = None,
     no_browser: NoBrowser = False,
-    host: Annotated[
-        str, Option(metavar="ADDRESS", help="Where to listen. Beyond loopback, a token is required.")
-    ] = "127.0.0.1",
-    allow_host: Annotated[
-        list[str] | None,
-        Option(metavar="NAME", help="A host name that a proxy serves it under. May be repeated."),
-    ] = None,
+    host: Host = "127.0.0.1",
+    allow_host: AllowHost = None,
     reviewer_header: Annotated[
         str | None,
         Option(metavar="NAME", help="Take reviewers' names from this header, which a trusted proxy sets."),
     ] = None,
+    quiet_seconds: QuietSeconds = QUIET_SECONDS,
 ) -> None:
-    """Open the dashboard on a workspace."""
+    """Open the dashboard on a workspace. It also receives traces, at /v1/traces."""
     stepmark.Workspace(db).serve(
         host=host,
         port=port,
         browser=not no_browser,
         allow_hosts=allow_host or (),
         reviewer_header=reviewer_header,
+        quiet_seconds=quiet_seconds,
     )
+
+
+@app.command()
+def receive(
+    db: Db = None,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 lets the system choose.")] = OTLP_PORT,
+    host: Host = "127.0.0.1",
+    allow_host: AllowHost = None,
+    quiet_seconds: QuietSeconds = QUIET_SECONDS,
+) -> None:
+    """Receive OpenTelemetry traces over OTLP/HTTP, with no dashboard."""
+    with suppress(KeyboardInterrupt):
+        stepmark.Workspace(db).receive(
+            host=host, port=port, allow_hosts=allow_host or (), quiet_seconds=quiet_seconds
+        )

@@ -118,7 +118,10 @@ def _described(totals: dict[str, Any]) -> list[tuple[str, str]]:
     if totals["cost_usd"] is not None and totals["cost_unknown"]:
         cost += f", and unknown for {count('cost_unknown')} of the transcripts"
     rows = [
-        ("Transcripts", count("transcripts")),
+        (
+            "Transcripts",
+            count("transcripts") + f" ({count('running')} still running)" * bool(totals["running"]),
+        ),
         ("Steps", count("steps")),
         ("Tool calls", f"{count('tool_calls')} ({count('tool_results')} answered)"),
         ("Tool errors", f"{count('tool_errors_marked')} marked, {count('tool_errors_inferred')} inferred"),

@@ -143,6 +143,8 @@ def test_tables_say_who_judged_each_row(samples, cli, format):
     assert (counts["runs"], counts["steps"]) == (1, samples.stats(run="hasty")["steps"])
     assert set(counts) == set(samples.sql("SHOW TABLES")["name"]) - {
         "spans",
+        "received_traces",
+        "running_transcripts",
         "claims",
         "first_verdicts",
         "independent_verdicts",

@@ -20,16 +20,16 @@ class Table(Struct, frozen=True):
     unbundled: dict[str, Any] = {}
     """What stands in for the required columns that a bundle leaves out."""
 
-    def rows_of(self, selection: Selection) -> str:
-        """The condition that finds the rows that go with a selection."""
-        theirs = f"FROM transcripts WHERE {selected(selection)}"
+    def rows_of(self, selection: Selection, *, running: bool = True) -> str:
+        """The condition that finds the rows that go with a selection, with or without what is still running."""
+        theirs = f"FROM transcripts WHERE {selected(selection, running=True)}"
         return {
             "run": f"(run IS NULL OR run IN (SELECT run {theirs}))",
-            "transcript": selected(selection),
-            "item": selected(selection, "transcript_id", "other_id"),
+            "transcript": selected(selection, running=running),
+            "item": selected(selection, "transcript_id", "other_id", running=running),
             "image": f"image_id IN (SELECT unnest(image_ids) {theirs})",
             "workspace": "true",
-        }["workspace" if selection == EVERYTHING else self.owner]
+        }["workspace" if selection == EVERYTHING and self.owner in ("run", "image") else self.owner]
 
 
 _UNDATED = "* EXCLUDE (created_at)"
@@ -40,6 +40,7 @@ TABLES = (
     Table("runs", "run", bundled="run, first_name"),
     Table("sources", "run"),
     Table("spans", "run", exported=""),
+    Table("received_traces", "run", exported=""),
     Table(
         "transcripts",
         "transcript",
@@ -75,6 +76,7 @@ TABLES = (
     Table("causes", "workspace"),
     Table("migrations", "workspace"),
     Table("transcript_totals", "transcript", is_view=True),
+    Table("running_transcripts", "transcript", is_view=True, exported=""),
     Table("current_criteria", "workspace", is_view=True),
     Table("current_verdicts", "item", is_view=True),
     Table("first_verdicts", "item", is_view=True, exported=""),

@@ -10,7 +10,7 @@ import streamlit as st
 from stepmark_core.store import Store
 from stepmark_core.store.queries import runs
 from stepmark_core.text import digest, plural
-from stepmark_dashboard.widgets import display, navigation, run_list, url
+from stepmark_dashboard.widgets import display, live_traces, navigation, run_list, url
 from stepmark_ingest import formats
 from stepmark_services.ingesting import IngestResult, Uploads, add_uploads, preview_uploads
 from stepmark_services.label_files import export_labels, import_labels
@@ -23,7 +23,12 @@ STATUS = {"passed_over": "Passed over", "error": "✕ Not read"}
 
 
 def draw(store: Store) -> None:
-    parts = {"Transcripts": _transcripts, "Labels": _labels, "Runs": run_list.draw}
+    parts = {
+        "Transcripts": _transcripts,
+        "Live traces": live_traces.draw,
+        "Labels": _labels,
+        "Runs": run_list.draw,
+    }
     for tab, part in zip(url.tabs(list(parts)), parts.values(), strict=True):
         if tab.open:
             with tab:

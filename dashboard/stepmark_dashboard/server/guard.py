@@ -1,4 +1,4 @@
-"""The middleware in front of everything that the dashboard serves."""
+"""The middleware in front of everything that the dashboard and the receiver serve."""
 
 import secrets
 from collections.abc import Collection
@@ -8,6 +8,8 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from stepmark_dashboard.server import otlp_route
 
 LOOPBACK_NAMES = ("127.0.0.1", "localhost", "::1")
 COOKIE = "stepmark_token"
@@ -48,12 +50,23 @@ class Guard:
             await instead(scope, receive, send_with_policy)
 
     def _intercept(self, request: HTTPConnection) -> Response | None:
+        is_export = request.scope["path"].rstrip("/") == otlp_route.PATH
         if not self._is_ours(request.headers.get("host", ""), request.headers.get("origin")):
+            if is_export:
+                why = "stepmark takes no traces from other sites' pages. For another host name, use --allow-host."
+                return otlp_route.refusal(request, 403, why)
             return PlainTextResponse(
                 "This dashboard answers only its own pages. For a proxy, use --allow-host.", 403
             )
         if self._token is None:
             return None
+        # An exporter would follow a redirect to a page, and take that page's 200 to mean that its spans were stored.
+        if is_export:
+            scheme, _, given = request.headers.get("authorization", "").partition(" ")
+            if scheme.lower() == "bearer" and self._is_token(given.strip()):
+                return None
+            why = "stepmark needs its token. Set OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20TOKEN."
+            return otlp_route.refusal(request, 401, why)
         if self._is_token(request.query_params.get("token")):
             # The token moves to a cookie, so that the links people share do not carry it.
             url = request.url.remove_query_params("token")

@@ -1,25 +1,20 @@
 """Running the dashboard's web server."""
 
-import os
-import re
-import secrets
-import socket
 import threading
 import webbrowser
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 import streamlit as st
-from starlette.middleware import Middleware
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
-from stepmark_core.errors import UsageError
 from stepmark_core.store import Store
 from stepmark_dashboard import app
-from stepmark_dashboard.server.guard import LOOPBACK_NAMES, Guard
-from stepmark_dashboard.widgets import frontend, identity
+from stepmark_dashboard.server import listening, otlp_route
+from stepmark_dashboard.widgets import frontend, identity, live_traces
+from stepmark_services.receiving import Receiver
 
 CONFIG: dict[str, Any] = {
     # Streamlit's own welcome would look up the machine's external address.
@@ -61,22 +56,17 @@ def serve(
     browser: bool,
     allow_hosts: Sequence[str] = (),
     reviewer_header: str | None = None,
+    quiet_seconds: float,
+    on_notice: Callable[[str], None],
 ) -> None:
-    """On any address but loopback a token is required: $STEPMARK_TOKEN, or else a new one."""
-    is_local = host in LOOPBACK_NAMES
-    token = os.environ.get("STEPMARK_TOKEN") or (None if is_local else secrets.token_urlsafe(24))
-    if token and not re.fullmatch(r"[\w-]{16,}", token, re.ASCII):
-        raise UsageError("STEPMARK_TOKEN must be 16 or more letters, digits, dashes or underscores.")
-    hosts = (
-        {*LOOPBACK_NAMES, host, *(name.lower() for name in allow_hosts)} if is_local or allow_hosts else None
-    )
-    store.create()
-    port = _free_port(host, port)
-    name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    guard, token = listening.guard(host, allow_hosts)
+    receiver = Receiver(store, quiet_seconds=quiet_seconds, tell=on_notice)
+    with listening.bind(host, range(8501, 8601) if port is None else [port]) as trial:
+        port = trial.getsockname()[1]
 
     @asynccontextmanager
     async def announce(_: object) -> AsyncIterator[None]:
-        url = f"http://{name}:{st.get_option('server.port')}/" + (f"?token={token}" if token else "")
+        url = f"{listening.address(host, port)}/" + (f"?token={token}" if token else "")
         print(f"stepmark is at {url}\nPress Ctrl-C to stop.", flush=True)
         if browser:
             threading.Timer(0.3, webbrowser.open, [url]).start()
@@ -84,22 +74,12 @@ def serve(
 
     def draw() -> None:
         identity.use_header(reviewer_header)
+        live_traces.describe_receiver(needs_token=token is not None, quiet_seconds=quiet_seconds)
         app.draw(store)
 
-    middleware = [Middleware(Guard, hosts=hosts, token=token)]
     # The pages ask beside their own address, which has a prefix if Streamlit is given a base path.
-    routes = [Mount(f"/{{prefix:path}}{frontend.MODULES}", StaticFiles(directory=frontend.FRONTEND))]
-    st.App(draw, routes=routes, middleware=middleware, lifespan=announce).run(
-        config=CONFIG | {"server.address": host, "server.port": port}
-    )
-
-
-def _free_port(host: str, wanted: int | None) -> int:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    for port in range(8501, 8601) if wanted is None else [wanted]:
-        try:
-            with socket.create_server((host, port), family=family):
-                return port
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
-    raise UsageError(f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host.")
+    modules = Mount(f"/{{prefix:path}}{frontend.MODULES}", StaticFiles(directory=frontend.FRONTEND))
+    with receiver:
+        st.App(
+            draw, routes=[*otlp_route.routes(receiver), modules], middleware=[guard], lifespan=announce
+        ).run(config=CONFIG | {"server.address": host, "server.port": port})

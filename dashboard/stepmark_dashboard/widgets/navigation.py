@@ -68,6 +68,7 @@ def needs_transcripts(store: Store) -> bool:
     st.header("No transcripts yet", anchor=False)
     st.write("Upload the files that your agent or harness wrote. Their format is recognised for you.")
     link("upload", "Upload transcripts")
+    link("upload", "Or send live traces", tab="Live traces")
     st.caption("Or, in a terminal: `stepmark ingest PATH`. To look around first: `stepmark demo`.")
     return True
 

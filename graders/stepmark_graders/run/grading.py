@@ -13,7 +13,7 @@ from stepmark_core.model.verdict import Unscored
 from stepmark_core.parallel import InOrder
 from stepmark_core.stats.intervals import proportion
 from stepmark_core.store import Store
-from stepmark_core.store.queries import rubrics, transcripts, verdicts
+from stepmark_core.store.queries import received, rubrics, transcripts, verdicts
 from stepmark_core.store.tables import replies
 from stepmark_core.store.tables.rubrics import save_rubric
 from stepmark_core.text import plural
@@ -64,6 +64,8 @@ class _Grading:
         result.advice = self.roster.warnings()
         for warning in result.advice:
             self._warn(warning)
+        if not self.options.only and (running := received.left_out(self.store, self.options.selection)):
+            self._warn(running)
         if self.saver and self.options.adopt:
             asked = [criterion.id for criterion, _ in assignments]
             save_rubric(self.store, rubrics.as_worded_here(self.store, self._whole, but=asked))

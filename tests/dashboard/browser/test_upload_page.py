@@ -1,8 +1,11 @@
+from urllib.request import Request, urlopen
+
 from playwright.sync_api import expect
 
-from agent_logs import claude_turn, session, stored
+from agent_logs import claude_turn, session, span, stored, traced_turn
 from browser.actions import settle
 from builders import add, label_file, refund, write_jsonl
+from exports import JSON, as_json
 
 
 def choose(page, *paths):
@@ -70,3 +73,24 @@ def test_inherited_and_abandoned_steps_are_marked_in_the_viewer(url, page, works
 
     expect(page.locator(".turn .badge", has_text="inherited")).to_have_count(3)
     expect(page.locator(".turn .badge", has_text="abandoned")).to_have_count(3)
+
+
+def test_live_traces_show_as_they_arrive_at_the_address_on_the_page(serve, page):
+    url, spans = serve(), traced_turn("a", 10)
+
+    def send(spans, resource=None):
+        urlopen(Request(f"{url}/v1/traces", as_json(spans, resource), {"Content-Type": JSON})).read()
+
+    page.goto(f"{url}/upload?tab=Live+traces")
+    expect(page.get_by_text(f"ENDPOINT={url}/v1/traces")).to_be_visible()
+    expect(page.get_by_text("No trace has arrived yet")).to_be_visible()
+
+    send([span(1, "chat", {})], {"service.name": "*bare*"})
+    expect(page.get_by_text("*bare*: Model calls arrived without their messages")).to_be_visible()
+    send(spans[:3])
+    page.get_by_role("link", name="Read shop").click()
+    expect(page.locator("td", has_text="Still running")).to_be_attached()
+
+    send(spans[3:])
+    page.goto(f"{url}/upload?tab=Live+traces")
+    expect(page.get_by_test_id("glide-cell-3-0")).to_have_text("0")

@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Frame, Row, Store
 from stepmark_core.store.queries import runs
-from stepmark_core.store.queries.selections import selected
+from stepmark_core.store.queries.selections import finished, selected
 from stepmark_core.store.queries.terms import tag_key
 
 SEARCH_ROWS = 122_880
@@ -44,6 +44,7 @@ class Hit(Struct, frozen=True):
     """None for a hit in a sub-agent, an id or a task."""
 
 
+_RUNNING = f"NOT {finished()} AS running"
 _ASKED = "($criterion IS NULL OR criterion = $criterion)"
 _IN_VERDICTS = f"""
 SELECT transcript_id FROM (
@@ -81,14 +82,14 @@ _ORDERS = {
 def listing(
     store: Store, where: Filter, *, sort: Sort = "run", limit: int | None = None, offset: int = 0
 ) -> Frame:
-    """The columns of `transcript_totals`."""
+    """The columns of `transcript_totals`, and whether each is still `running`."""
     sql, params = _filtered(where)
     first = _ORDERS[sort.removeprefix("-")] + (" DESC" if sort.startswith("-") else "")
     order = f"{first}, place, try_cast(task AS BIGINT), task, trial, started_at, source, record"
-    listed = (
-        f"SELECT * EXCLUDE (place) FROM ({sql}) listed JOIN ({runs.places()}) USING (run) ORDER BY {order}"
+    listed = f"SELECT * EXCLUDE (place), {_RUNNING} FROM ({sql}) listed JOIN ({runs.places()}) USING (run)"
+    return store.frame(
+        f"{listed} ORDER BY {order} LIMIT $limit OFFSET $offset", **params, limit=limit, offset=offset
     )
-    return store.frame(f"{listed} LIMIT $limit OFFSET $offset", **params, limit=limit, offset=offset)
 
 
 def count(store: Store, where: Filter) -> int:
@@ -103,7 +104,10 @@ def ids(store: Store, where: Filter) -> list[str]:
 
 def rows_of(store: Store, transcript_ids: Sequence[str]) -> Frame:
     return store.frame(
-        "FROM transcript_totals WHERE transcript_id IN (SELECT unnest($ids::TEXT[])) ORDER BY run, source, record",
+        f"""
+        SELECT *, {_RUNNING} FROM transcript_totals
+        WHERE transcript_id IN (SELECT unnest($ids::TEXT[])) ORDER BY run, source, record
+        """,
         ids=transcript_ids,
     )
 
@@ -193,7 +197,7 @@ def _filtered(where: Filter) -> tuple[str, Row]:
     ]
     own = " AND ".join(filter(None, conditions)) or "true"
     used = set(re.findall(r"\$(\w+)", own))
-    sql = f"FROM transcript_totals WHERE {own} AND {selected(where.selection)}"
+    sql = f"FROM transcript_totals WHERE {own} AND {selected(where.selection, running=True)}"
     return sql, {name: value for name, value in asdict(where).items() if name in used}
 
 

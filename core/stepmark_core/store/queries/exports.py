@@ -61,7 +61,10 @@ def copy(store: Store, table: Table, path: Path, format: Format, selection: Sele
 
 def sizes(store: Store, selection: Selection = EVERYTHING) -> dict[str, int]:
     """Each transcript's and sub-agent's steps. Stored order keeps a batch's rows close together in the file."""
-    sql = f"SELECT transcript_id, steps + inherited_steps FROM transcripts WHERE {selected(selection)} ORDER BY rowid"
+    sql = f"""
+    SELECT transcript_id, steps + inherited_steps FROM transcripts WHERE {selected(selection, running=True)}
+    ORDER BY rowid
+    """
     return store.mapping(sql)
 
 

@@ -45,7 +45,7 @@ def frame(store: Store, selection: Selection = EVERYTHING, *, criterion: str | N
     """The columns of `current_labels`, with each transcript's `run`, `task` and `source_id`."""
     sql = f"""
     SELECT l.*, t.run, t.task, t.source_id FROM current_labels l LEFT JOIN transcripts t USING (transcript_id)
-    WHERE {selected(selection)} AND ($criterion IS NULL OR l.criterion = $criterion) ORDER BY l.seq
+    WHERE {selected(selection, running=True)} AND ($criterion IS NULL OR l.criterion = $criterion) ORDER BY l.seq
     """
     return store.frame(sql, criterion=criterion)
 

@@ -19,7 +19,7 @@ class Labeller(Struct, frozen=True):
 
 def extract(store: Store, table: Table, selection: Selection) -> list[Row]:
     """Every label leaves, since those outside the selection show how far an audit got. Their notes do not."""
-    columns, rows = table.bundled, table.rows_of(selection)
+    columns, rows = table.bundled, table.rows_of(selection, running=False)
     if table.name == "labels":
         columns, rows = f"{columns} REPLACE (CASE WHEN {rows} THEN note END AS note)", "true"
     current = "AND NOT stale" if "stale" in table.unbundled else ""

@@ -23,7 +23,7 @@ def places(selection: Selection = EVERYTHING) -> str:
     """A query for each `run` and its `place`: by its first recorded time, and then naturally by name."""
     return f"""
     SELECT run, row_number() OVER (ORDER BY min(started_at), {natural("run")}) AS place
-    FROM runs LEFT JOIN transcripts USING (run) WHERE {selected(selection)} GROUP BY run
+    FROM runs LEFT JOIN transcripts USING (run) WHERE {selected(selection, running=True)} GROUP BY run
     """
 
 
@@ -61,10 +61,11 @@ class Paid(Struct, frozen=True):
 
 def paid(store: Store, run: str) -> Paid:
     """The answers about a run that a model was asked for here, under any wording. Panels and cascades ask none."""
+    theirs = selected(Selection(run), "transcript_id", "other_id", running=True)
     sql = f"""
     SELECT count(verdict) AS verdicts, coalesce(sum(cost_usd), 0) AS cost_usd FROM (
         SELECT DISTINCT key, verdict, cost_usd FROM verdicts
-        WHERE prompt_id IS NOT NULL AND mode <> 'recorded' AND {selected(Selection(run), "transcript_id", "other_id")}
+        WHERE prompt_id IS NOT NULL AND mode <> 'recorded' AND {theirs}
     )
     """
     return store.structs(Paid, sql)[0]

@@ -36,8 +36,20 @@ def select(store: Store, run: str | None = None, where: Where = None) -> Selecti
     return selection
 
 
-def selected(selection: Selection, *columns: str) -> str:
-    """A condition that holds where any of these id columns names a selected transcript, or one's sub-agent."""
+def selected(selection: Selection, *columns: str, running: bool = False) -> str:
+    """A condition that holds where any of these id columns names a selected transcript, or one's sub-agent.
+
+    Half a transcript would skew any figure, so one that is still running is selected only with `running`.
+    """
+    columns = columns or ("transcript_id",)
+    return f"({' AND '.join([_fits(selection, columns), *([] if running else map(finished, columns))])})"
+
+
+def finished(column: str = "transcript_id") -> str:
+    return f"NOT coalesce({column} IN (FROM running_transcripts), false)"
+
+
+def _fits(selection: Selection, columns: tuple[str, ...]) -> str:
     if selection == EVERYTHING:
         return "true"
     tests = [] if selection.run is None else [f"run = {_literal(selection.run)}"]
@@ -47,13 +59,13 @@ def selected(selection: Selection, *columns: str) -> str:
     if own := " AND ".join(f"({' OR '.join(either)})" for either in alternatives.values()):
         tests.append(f"root_id IN (SELECT transcript_id FROM transcripts WHERE parent_id IS NULL AND {own})")
     ids = f"SELECT transcript_id FROM transcripts WHERE {' AND '.join(tests) or 'true'}"
-    return f"({' OR '.join(f'{column} IN ({ids})' for column in columns or ['transcript_id'])})"
+    return f"({' OR '.join(f'{column} IN ({ids})' for column in columns)})"
 
 
 def is_empty(store: Store, selection: Selection) -> bool:
     """Whether its conditions leave no transcript."""
     return bool(selection.where) and not store.column(
-        f"SELECT 1 FROM transcripts WHERE {selected(selection)} LIMIT 1"
+        f"SELECT 1 FROM transcripts WHERE {selected(selection, running=True)} LIMIT 1"
     )
 
 

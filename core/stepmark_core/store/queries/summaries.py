@@ -10,14 +10,14 @@ from stepmark_core.stats.pass_at_k import Trials
 from stepmark_core.store import Frame
 from stepmark_core.store.engine.store import Store
 from stepmark_core.store.queries import runs
-from stepmark_core.store.queries.selections import selected
+from stepmark_core.store.queries.selections import finished, selected
 from stepmark_core.store.queries.terms import TASK, natural
 
 Grouping = Literal["run", "model", "task"]
 GROUP_COLUMNS: dict[Grouping, str] = {"run": "run", "model": "model", "task": "task"}
 """A column's name cannot be a bound parameter, so it is looked up here."""
 
-_TOTALS = """
+_TOTALS = f"""
 count(*) AS transcripts,
 coalesce(sum(subagents), 0)::BIGINT AS subagents,
 coalesce(sum(steps), 0)::BIGINT AS steps,
@@ -31,9 +31,10 @@ sum(cache_read_tokens)::BIGINT AS cache_read_tokens,
 sum(cache_write_tokens)::BIGINT AS cache_write_tokens,
 sum(cost_usd) AS cost_usd,
 count(*) - count(cost_usd) AS cost_unknown,
-median(runtime_seconds) AS median_runtime_seconds,
-count(score) AS scored,
-sum((score = 1)::INTEGER)::BIGINT AS passed
+median(runtime_seconds) FILTER ({finished()}) AS median_runtime_seconds,
+count(score) FILTER ({finished()}) AS scored,
+(sum((score = 1)::INTEGER) FILTER ({finished()}))::BIGINT AS passed,
+count(*) FILTER (NOT {finished()}) AS running
 """
 
 
@@ -54,10 +55,13 @@ class Totals(Struct, frozen=True):
     median_runtime_seconds: float | None
     scored: int
     passed: int | None
+    running: int
+    """Of the transcripts. Their counts so far are in the totals, but not their scores or runtimes."""
 
 
 def totals(store: Store, selection: Selection = EVERYTHING) -> Totals:
-    return store.structs(Totals, f"SELECT {_TOTALS} FROM transcript_totals WHERE {selected(selection)}")[0]
+    sql = f"SELECT {_TOTALS} FROM transcript_totals WHERE {selected(selection, running=True)}"
+    return store.structs(Totals, sql)[0]
 
 
 def trials(store: Store, selection: Selection) -> Trials:
@@ -98,7 +102,8 @@ def grouped(store: Store, by: Grouping, selection: Selection = EVERYTHING) -> Fr
     """A row for each value of `by`, with the fields of `Totals`."""
     column = GROUP_COLUMNS[by]
     sql = f"""
-    SELECT {column}, {_TOTALS} FROM transcript_totals JOIN ({runs.places()}) USING (run) WHERE {selected(selection)}
+    SELECT {column}, {_TOTALS} FROM transcript_totals JOIN ({runs.places()}) USING (run)
+    WHERE {selected(selection, running=True)}
     GROUP BY {column} ORDER BY {"min(place)" if by == "run" else natural(column)}
     """
     return store.frame(sql)
@@ -118,7 +123,7 @@ def tools(store: Store, selection: Selection = EVERYTHING) -> Frame:
         count(*) - count(result_chars) AS unanswered,
         median(result_chars) AS median_result_chars,
         median(latency_seconds) AS median_latency_seconds
-    FROM tool_calls JOIN transcripts USING (transcript_id) WHERE NOT inherited AND {selected(selection)}
+    FROM tool_calls JOIN transcripts USING (transcript_id) WHERE NOT inherited AND {selected(selection, running=True)}
     GROUP BY tool ORDER BY count(*) DESC, tool
     """
     return store.frame(sql)
@@ -129,7 +134,7 @@ def error_messages(store: Store, selection: Selection, *, limit: int) -> Frame:
     sql = f"""
     SELECT tool, error_message, count(*) AS errors, count(DISTINCT root_id) AS transcripts
     FROM tool_calls JOIN transcripts USING (transcript_id)
-    WHERE error_message IS NOT NULL AND NOT inherited AND {selected(selection)}
+    WHERE error_message IS NOT NULL AND NOT inherited AND {selected(selection, running=True)}
     GROUP BY ALL ORDER BY errors DESC, tool, error_message LIMIT $limit
     """
     return store.frame(sql, limit=limit)

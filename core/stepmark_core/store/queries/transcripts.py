@@ -52,7 +52,7 @@ def get(store: Store, transcript_id: str) -> Transcript:
 
 
 def ids(store: Store, selection: Selection = EVERYTHING) -> list[str]:
-    """Every selected transcript that counts as one: sub-agents whose parent is here are left out."""
+    """Every selected, finished transcript that counts as one: sub-agents whose parent is here are left out."""
     chosen = f"parent_id IS NULL AND {selected(selection)}"
     return store.column(f"SELECT transcript_id FROM transcripts WHERE {chosen} ORDER BY run, source, record")
 
@@ -129,5 +129,7 @@ def _grouped(rows: Sequence[Row]) -> dict[str, list[Row]]:
 
 
 def metadata(store: Store, selection: Selection) -> dict[str, dict[str, Any]]:
-    rows = store.rows(f"SELECT transcript_id, metadata FROM transcripts WHERE {selected(selection)}")
+    rows = store.rows(
+        f"SELECT transcript_id, metadata FROM transcripts WHERE {selected(selection, running=True)}"
+    )
     return {row["transcript_id"]: loads(row["metadata"]) for row in rows}

@@ -164,3 +164,22 @@ FROM diagnoses d SEMI JOIN transcripts t ON t.transcript_id = d.transcript_id AN
 LEFT JOIN reassignments r ON r.transcript_id = d.transcript_id
 LEFT JOIN causes c ON c.cause = CASE WHEN r.transcript_id IS NULL THEN d.cause ELSE r.cause END
 QUALIFY row_number() OVER (PARTITION BY d.transcript_id ORDER BY diagnosed_by = 'rules', d.round DESC) = 1;
+
+-- The traces that were sent to the receiver. One is pending from when its spans are stored until they are assembled.
+CREATE TABLE received_traces (
+    run TEXT NOT NULL,
+    trace_id TEXT NOT NULL,
+    given_name TEXT NOT NULL,
+    name_rank INTEGER NOT NULL,
+    deliveries INTEGER NOT NULL,
+    is_pending BOOLEAN NOT NULL,
+    received_at TIMESTAMPTZ NOT NULL,
+    running_until TIMESTAMPTZ,
+    transcript_ids TEXT[] NOT NULL,
+    has_content BOOLEAN,
+    is_cut BOOLEAN NOT NULL,
+    failure TEXT
+);
+
+CREATE VIEW running_transcripts AS
+SELECT DISTINCT unnest(transcript_ids) AS transcript_id FROM received_traces WHERE is_pending OR running_until > now();

@@ -145,9 +145,9 @@ def load(store: Store, traces: Sequence[TraceOutline]) -> dict[Trace, list[Store
 
 
 def move(store: Store, trace: Trace, run: str) -> None:
-    store.execute(
-        "UPDATE spans SET run = $new WHERE run = $run AND trace_id = $id", new=run, run=trace[0], id=trace[1]
-    )
+    for table in ("spans", "received_traces"):
+        sql = f"UPDATE {table} SET run = $new WHERE run = $run AND trace_id = $id"
+        store.execute(sql, new=run, run=trace[0], id=trace[1])
 
 
 class Assembled(Struct, frozen=True):

@@ -8,6 +8,7 @@ from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, rubrics, summaries, verdict_counts
+from stepmark_core.text import plural
 from stepmark_dashboard.pages.overview import breakdowns, groups, headline
 from stepmark_dashboard.pages.overview.headline import Subject
 from stepmark_dashboard.widgets import cause_bars, display, navigation, selection_bar, url
@@ -21,6 +22,10 @@ def draw(store: Store) -> None:
         return
     selection, subject, totals = _controls(store)
     display.sample_notice(store, selection)
+    if totals.running:
+        verb = "is" if totals.running == 1 else "are"
+        note = f"{plural(totals.running, 'transcript')} {verb} still running, and {verb} in no pass rate yet."
+        st.markdown(f":blue-badge[Running] :small[{note}]")
     top = st.container()
     split = st.container(horizontal=True, vertical_alignment="center")
     split.subheader("Split by", anchor=False, width="content")
@@ -87,7 +92,7 @@ def _controls(store: Store) -> tuple[Selection, Subject, summaries.Totals]:
     if criterion and graders[criterion]:
         with columns[1]:
             grader = display.choose("Grader", graders[criterion], key="grader")
-    return selection, Subject(selection.run, criterion, grader, totals.transcripts), totals
+    return selection, Subject(selection.run, criterion, grader, totals.transcripts - totals.running), totals
 
 
 def _top_causes(causes: ranking.Causes, subject: Subject) -> None:

@@ -86,6 +86,7 @@ def _table(store: Store, rows: pd.DataFrame, hits: Mapping[str, Hit]) -> None:
         "Run": _short(rows["run"]),
         "Task": _short(rows["task"]),
         "Trial": rows["trial"],
+        "Status": rows["running"].map({True: "Still running"}),
         **text,
         "Recorded score": rows["score"].map(single.score_text, na_action="ignore"),
         "Failed criteria": rows["failed_criteria"],

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.store import Store
-from stepmark_core.store.queries import browsing, labels, places, selections, transcripts
+from stepmark_core.store.queries import browsing, labels, places, received, selections, transcripts
 from stepmark_core.store.queries.browsing import Filter
 from stepmark_core.store.queries.places import Place
 from stepmark_core.text import excerpt, plural
@@ -63,7 +63,8 @@ def _title(store: Store, transcript: Transcript) -> str:
     ]
     name = f"Task {transcript.task}" if transcript.task else transcript.source_id or transcript.transcript_id
     title = display.plain(excerpt(name, 60))
-    return f"**{title}** · " + " · ".join(display.plain(excerpt(fact, 50)) for fact in facts if fact)
+    badge = " :blue-badge[Still running]" * received.is_running(store, transcript.transcript_id)
+    return f"**{title}**{badge} · " + " · ".join(display.plain(excerpt(fact, 50)) for fact in facts if fact)
 
 
 def _offer_to_reopen(store: Store, transcript_id: str) -> None:

@@ -1,0 +1,1 @@
+"""Spans that are sent while an agent runs."""

@@ -1,0 +1,155 @@
+"""Storing the spans of a request, and then making their transcripts as for any file of spans."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+
+from msgspec import Struct
+
+from stepmark_core.prices import Price
+from stepmark_core.store import Store
+from stepmark_core.store.tables import received, spans
+from stepmark_core.store.tables.received import ReceivedTrace
+from stepmark_core.store.tables.spans import StoredSpan
+from stepmark_core.store.tables.transcript_saving import Saver
+from stepmark_core.text import excerpt
+from stepmark_ingest.live.export_requests import read_request
+from stepmark_ingest.pipeline import trace_assembly
+from stepmark_ingest.spans.span import Span
+from stepmark_ingest.values import text
+
+RUN_ATTRIBUTE = "stepmark.run"
+SOURCE = "receiver"
+NO_CONTENT = (
+    "Model calls arrived without their messages, so there is nothing to grade. Where the agent runs, set "
+    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY and "
+    "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental, or turn off your instrumentation's own setting that "
+    "hides them, such as OPENINFERENCE_HIDE_INPUTS or Pydantic AI's include_content=False."
+)
+CUT = (
+    "The sender dropped some attributes of a model call, so messages may be missing. Where the agent runs, set "
+    "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000."
+)
+
+_HIDDEN = (None, "", "__REDACTED__")
+_BY_OTHER_SERVICE, _BY_AGENTS_SERVICE, _BY_ATTRIBUTE = range(3)
+
+
+class Delivery(Struct, frozen=True):
+    """What one request holds of one trace."""
+
+    spans: list[StoredSpan]
+    name: str
+    name_rank: int
+    has_root: bool
+    has_content: bool | None
+    """None if it has no model call."""
+    is_cut: bool
+
+
+def read(body: bytes, *, is_json: bool, is_compressed: bool) -> tuple[list[Delivery], list[str]]:
+    """A request's deliveries, and why each of its other spans is rejected.
+
+    A trace that crosses services is one delivery, unless they name different runs outright.
+    """
+    export = read_request(body, is_json=is_json, is_compressed=is_compressed)
+    groups: dict[tuple[str, str | None], list[Span]] = defaultdict(list)
+    for span in export.spans:
+        groups[span.trace_id, _name(span, RUN_ATTRIBUTE)].append(span)
+    found = [_delivery(own, is_cut=id_ in export.cut_traces) for (id_, _), own in groups.items()]
+    return found, export.rejections
+
+
+def save(store: Store, arrived: Sequence[Delivery], *, quiet: timedelta) -> list[ReceivedTrace]:
+    """Store the spans, and mark their traces for `assemble`. Returns each delivery's trace."""
+    now, sent = datetime.now(UTC), {one.spans[0].trace_id for one in arrived}
+    with store.transaction():
+        known = received.load(store, sent)
+        if _follow_better_names(store, arrived, list(known.values())):
+            known = received.load(store, sent)
+        homes = {(one.trace_id.partition("~")[0], one.given_name): one.run for one in known.values()}
+        # The best names go first, so that the other spans of a new trace find it.
+        order = sorted(range(len(arrived)), key=lambda place: -arrived[place].name_rank)
+        for one in arrived:
+            for span in one.spans:
+                span.run = homes.get((span.trace_id, one.name), one.name)
+        files = [(arrived[place].spans, arrived[place].name_rank == _BY_ATTRIBUTE) for place in order]
+        traces: dict[int, ReceivedTrace] = {}
+        for place, (home,) in zip(order, spans.save_spans(store, files), strict=True):
+            one = arrived[place]
+            new = ReceivedTrace(*home, one.name, one.name_rank, received_at=now, running_until=now)
+            traces[place] = trace = known.setdefault(home, new)
+            if one.name_rank > trace.name_rank:
+                trace.given_name, trace.name_rank = one.name, one.name_rank
+            trace.deliveries, trace.is_pending, trace.received_at = trace.deliveries + 1, True, now
+            trace.running_until = None if one.has_root or trace.running_until is None else now + quiet
+            trace.is_cut |= one.is_cut
+            if one.has_content is not None:
+                trace.has_content = trace.has_content or one.has_content
+        received.save(store, [*{one.trace: one for one in traces.values()}.values()])
+    return [traces[place] for place in range(len(arrived))]
+
+
+def assemble(store: Store, prices: Mapping[str, Price]) -> list[str]:
+    """Make the transcripts of every pending trace, whichever process stored it. Returns warnings."""
+    if not (pending := {one.trace: one for one in received.pending(store)}):
+        return []
+    saver = Saver(store)
+    arrived = dict.fromkeys(pending, trace_assembly.Arrived(run_is_named=True))
+    (assembly := trace_assembly.Assembly(saver, arrived, prices)).run()
+    with store.transaction():
+        traces = [
+            one for key, one in received.load(store, [id_ for _, id_ in pending]).items() if key in pending
+        ]
+        for one in traces:
+            one.is_pending = one.deliveries != pending[one.trace].deliveries
+            one.failure = assembly.failed.get(one.trace)
+            if one.trace in assembly.saved:
+                one.transcript_ids = [saved.transcript_id for saved in assembly.saved[one.trace]]
+        received.save(store, traces)
+    return [*saver.warnings, *(f"Its spans are kept, but {why}." for why in assembly.failed.values())]
+
+
+def advice(*, has_content: bool | None, is_cut: bool) -> list[str]:
+    """What the sender of such a trace should change."""
+    return [NO_CONTENT] * (has_content is False) + [CUT] * is_cut
+
+
+def _delivery(own: list[Span], *, is_cut: bool) -> Delivery:
+    calls = [span for span in own if span.kind == "model"]
+    agents = calls or [span for span in own if span.kind == "agent"]
+    name, rank = _name(own[0], RUN_ATTRIBUTE), _BY_ATTRIBUTE
+    if name is None:
+        name = _name((agents or own)[0], "service.name") or "traces"
+        rank = _BY_AGENTS_SERVICE if agents else _BY_OTHER_SERVICE
+    return Delivery(
+        [trace_assembly.to_store(span, run=name, format="otlp", source=SOURCE) for span in own],
+        name,
+        rank,
+        has_root=any(span.parent_id is None and span.end for span in own),
+        has_content=any(map(_has_content, calls)) if calls else None,
+        is_cut=is_cut,
+    )
+
+
+def _name(span: Span, attribute: str) -> str | None:
+    return excerpt(text(span.metadata.get(attribute)) or "") or None
+
+
+def _has_content(span: Span) -> bool:
+    blocks = (block for message in (*span.inputs, *span.outputs) for block in message.blocks)
+    return any(block.get(key) not in _HIDDEN for block in blocks for key in ("text", "content"))
+
+
+def _follow_better_names(store: Store, arrived: Sequence[Delivery], known: Sequence[ReceivedTrace]) -> bool:
+    """A tool's server may report before the agent does, but the run is the agent's. Returns whether any trace moved."""
+    best = {one.spans[0].trace_id: one for one in sorted(arrived, key=lambda one: one.name_rank)}
+    taken, moved = {one.trace for one in known}, False
+    for trace in known:
+        one = best.get(trace.trace_id)
+        is_better = one and one.name_rank > trace.name_rank and one.name != trace.given_name
+        if one and is_better and (one.name, trace.trace_id) not in taken:
+            received.move(store, trace, one.name)
+            taken.add((one.name, trace.trace_id))
+            moved = True
+    return moved

@@ -1,0 +1,136 @@
+"""Receiving traces while an agent runs. A request is answered only once its spans are stored."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import timedelta
+from itertools import chain, islice
+from typing import Self
+
+from msgspec import Struct
+
+from stepmark_core.errors import StepmarkError, UsageError, WorkspaceError
+from stepmark_core.settings import load_settings
+from stepmark_core.store import Store
+from stepmark_core.store.tables.received import ReceivedTrace
+from stepmark_core.text import plural
+from stepmark_ingest.live import deliveries
+from stepmark_ingest.live.deliveries import Delivery
+
+MAX_QUIET_SECONDS = 7 * 24 * 3600
+BUSY_AFTER_SECONDS = 5.0
+"""Exporters give up after ten seconds, and must have time left to try again."""
+ASSEMBLY_PAUSE_SECONDS = 0.5
+"""Much of an assembly's cost is the same for one trace as for hundreds."""
+RETRY_SECONDS = 5.0
+MAX_NOTICES = 1000
+
+
+class Receipt(Struct, frozen=True):
+    rejected: int
+    warning: str
+
+
+class Receiver:
+    """One thread stores all the requests that wait, in one transaction. Another makes their transcripts."""
+
+    def __init__(self, store: Store, *, quiet_seconds: float, tell: Callable[[str], None]) -> None:
+        if not 0 < quiet_seconds <= MAX_QUIET_SECONDS:
+            raise UsageError(f"The quiet time must be above 0 and at most {MAX_QUIET_SECONDS:,} seconds.")
+        self._store, self._quiet, self._tell = store, timedelta(seconds=quiet_seconds), tell
+        self._prices = load_settings(store.path).prices
+        self._told: set[str] = set()
+        self._waiting: dict[Future[list[str]], list[Delivery]] = {}
+        self._queueing, self._decoding = threading.Lock(), threading.Lock()
+        self._has_news, self._stopping = threading.Event(), threading.Event()
+        self._storer = ThreadPoolExecutor(1)
+        self._assembler = threading.Thread(target=self._assemble, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._store.create()
+        # A receiver that was killed may have left some traces pending.
+        self._has_news.set()
+        self._assembler.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._storer.shutdown()
+        self._stopping.set()
+        self._has_news.set()
+        self._assembler.join()
+
+    def receive(self, body: bytes, *, is_json: bool, is_compressed: bool) -> Receipt:
+        """Raises an `InputError` for a bad body, and a `WorkspaceError` if it should be sent again later."""
+        # One at a time, since a body takes many times its size while it is read.
+        with self._decoding:
+            arrived, rejections = deliveries.read(body, is_json=is_json, is_compressed=is_compressed)
+        warnings = self._stored(arrived) if arrived else []
+        if rejections:
+            self.tell_once(f"Warning: Some spans were rejected: {rejections[0]}.")
+            warnings.insert(0, f"Rejected {plural(len(rejections), 'span')}: {rejections[0]}.")
+        return Receipt(len(rejections), " ".join(warnings))
+
+    def tell_once(self, notice: str) -> None:
+        if notice not in self._told and len(self._told) < MAX_NOTICES:
+            self._told.add(notice)
+            self._tell(notice)
+
+    def _stored(self, arrived: list[Delivery]) -> list[str]:
+        """Wait until they are committed. Returns advice for their sender."""
+        done: Future[list[str]] = Future()
+        with self._queueing:
+            self._waiting[done] = arrived
+        self._storer.submit(self._store_waiting)
+        try:
+            return done.result(BUSY_AFTER_SECONDS)
+        except TimeoutError as error:
+            with self._queueing:
+                self._waiting.pop(done, None)
+            raise WorkspaceError("The workspace is busy. Send the spans again.") from error
+
+    def _store_waiting(self) -> None:
+        with self._queueing:
+            taken, self._waiting = self._waiting, {}
+        if not taken:
+            return
+        try:
+            saved = iter(deliveries.save(self._store, [*chain(*taken.values())], quiet=self._quiet))
+        except Exception as error:
+            for done in taken:
+                done.set_exception(error)
+            return
+        self._has_news.set()
+        for done, arrived in taken.items():
+            done.set_result(self._advice(islice(saved, len(arrived))))
+
+    def _advice(self, traces: Iterable[ReceivedTrace]) -> list[str]:
+        given = {}
+        for trace in traces:
+            if trace.has_content is not None:
+                self.tell_once(f"Receiving run {trace.run!r}.")
+            for advice in deliveries.advice(has_content=trace.has_content, is_cut=trace.is_cut):
+                self.tell_once(f"Warning: Run {trace.run!r}: {advice}")
+                given[advice] = True
+        return [*given]
+
+    def _assemble(self) -> None:
+        while self._has_news.wait():
+            is_last, pause = self._stopping.is_set(), ASSEMBLY_PAUSE_SECONDS
+            self._has_news.clear()
+            try:
+                for warning in deliveries.assemble(self._store, self._prices):
+                    self.tell_once(f"Warning: {warning}")
+            except Exception as error:
+                cause = error if isinstance(error, StepmarkError) else repr(error)
+                self.tell_once(f"Warning: Spans are stored, but their transcripts are not yet made. {cause}")
+                self._has_news.set()
+                pause = RETRY_SECONDS
+            if is_last:
+                return
+            if self._stopping.wait(pause):
+                self._has_news.set()
+
+
+def catch_up(store: Store) -> list[str]:
+    """Make the transcripts that a receiver has not yet made, or was killed before making. Returns warnings."""
+    return deliveries.assemble(store, load_settings(store.path).prices)
