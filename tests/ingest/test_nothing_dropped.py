@@ -300,3 +300,26 @@ def test_what_a_record_or_a_span_holds_in_an_unknown_form_is_named(workspace, re
     result = workspace.ingest(write_jsonl("a.jsonl", [record]))
 
     assert [f"a {named}" in warning for warning in result.warnings] == [True]
+
+
+def test_a_long_note_on_every_message_is_named_but_does_not_refuse_the_file(workspace):
+    messages = [user("Go") | {"note": PROSE}, agent("Done.", note=PROSE)]
+
+    result = workspace.ingest(write_jsonl("a.jsonl", [{"messages": messages}]))
+
+    assert (result.added, ["field 'note'" in warning for warning in result.warnings]) == (1, [True])
+
+
+def test_a_result_keeps_its_error_beside_its_output(workspace):
+    (transcript,) = add(
+        workspace, {"messages": [agent("", tool_calls=[CALL]), FOUND | {"error": "Timed out"}]}
+    )
+
+    assert [(call.result.text, call.result.error) for _, call in transcript.calls()] == [
+        ("Shelf 3\n\nTimed out", "marked")
+    ]
+
+
+@pytest.mark.parametrize("error", ["", "None", "false", 0.25])
+def test_an_error_column_that_tells_of_no_crash_is_no_ending(workspace, error):
+    assert add(workspace, refund(error=error))[0].ended is None

@@ -167,8 +167,7 @@ class Conversation:
 
     def note_unread(self, fields: Json, *, position: int | None, is_empty: bool = False) -> None:
         """Count those of a message's unread fields that may hold what was said or done."""
-        for name, field in with_content(fields, is_empty=is_empty).items():
-            self.unread.append(Unread(f"message field {name!r}", position, values.prose_chars(field)))
+        self.unread += with_content(fields, position, is_empty=is_empty)
 
     def abandon(self, indexes: Iterable[int]) -> None:
         """Mark steps that the user rewound. They happened, so they are still counted."""

@@ -5,7 +5,7 @@ and gives blocks of the types `text`, `thinking`, `tool_use` and `tool_result`. 
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec import Struct
@@ -94,7 +94,7 @@ _READ_FIELDS = {
     *_BESIDE_CONTENT,
 }
 _MAY_HOLD_CONTENT = re.compile(
-    "tool|function|call|action|observation|result|content|text|output|step|thought", re.IGNORECASE
+    "tool|function|call|action|observation|result|content|text|output|step", re.IGNORECASE
 )
 _OF_TOOLS = re.compile("tool|function|call", re.IGNORECASE)
 SENTENCE_CHARS = 30
@@ -149,14 +149,17 @@ def unread_fields(record: Json) -> Json:
     return unread
 
 
-def with_content(fields: Json, *, is_empty: bool) -> Json:
+def with_content(fields: Json, position: int | None, *, is_empty: bool) -> Iterator[Unread]:
     """Those that may hold what was said or done. `is_empty` says that the rest of their message held nothing."""
-    return {
-        key: value
-        for key, value in fields.items()
-        if prose_chars(value) >= (1 if is_empty else SENTENCE_CHARS)
-        or (_MAY_HOLD_CONTENT.search(key) and (mapping(value) or objects(value) or prose_chars(value)))
-    }
+    for key, value in fields.items():
+        chars = prose_chars(value)
+        if (is_empty and chars) or (
+            _MAY_HOLD_CONTENT.search(key) and (mapping(value) or objects(value) or chars)
+        ):
+            yield Unread(f"message field {key!r}", position, chars)
+        elif chars >= SENTENCE_CHARS:
+            # It may be a copy or a note, so it is no sign that the file is in another format.
+            yield Unread(f"message field {key!r}", position)
 
 
 def unknown_tool_use(found: list[Json], position: int | None) -> list[Unread]:
@@ -316,7 +319,9 @@ def _result(part: Json) -> Json:
     content = first(part, "response", "result", "output", "content", "server_tool_call_response")
     failed = True in (part.get("is_error"), part.get("isError"), part.get("status") == "error")
     if error := part.get("error"):
-        failed, content = True, content if content or error is True else error
+        failed = True
+        if error is not True and str(error) not in str(content):
+            content = joined(text(content), text(error))
     if isinstance(content, dict):
         # A server-side tool marks failure in the type of its result, and so does the Vercel AI SDK.
         kind = str(content.get("type"))

@@ -127,11 +127,14 @@ def _scores(value: Any) -> Json:
 
 
 def _crash(record: Json) -> str | None:
-    """How an attempt broke off. Any other status may be its outcome, which is no ending."""
-    status = str(values.first(record, "status", "exit_status", "termination_reason")).lower()
-    return (
-        status if status in _CRASHES else "error" if record.get("error") or record.get("exception") else None
-    )
+    """How an attempt broke off. Any other status may be its outcome, and an `error` that is a number is a measure."""
+    if (
+        status := str(values.first(record, "status", "exit_status", "termination_reason")).lower()
+    ) in _CRASHES:
+        return status
+    error = values.first(record, "error", "exception")
+    is_said = values.score(error) is None and str(error).strip().lower() not in values.UNSCORED
+    return "error" if error is True or (error and is_said) else None
 
 
 def _listed(record: Json) -> Any:
