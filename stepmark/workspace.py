@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from stepmark.api import OTLP_PORT, QUIET_SECONDS
+from stepmark.api.aligning import Aligning
 from stepmark.api.calibration import Calibrating
 from stepmark.api.comparing import Comparing
 from stepmark.api.diagnosing import Diagnosing
@@ -11,7 +12,7 @@ from stepmark.api.grading import Grading
 from stepmark.api.transcripts import Transcripts
 
 
-class Workspace(Transcripts, Grading, Diagnosing, Comparing, Calibrating):
+class Workspace(Transcripts, Grading, Diagnosing, Comparing, Calibrating, Aligning):
     """One DuckDB file: `path`, else $STEPMARK_DB, else ./stepmark.duckdb. The first write creates it."""
 
     def load_samples(self) -> None:

@@ -4,7 +4,8 @@ import streamlit as st
 
 from stepmark_core.errors import StepmarkError
 from stepmark_core.store import Store
-from stepmark_dashboard.pages import calibration, compare, upload
+from stepmark_dashboard.pages import compare, upload
+from stepmark_dashboard.pages.calibration import page as calibration
 from stepmark_dashboard.pages.causes import page as causes
 from stepmark_dashboard.pages.grade import page as grade
 from stepmark_dashboard.pages.overview import page as overview

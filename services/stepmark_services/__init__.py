@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 __all__ = [
+    "aligning",
     "audits",
     "diagnosing",
     "grading",
@@ -17,10 +18,12 @@ __all__ = [
     "receiving",
     "rubrics",
     "runs",
+    "trying",
 ]
 
 if TYPE_CHECKING:
     from stepmark_services import (
+        aligning,
         audits,
         diagnosing,
         grading,
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
         receiving,
         rubrics,
         runs,
+        trying,
     )
 else:
 

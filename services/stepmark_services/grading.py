@@ -15,7 +15,7 @@ from stepmark_graders.kinds.question import total_cost
 from stepmark_graders.probes import probing
 from stepmark_graders.rubrics.loading import load_rubric, path_of
 from stepmark_graders.run import grading
-from stepmark_graders.run.options import Options
+from stepmark_graders.run.options import Options as Options
 from stepmark_graders.run.result import GradeResult
 from stepmark_graders.run.starting import prepare
 from stepmark_graders.sending.models import DEFAULT_GRADER
@@ -39,7 +39,8 @@ def from_file(store: Store, rubric: PathLike | None, **choices: Any) -> tuple[Ru
     if rubric and not path_of(rubric).is_file() and str(rubric) in rubrics.names(store):
         return rubrics.named(store, str(rubric)), options
     if rubric:
-        return load_rubric(rubric), replace(options, code_folder=path_of(rubric).parent)
+        loaded = rubrics.with_accepted_guidance(store, load_rubric(rubric))
+        return loaded, replace(options, code_folder=path_of(rubric).parent)
     if not options.criteria or (found := rubrics.holding(store, options.criteria)) is None:
         raise UsageError(
             f"No known rubric has {' and '.join(options.criteria) or 'that'}. Name one with --rubric."

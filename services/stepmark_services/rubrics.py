@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from itertools import count
+from itertools import chain, count
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from stepmark_core.errors import RubricError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.store import Store
-from stepmark_core.store.queries import rubrics
+from stepmark_core.store.queries import alignments, rubrics
 from stepmark_core.store.tables.rubrics import save_rubric
 from stepmark_graders.rubrics.checks import CHECKS
 from stepmark_graders.rubrics.loading import SHIPPED, load_rubric, parse_rubric
@@ -46,9 +46,23 @@ def named(store: Store, name: str) -> Rubric:
 
 
 def holding(store: Store, criteria: Sequence[str]) -> Rubric | None:
-    """The first rubric that has all of these criteria, as the workspace words them."""
-    known = (named(store, name) for name in names(store))
+    """The first rubric that has all of these criteria, as the workspace words them. A critic's needs none."""
+    trained = (
+        Rubric(name=name, criteria=(one.criterion,)) for name, one in alignments.critics(store).items()
+    )
+    known = chain((named(store, name) for name in names(store)), trained)
     return next((rubric for rubric in known if {c.id for c in rubric.criteria} >= set(criteria)), None)
+
+
+def with_accepted_guidance(store: Store, rubric: Rubric) -> Rubric:
+    """Accepted guidance is in no file. It stays in force for a file that has the wording that it was written for."""
+    accepted = (
+        one
+        for one in rubrics.criteria(store).values()
+        if one.guidance and alignments.was_proposed(store, one)
+    )
+    guided = {replace(one, guidance=()).version: one for one in accepted}
+    return replace(rubric, criteria=tuple(guided.get(one.version, one) for one in rubric.criteria))
 
 
 def offer(store: Store, name: str) -> Rubric:

@@ -11,6 +11,7 @@ import warnings
 import typer
 
 from stepmark.cli import (
+    aligning,
     calibration,
     comparing,
     dashboard,
@@ -40,6 +41,7 @@ for commands in (
     grading,
     diagnosing,
     calibration,
+    aligning,
     comparing,
     exporting,
 ):

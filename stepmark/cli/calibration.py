@@ -1,5 +1,6 @@
 """Commands for labels, agreement and the report."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -148,6 +149,9 @@ def _print(result: "Calibration") -> None:
         result.version_change and result.version_change.sentence,
         *presentation.caveats(result),
     ]
+    if result.trust.status == "not_trusted" and result.fail_recall:
+        options = shlex.join(["--criterion", result.criterion, "--grader", result.grader])
+        sentences.append(f"To improve it from the labels, for free: `stepmark align {options}`.")
     for sentence in filter(None, sentences):
         say(f"  {sentence}")
 

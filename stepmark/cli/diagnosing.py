@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Context, Exit, Option, Typer
 
 import stepmark
-from stepmark.cli.grading import Concurrency, DryRun, MaxCost
+from stepmark.cli.grading import Batch, Concurrency, DryRun, MaxCost, NoMask
 from stepmark.cli.options import Db, Json, Run, Where, passed_on
 from stepmark.cli.output import note, print_json, problems, progress, records, say, table
 
@@ -41,10 +41,8 @@ def diagnose(
     concurrency: Concurrency = 8,
     max_cost: MaxCost = None,
     dry_run: DryRun = False,
-    batch: Annotated[bool, Option("--batch", help="Use Message Batches, at half the price.")] = False,
-    no_mask: Annotated[
-        bool, Option("--no-mask", help="Do not mask keys and passwords in what is sent.")
-    ] = False,
+    batch: Batch = False,
+    no_mask: NoMask = False,
     db: Db = None,
     json: Json = False,
 ) -> None:

@@ -25,7 +25,8 @@ Graders = Annotated[
     Option(
         "--grader",
         metavar="PROVIDER/MODEL",
-        help="Or self-review, or a name from stepmark.toml. May be repeated. Default: anthropic/claude-sonnet-5-6.",
+        help="Or self-review, a critic or a name from stepmark.toml. May be repeated. "
+        "Default: anthropic/claude-sonnet-5-6.",
     ),
 ]
 Concurrency = Annotated[int, Option("--concurrency", metavar="N", help="Requests in flight at once.")]
@@ -33,6 +34,8 @@ MaxCost = Annotated[
     float | None, Option("--max-cost", metavar="USD", help="Stop before spending more than this.")
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="Estimate requests, tokens and cost, and send nothing.")]
+Batch = Annotated[bool, Option("--batch", help="Use Message Batches: half the price, within 24 hours.")]
+NoMask = Annotated[bool, Option("--no-mask", help="Do not mask keys and passwords in what models are sent.")]
 
 
 def _stands_for_rubric(context: Context, criteria: list[str] | None) -> list[str] | None:
@@ -71,12 +74,8 @@ def grade(
     concurrency: Concurrency = 8,
     max_cost: MaxCost = None,
     dry_run: DryRun = False,
-    batch: Annotated[
-        bool, Option("--batch", help="Use Message Batches: half the price, within 24 hours.")
-    ] = False,
-    no_mask: Annotated[
-        bool, Option("--no-mask", help="Do not mask keys and passwords in what graders are sent.")
-    ] = False,
+    batch: Batch = False,
+    no_mask: NoMask = False,
     scheduler: Scheduler = None,
     db: Db = None,
     json: Json = False,

@@ -25,6 +25,10 @@ class LabelledItems:
         return rubrics.criteria(self.store).get(self.criterion)
 
     @cached_property
+    def saved_versions(self) -> dict[str, bool]:
+        return rubrics.saved_versions(self.store, self.criterion)
+
+    @cached_property
     def runs(self) -> list[str]:
         return runs.names(self.store, self.selection)
 
@@ -80,6 +84,23 @@ class LabelledItems:
         wording = verdicts["current"] if version is None else verdicts["version"] == version
         own = verdicts[(verdicts["grader"] == grader) & wording]
         return own.drop(columns=["transcript_id", "step"]).merge(self.reference, on="item")
+
+
+class ScoredItems(LabelledItems):
+    """Recorded scores, standing in for labels on the outcome."""
+
+    @cached_property
+    def reference(self) -> pd.DataFrame:
+        return labelled_items.scores(self.store, self.selection)
+
+    @cached_property
+    def verdicts(self) -> pd.DataFrame:
+        return labelled_items.verdicts(self.store, self.criterion, self.selection, scored=True)
+
+
+def item_names(rows: pd.DataFrame) -> list[str]:
+    steps = zip(rows["name"], rows["step"], strict=True)
+    return sorted(name if pd.isna(step) else f"{name} step {step}" for name, step in steps)
 
 
 def answered(frame: pd.DataFrame, column: str = "verdict") -> pd.DataFrame:

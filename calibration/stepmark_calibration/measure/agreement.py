@@ -108,13 +108,29 @@ def kappa(cells: Floats, clusters: ArrayLike, *, size: int, quadratic: bool) -> 
     """Cohen's kappa. None when both sides give one and the same answer throughout, which leaves it undefined."""
     ranks = np.arange(size)
     distance = np.subtract.outer(ranks, ranks) ** 2 if quadratic else 1 - np.eye(size)
+    return _figure(cells, clusters, lambda totals: _kappas(totals, distance), prior=np.eye(size**2))
+
+
+def kappa_difference(
+    labels: ArrayLike, before: ArrayLike, after: ArrayLike, clusters: ArrayLike
+) -> Figure | None:
+    """The change in kappa between two sets of pass/fail verdicts on the same items."""
+    distance = 1 - np.eye(2)
 
     def statistic(totals: Floats) -> Floats:
-        table = totals.reshape(-1, size, size)
-        chance = table.sum(2)[:, :, None] * table.sum(1)[:, None, :] / table.sum((1, 2), keepdims=True)
-        return np.asarray(1 - (table * distance).sum((1, 2)) / (chance * distance).sum((1, 2)))
+        table = totals.reshape(-1, 8)
+        return _kappas(table[:, 4:], distance) - _kappas(table[:, :4], distance)
 
-    return _figure(cells, clusters, statistic, prior=np.eye(size**2))
+    rows = np.hstack([cell_counts(labels, graded, PASS_FAIL) for graded in (before, after)])
+    # An item of each label that was fixed, and one that was broken.
+    prior = np.hstack([np.eye(4), np.eye(4)[[1, 0, 3, 2]]])
+    return _figure(rows, clusters, statistic, prior=prior)
+
+
+def _kappas(totals: Floats, distance: Floats) -> Floats:
+    table = totals.reshape(-1, *distance.shape)
+    chance = table.sum(2)[:, :, None] * table.sum(1)[:, None, :] / table.sum((1, 2), keepdims=True)
+    return np.asarray(1 - (table * distance).sum((1, 2)) / (chance * distance).sum((1, 2)))
 
 
 def alpha(answers: Floats, clusters: ArrayLike, *, ordinal: bool) -> Figure | None:

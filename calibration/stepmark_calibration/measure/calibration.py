@@ -8,7 +8,7 @@ import pandas as pd
 from msgspec import Struct
 from msgspec.structs import asdict, fields
 
-from stepmark_calibration.labels.reference import LabelledItems, answered
+from stepmark_calibration.labels.reference import LabelledItems, answered, in_dev
 from stepmark_calibration.labels.transcript_names import unattached_warning
 from stepmark_calibration.measure import agreement, pass_rates, trust
 from stepmark_calibration.measure.agreement import PASS_FAIL, WINNERS, Agreement
@@ -44,6 +44,8 @@ class Disagreement(Struct, frozen=True, kw_only=True):
     reviewer: str
     kind: str
     note: str | None
+    held_back: bool = False
+    """Whether its task is in the half that is kept to judge a new wording."""
 
 
 class Calibration(Agreement, frozen=True, kw_only=True):
@@ -94,12 +96,20 @@ class Calibration(Agreement, frozen=True, kw_only=True):
     reliability: Reliability | None
     version_change: VersionChange | None
     disagreements: list[Disagreement]
+    held_back: Agreement | None = None
+    """Agreement on the held-back half, if the wording was tuned on the other. Trust and gates are judged on it."""
+
+    def judged(self) -> Agreement:
+        """What its conclusion rests on."""
+        return self.held_back or self.untargeted or self
 
     def bounds(self) -> list[Agreement]:
         """Each measure that must meet a target.
 
         Leaving out the grader's likeliest mistakes flatters it, unless what remains is an audit.
         """
+        if self.held_back is not None:
+            return [self.held_back]
         if self.untargeted is None:
             return [self]
         return [self.untargeted] if self.untargeted.n == self.audited else [self.untargeted, self]
@@ -189,11 +199,15 @@ def calibration(
         "unknown": int(counts["n"][counts["side"] == -1].sum()),
         "unscored": int(counts["n"][counts["side"] == -2].sum()),
     }
+    held_back = _held_back(known, compared, classes)
     if grading.self_review:
         verdict = trust.baseline()
+    elif held_back and not held_back.n:
+        verdict = trust.tuning_half_only()
     else:
         why_none = _why_none(known, compared, **totals)
-        verdict = trust.judge(untargeted or measured, targets, basis=_basis(items), why_none=why_none)
+        basis = (" on the held-back labels" if held_back else "") + _basis(items)
+        verdict = trust.judge(held_back or untargeted or measured, targets, basis=basis, why_none=why_none)
         if (
             verdict.status == "trusted"
             and (untargeted or measured).n != items["audited"].sum()
@@ -241,6 +255,7 @@ def calibration(
         reliability=reliability(compared, targets.accept_agreement, self_review=grading.self_review),
         version_change=version_change(known, grader),
         disagreements=beside_labels(answered(compared).query("label != verdict")),
+        held_back=held_back,
     )
 
 
@@ -293,6 +308,14 @@ def _particulars(
     return figures | {"why_uncorrected": estimate}
 
 
+def _held_back(known: LabelledItems, compared: pd.DataFrame, classes: list[str]) -> Agreement | None:
+    """A tuned wording is never judged on the labels that it was tuned on."""
+    is_tuned = known.wording is not None and known.saved_versions[known.wording.version]
+    if not is_tuned or compared["made_elsewhere"].all():
+        return None
+    return agreement.measure(compared[~in_dev(compared) & ~compared["targeted"]], classes)
+
+
 def _basis(items: pd.DataFrame) -> str:
     by_model = items["kind"][~items["targeted"]] == "model-labelled"
     if not by_model.any():
@@ -319,6 +342,7 @@ def _why_none(
 def beside_labels(rows: pd.DataFrame) -> list[Disagreement]:
     """Rows of `LabelledItems.compared` as objects. Those labelled fail come first."""
     rows = rows.sort_values("label", key=lambda label: label != "fail", kind="stable")
+    rows = rows.assign(held_back=~in_dev(rows))
     names = [name for name in Disagreement.__struct_fields__ if name != "quotes"]
     return [
         Disagreement(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 from msgspec import Struct
 
-from stepmark_calibration.labels.reference import LabelledItems, in_dev
+from stepmark_calibration.labels.reference import LabelledItems, in_dev, item_names
 from stepmark_calibration.measure import agreement
 from stepmark_calibration.measure.agreement import Agreement
 from stepmark_core.stats.intervals import Figure, clustered_rate
@@ -116,11 +116,14 @@ def _waved_through(
 
 
 def version_change(known: LabelledItems, grader: str) -> VersionChange | None:
-    """The current wording against the last other one that this grader answered."""
-    earlier = known.verdicts[(known.verdicts["grader"] == grader) & ~known.verdicts["current"]]["version"]
-    if known.wording is None or earlier.empty:
+    """The current wording against the last saved one that this grader answered. One that was only tried is not that."""
+    earlier = set(
+        known.verdicts[(known.verdicts["grader"] == grader) & ~known.verdicts["current"]]["version"]
+    )
+    if known.wording is None or not (
+        old := next((one for one in known.saved_versions if one in earlier), None)
+    ):
         return None
-    old = str(earlier.iloc[-1])
     before = known.compared(grader, old)[["item", "shown_order", "verdict"]]
     rows = known.compared(grader).merge(before, on=["item", "shown_order"], suffixes=("", "_old"))
     # A queue picks one wording's mistakes, on which any other wording would look better.
@@ -128,7 +131,7 @@ def version_change(known: LabelledItems, grader: str) -> VersionChange | None:
     rows = rows[~in_dev(rows)]
     was, now = rows["verdict_old"] == rows["label"], rows["verdict"] == rows["label"]
     difference = agreement.paired_difference(was, now, rows["cluster"])
-    fixed, broke = _names(rows[now & ~was]), _names(rows[was & ~now])
+    fixed, broke = item_names(rows[now & ~was]), item_names(rows[was & ~now])
     if difference is None:
         sentence = "No held-back label has a verdict under both wordings. Label an audit, or grade again."
     else:
@@ -148,8 +151,3 @@ def version_change(known: LabelledItems, grader: str) -> VersionChange | None:
         broke=broke,
         sentence=sentence,
     )
-
-
-def _names(rows: pd.DataFrame) -> list[str]:
-    steps = zip(rows["name"], rows["step"], strict=True)
-    return sorted(name if pd.isna(step) else f"{name} step {step}" for name, step in steps)

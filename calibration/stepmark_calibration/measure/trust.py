@@ -62,6 +62,8 @@ def judge(measured: Agreement, targets: Targets, *, basis: str, why_none: str) -
         if figure.high < goals[name] and figure.n >= FEWEST_TO_REJECT and measured.tasks > 1:
             reason = f"it {_does(name, figure.value)}, and the target is {_number(name, goals[name])}"
             advice = "Read the disagreements, then sharpen the criterion or try a stronger grader."
+            if measured.classes == PASS_FAIL:
+                advice = "Read the dev half’s disagreements, or improve the grader from the labels."
             return conclude("not_trusted", reason, advice)
     if missing := [name for name in names if name not in figures]:
         advice = "Label more audit items, until the labels include every kind of answer."
@@ -100,6 +102,11 @@ def undecided(share: float, targets: Targets) -> Trust:
 def leftovers() -> Trust:
     reason = "it meets its targets only if the labels from mistake-finding queues are left out"
     return _trust("too_few_labels", reason, "Label a random sample (an audit) to get a fair measure.")
+
+
+def tuning_half_only() -> Trust:
+    reason = "this wording was tuned on the dev half of the labels, and the figures rest on that half alone"
+    return _trust("too_few_labels", reason, "Grade the held-back half with it, or label more tasks.")
 
 
 def baseline() -> Trust:

@@ -29,6 +29,7 @@ from stepmark_core.text import excerpt
 
 MAX_UNPACKED_BYTES = 4 * 2**30
 TOLERANCE = 1e-9
+_ABSENT = "absent"
 SENTENCES = ("sentence", "next_step", "conclusion", "why_uncorrected")
 
 README = """This is a stepmark calibration report, with the data behind it.
@@ -96,12 +97,13 @@ def verify(name: str, data: bytes) -> Verification:
     made_by, warnings, written = stated.context.stepmark_version, [], msgspec.json.decode(documents[".json"])
     found = msgspec.json.decode(render(recomputed, ".json"))
     if made_by != version("stepmark"):
-        written, found, pages = _figures(msgspec.json.decode(render(stated, ".json"))), _figures(found), {}
+        written, found, pages = _figures(written), _figures(found), {}
         warnings.append(
             f"Stepmark {made_by} made this report, and worded it differently. Only the figures in report.json were "
             "checked. Use that version to check its sentences, report.html and report.md too."
         )
-    pairs = list(_leaves("", written, found))
+    # An older version's report lacks the fields that have been added since.
+    pairs = [leaf for leaf in _leaves("", written, found) if pages or leaf[1] is not _ABSENT]
     differences = [
         f"{path} is {excerpt(repr(said), 80)} in the report, but the data gives {excerpt(repr(found), 80)}."
         for path, said, found in pairs
@@ -149,7 +151,7 @@ def _leaves(path: str, said: Any, found: Any) -> Iterator[tuple[str, Any, Any]]:
         if "criterion" in said and "grader" in said:
             path = f"{said['criterion']} by {said['grader']}"
         for key in said | found:
-            yield from _leaves(f"{path}.{key}".removeprefix("."), said.get(key), found.get(key))
+            yield from _leaves(f"{path}.{key}".removeprefix("."), said.get(key, _ABSENT), found.get(key))
     elif isinstance(said, list) and isinstance(found, list) and len(said) == len(found):
         for place, pair in enumerate(zip(said, found, strict=True)):
             yield from _leaves(f"{path}[{place}]", *pair)

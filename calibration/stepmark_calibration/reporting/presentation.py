@@ -1,14 +1,15 @@
 """Figures as words and tables. The dashboard, the terminal and every report format show these same ones."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from stepmark_calibration.measure import trust
-from stepmark_calibration.measure.agreement import PASS_FAIL, WINNERS
+from stepmark_calibration.measure.agreement import PASS_FAIL, WINNERS, Agreement
 from stepmark_calibration.measure.calibration import Calibration, Disagreement
 from stepmark_calibration.measure.confidence import Reliability
+from stepmark_calibration.measure.draft_wording import DraftAgreement
 from stepmark_calibration.measure.grader_differences import SideBySide
 from stepmark_calibration.measure.pass_rates import RunFigures
 from stepmark_core import text
@@ -17,6 +18,7 @@ from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import plural
 
+HELD_BACK = "Held back, so do not read these if you will reword the criterion"
 _MODES = {
     "sweep": "Some steps were graded several to a request (a sweep), so the grader saw the steps after them.",
     "recorded": "Some verdicts are recorded answers that ship with the samples.",
@@ -124,6 +126,11 @@ def caveats(c: Calibration) -> list[str]:
             f"Do not rely on this grader’s fail verdicts: {percent(fair.false_alarms)} of the labelled ones are "
             "false alarms, which means that the label is a pass."
         )
+    if c.held_back and c.held_back.n not in (0, c.n):
+        notes.append(
+            "The figures include the dev half of the labels, on which this wording was tuned, so they may flatter it. "
+            f"The conclusion rests on the held-back half, where accuracy is {_with_n(c.held_back.accuracy)}."
+        )
     if c.model_labelled:
         notes.append(
             f"Model-labelled: a model, not a person, wrote {c.model_labelled:,} of {plural(c.n, 'label')}."
@@ -210,14 +217,14 @@ def label_word(c: Calibration) -> str:
 
 
 def summary_table(calibrations: Sequence[Calibration]) -> Table:
-    """The figures that each conclusion rests on, so without labels from mistake-finding queues."""
+    """The figures that each conclusion rests on, which may be those of only some of the labels."""
     return Table(
         ["Criterion", "Grader", "Conclusion", "n", "Accuracy", "Failures caught", "False alarms"],
         [
             [c.criterion, c.grader, trust.TITLES[c.trust.status], f"{fair.n:,}"]
             + [percent(figure) for figure in (fair.accuracy, fair.fail_recall, fair.false_alarms)]
             for c in calibrations
-            for fair in [c.untargeted or c]
+            for fair in [c.judged()]
         ],
         words=3,
     )
@@ -303,6 +310,39 @@ def graders_sentences(compared: SideBySide) -> list[str]:
             f"{waved.grader} failed.{confirmed if waved.labelled else ''}"
         )
     return sentences
+
+
+def agreements_table(measured: Mapping[str, Agreement]) -> Table:
+    """A column for each, and a row for each figure that they have."""
+    figures = {
+        "Accuracy": "accuracy",
+        "Kappa": "kappa",
+        "Failures caught": "fail_recall",
+        "Passes kept": "pass_recall",
+    }
+    rows = [
+        [title, *((decimal if name == "kappa" else percent)(getattr(one, name)) for one in measured.values())]
+        for title, name in figures.items()
+        if any(getattr(one, name) for one in measured.values())
+    ]
+    return Table(["Figure", *measured], [*rows, ["Items", *(f"{one.n:,}" for one in measured.values())]])
+
+
+def draft_table(draft: DraftAgreement) -> Table:
+    return agreements_table(
+        ({"Saved wording": draft.saved} if draft.saved else {}) | {"This wording": draft.tried}
+    )
+
+
+def draft_sentence(draft: DraftAgreement) -> str:
+    left = f" It left {draft.unanswered:,} more unknown or unscored." if draft.unanswered else ""
+    agreed = draft.tried.n - len(draft.disagreements)
+    return f"{draft.criterion}, graded by {draft.grader}, agrees with {agreed:,} of {draft.tried.n:,} dev labels.{left}"
+
+
+def reasons(d: Disagreement) -> list[str]:
+    said = {"Grader": text.without_escapes(d.explanation), f"{d.reviewer} ({d.kind})": d.note}
+    return [f"{who}: {words}" for who, words in said.items() if words]
 
 
 def kind_of(d: Disagreement) -> str:

@@ -52,6 +52,8 @@ class Criterion(
     fails: str = ""
     scale: dict[int, str] = field(default_factory=dict)
     """Anchored points, in place of pass and fail."""
+    guidance: tuple[str, ...] = ()
+    """Notes that carry the reviewers' standard to a model grader."""
     check: str | None = None
     """The code check that answers it."""
     view: Literal["full", "actions"] = "full"
@@ -73,6 +75,11 @@ class Criterion(
     def version(self) -> str:
         """A hash of its text. Fields at their defaults are left out, so a new field changes no version."""
         return digest(to_builtins(self, str_keys=True))
+
+    @property
+    def is_worded(self) -> bool:
+        """One that is known only from imported labels is not. Only a critic can answer it, under no version."""
+        return bool(self.question or self.check)
 
     @property
     def answers(self) -> tuple[str, ...]:

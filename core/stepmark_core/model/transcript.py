@@ -167,6 +167,10 @@ class Transcript(Struct, frozen=True, kw_only=True):
     """Its file may hold only some turns of a thread, each with the thread's tokens so far."""
     unread: tuple["Unread", ...] = ()
 
+    def task_key(self) -> str:
+        """`TASK` in the store's queries says the same in SQL."""
+        return self.task or self.source_id or self.transcript_id
+
     def own_steps(self) -> list[Step]:
         """The steps that are counted and graded here. Usage and cost are theirs too."""
         return [step for step in self.steps if not step.inherited]

@@ -74,6 +74,8 @@ TABLES = (
     Table("diagnoses", "transcript"),
     Table("reassignments", "transcript"),
     Table("causes", "workspace"),
+    Table("alignments", "workspace"),
+    Table("held_back_looks", "workspace"),
     Table("migrations", "workspace"),
     Table("transcript_totals", "transcript", is_view=True),
     Table("running_transcripts", "transcript", is_view=True, exported=""),

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
@@ -12,10 +13,14 @@ from stepmark_graders.run.options import Options
 from stepmark_graders.run.result import GradeResult, Status
 from stepmark_services.grading import grade
 
+Work = Callable[[Store, Rubric, Options], GradeResult | None]
+"""Grading, or work that grades and stores its own result."""
+
 
 class Job:
-    def __init__(self, store: Store, rubric: Rubric, options: Options) -> None:
-        self.rubric, self.options = rubric, options
+    def __init__(self, store: Store, rubric: Rubric, options: Options, work: Work) -> None:
+        self.rubric, self.options, self._work = rubric, options, work
+        self.is_grading = work is grade
         self.status = Status()
         self.notice: str | None = None
         """What it is waiting for, until it moves on."""
@@ -42,7 +47,7 @@ class Job:
     def _run(self, store: Store) -> None:
         try:
             watched = replace(self.options, on_status=self._advance, on_notice=self._tell)
-            self.result = grade(store, self.rubric, watched)
+            self.result = self._work(store, self.rubric, watched)
         except StepmarkError as error:
             self.error = str(error)
         except Exception:
@@ -68,9 +73,9 @@ def latest(store: Store) -> Job | None:
     return _latest.get(store.path)
 
 
-def start(store: Store, rubric: Rubric, options: Options) -> None:
+def start(store: Store, rubric: Rubric, options: Options, work: Work = grade) -> None:
     """One at a time, since the page follows one."""
     with _starting:
         if (job := latest(store)) and job.is_running:
             raise UsageError("A grading job is already running. Let it finish, or cancel it.")
-        _latest[store.path] = Job(store, rubric, options)
+        _latest[store.path] = Job(store, rubric, options, work)

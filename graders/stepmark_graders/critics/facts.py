@@ -1,6 +1,7 @@
 """What a critic knows of an item. It is all in the grader's view, and a step's facts end with that step's results.
 
-A fact's name is a phrase, since explanations quote it. Names are stored in critics: rename none.
+A fact's name is a phrase that explanations quote: "a ..." if it is so or not, and "the ..." for an amount.
+Names are stored in critics: rename none.
 """
 
 import re
@@ -37,11 +38,14 @@ def of_transcript(transcript: Transcript, criterion: Criterion) -> dict[int | No
 
 def of_verdicts(answers: Mapping[str, Scored]) -> Facts:
     """Each grader's verdict, and its confidence as log-odds of a pass. Unknown is 0 in both."""
-    facts = {}
+    facts: Facts = {}
     for grader, answer in answers.items():
         side = {"pass": 1, "fail": -1}.get(answer.verdict, 0)
         sure = min(max(USUAL_CONFIDENCE if answer.confidence is None else answer.confidence, 0.5), 0.99)
-        facts |= {f"the verdict of {grader}": side, f"the confidence of {grader}": side * log(sure / (1 - sure))}
+        facts |= {
+            f"the verdict of {grader}": side,
+            f"the confidence of {grader}": side * log(sure / (1 - sure)),
+        }
     return facts
 
 
@@ -66,7 +70,7 @@ class _Reader:
         errors = sum(result.error is not None for result in results)
         repeats = sum(self._repeats(calls))
         facts = {
-            "whether {} calls a tool": float(bool(calls)),
+            "a tool call in {}": float(bool(calls)),
             "a tool error in {}": float(errors > 0),
             "a tool error just before {}": float(self._follows_error),
             "a repeated call in {}": float(repeats > 0),
@@ -89,7 +93,9 @@ class _Reader:
 
     def so_far(self) -> Facts:
         counts = {f"the number of {name}": log1p(count) for name, count in self._counts.items()}
-        return counts | {f"the number of calls to {tool}": log1p(count) for tool, count in self._tools.items()}
+        return counts | {
+            f"the number of calls to {tool}": log1p(count) for tool, count in self._tools.items()
+        }
 
     def _repeats(self, calls: list[ToolCall]) -> Iterator[bool]:
         for call in calls:

@@ -1,7 +1,6 @@
 """The three requests of a diagnosis, and reading their replies."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
@@ -20,10 +19,7 @@ from stepmark_graders.prompting.view import View, element
 BLAMES = (*get_args(Blame), "unknown")
 MOST_CAUSES = 10
 NOTE_CHARS = 600
-_TEXTS = {
-    name: (Path(prompt.__file__).parent / "prompts" / f"{name}.md").read_text(encoding="utf-8")
-    for name in ("diagnosis", "proposing", "sorting")
-}
+_TEXTS = {name: prompt.text_of(name) for name in ("diagnosis", "proposing", "sorting")}
 _NUMBER_OR_NULL = {"anyOf": [{"type": "integer"}, {"type": "null"}]}
 
 

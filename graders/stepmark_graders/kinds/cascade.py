@@ -17,7 +17,7 @@ class Cascade(Grader):
         if not self.members[-1].has_confidence:
             raise UsageError(f"The cascade {name} must end with a model or a panel.")
         self.stages = [*(member.name for member in self.members), "review"]
-        fixed, measured = setting.own.min_confidence, setting.threshold
+        fixed, measured = setting.own.min_confidence, setting.workspace.threshold
         self._thresholds = {
             (criterion.id, member.name): measured(criterion.id, member.name)
             if fixed is None and measured

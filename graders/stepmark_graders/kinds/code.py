@@ -70,7 +70,7 @@ class ExpectedCalls(CheckGrader):
 
     @classmethod
     def named(cls, name: str, setting: Setting) -> Grader | None:
-        return cls(setting.learnt_tools) if name == "check/expected_calls" else None
+        return cls(setting.workspace.learnt_tools) if name == "check/expected_calls" else None
 
     def _answer(self, question: Question) -> Scored:
         if expected_calls(question.subject.transcript.reference) is None:

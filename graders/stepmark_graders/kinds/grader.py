@@ -2,14 +2,15 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from msgspec import Struct
 
 from stepmark_core.errors import StepmarkError
 from stepmark_core.model.criterion import Criterion, Rubric
-from stepmark_core.model.verdict import JudgedBy, Unscored
+from stepmark_core.model.critic import Critic
+from stepmark_core.model.verdict import Item, JudgedBy, Unscored
 from stepmark_core.settings import GraderSettings, Settings
 from stepmark_graders.kinds.question import Judgement, Question
 from stepmark_graders.prompting.prompt import Prompt
@@ -21,6 +22,17 @@ Threshold = Callable[[str, str], float | None]
 """From a criterion and a grader to the confidence at which its labels say that verdicts can be accepted."""
 
 
+class Known(Struct, frozen=True):
+    """What graders have learnt from the workspace. The functions are called only if a grader needs them."""
+
+    threshold: Threshold | None
+    learnt_tools: Callable[[], Collection[str]]
+    """Those whose calls the passing runs show to matter."""
+    critics: Mapping[str, Critic]
+    answers: Callable[[str, str], Mapping[Item, Judgement]]
+    """From a criterion and a grader to its current answers."""
+
+
 class Setting(Struct, frozen=True):
     """What a grader is made from, besides its name."""
 
@@ -30,9 +42,7 @@ class Setting(Struct, frozen=True):
     """Its entry in stepmark.toml. A name that has none is taken for a model's."""
     members: Sequence["Grader"]
     agent_models: Sequence[str]
-    threshold: Threshold | None
-    learnt_tools: Callable[[], Collection[str]]
-    """Those whose calls the passing runs show to matter."""
+    workspace: Known
 
 
 class Grader(ABC):
@@ -50,6 +60,10 @@ class Grader(ABC):
     """Those that it calls itself."""
     members: Sequence["Grader"] = ()
     """The graders that it asks in turn."""
+    reads: Sequence[str] = ()
+    """The graders whose stored verdicts it needs, and cannot ask for."""
+    made_for: str | None = None
+    """The one criterion that it answers, if it is not for any."""
     first_pass: "Grader | None" = None
     """A grader that goes over everything first, so that what it doubts is graded first."""
     stages: Sequence[str] = ()

@@ -54,7 +54,7 @@ class Subject:
 class Question(Struct, frozen=True):
     subject: Subject
     criterion: Criterion
-    criterion_version: str
+    criterion_version: str | None
     allowed: tuple[str, ...]
     """The answers of all the rubric's criteria: a change of schema would empty the provider's cache."""
     step: int | None = None

@@ -1,7 +1,7 @@
 """From graders' names to graders, and which of them answers each criterion."""
 
 import shutil
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from stepmark_core.errors import RubricError, UsageError
@@ -9,7 +9,8 @@ from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.settings import GraderSettings, Settings
 from stepmark_graders.kinds.cascade import Cascade
 from stepmark_graders.kinds.code import CheckGrader, ExpectedCalls, FunctionGrader, load_function
-from stepmark_graders.kinds.grader import Grader, Setting, Threshold
+from stepmark_graders.kinds.critic import CriticGrader
+from stepmark_graders.kinds.grader import Grader, Known, Setting
 from stepmark_graders.kinds.model import ModelGrader
 from stepmark_graders.kinds.panel import Panel
 from stepmark_graders.kinds.self_review import SelfReview
@@ -19,7 +20,15 @@ from stepmark_graders.sending.models import DEFAULT_GRADER, Model, family
 
 Assignment = tuple[Criterion, Grader]
 
-KINDS: Sequence[type[Grader]] = (SelfReview, ExpectedCalls, CheckGrader, Panel, Cascade, ModelGrader)
+KINDS: Sequence[type[Grader]] = (
+    SelfReview,
+    ExpectedCalls,
+    CheckGrader,
+    CriticGrader,
+    Panel,
+    Cascade,
+    ModelGrader,
+)
 """A name belongs to the first kind that takes it."""
 
 
@@ -31,20 +40,24 @@ class Roster:
         settings: Settings,
         agent_models: Iterable[str | None],
         code_folder: Path | None,
-        threshold: Threshold | None,
-        learnt_tools: Callable[[], Collection[str]],
+        known: Known,
     ) -> None:
         """The user's own functions and commands are run only if `code_folder`, the rubric's, is given."""
-        self._rubric, self._settings, self._threshold = rubric, settings, threshold
+        self._rubric, self._settings, self._known = rubric, settings, known
         self._agent_models = sorted({model for model in agent_models if model})
-        self._code_folder, self._learnt_tools = code_folder, learnt_tools
+        self._code_folder = code_folder
         default = [DEFAULT_GRADER] if rubric.needs_model else []
         named = [self._named(name.strip(), ()) for name in dict.fromkeys(names or default)]
         self.assignments: list[Assignment] = [
             (criterion, grader)
             for criterion in rubric.criteria
-            for grader in ([self._code(criterion.check)] if criterion.check else named)
+            for grader in self._answering(criterion, named)
         ]
+        for grader in named:
+            if grader.made_for and all(one is not grader for _, one in self.assignments):
+                raise UsageError(
+                    f"{grader.name} was trained for {grader.made_for}. Grade with that --criterion."
+                )
         for criterion, grader in self.assignments:
             self._check_fit(criterion, grader)
 
@@ -64,6 +77,12 @@ class Roster:
             if grader.is_independent and family(model.name) in families
         ]
 
+    def _answering(self, criterion: Criterion, named: Sequence[Grader]) -> list[Grader]:
+        """A criterion with a check is that check's, unless a critic that was trained for it is named."""
+        if criterion.check:
+            return [one for one in named if one.made_for == criterion.id] or [self._code(criterion.check)]
+        return [one for one in named if one.made_for in (None, criterion.id)]
+
     def _named(self, name: str, within: tuple[str, ...]) -> Grader:
         if name in within:
             raise UsageError(f"The grader {name} in stepmark.toml contains itself.")
@@ -73,15 +92,9 @@ class Roster:
         members = [self._named(member, (*within, name)) for member in own.panel or own.cascade]
         if members and len({member.name for member in members}) < max(len(members), 2):
             raise UsageError(f"The grader {name} needs two or more members, all different.")
-        setting = Setting(
-            self._rubric,
-            self._settings,
-            own,
-            members,
-            self._agent_models,
-            self._threshold,
-            self._learnt_tools,
-        )
+        if critic := self._known.critics.get(name):
+            members = [self._named(member, (*within, name)) for member in critic.asks]
+        setting = Setting(self._rubric, self._settings, own, members, self._agent_models, self._known)
         grader = next(filter(None, (kind.named(name, setting) for kind in KINDS)))
         if not all(one.is_independent for member in grader.members for one in member.everyone()):
             raise UsageError(f"In {name}, self-review would settle items. It can only open a cascade.")
@@ -113,6 +126,8 @@ class Roster:
                     f"The verifier {tool} runs {list(command)}, and there is no such program. "
                     "Correct it in stepmark.toml."
                 )
+        if not criterion.is_worded and any(one.models for one in grader.everyone()):
+            raise UsageError(f"{criterion.id} is in no rubric, so there is no question to put to a model.")
         if not grader.can_answer(criterion):
             kind = "a scale" if criterion.scale else f"at {criterion.level} level"
             raise UsageError(

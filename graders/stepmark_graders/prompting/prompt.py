@@ -14,10 +14,12 @@ from stepmark_core.text import digest, dumps
 from stepmark_graders.prompting import reply
 from stepmark_graders.prompting.view import View, element
 
-TEXTS = {
-    name: (Path(__file__).parent / "prompts" / f"{name}.md").read_text(encoding="utf-8")
-    for name in ("findings", "pair", "self_review", "sweep", "system", "window")
-}
+
+def text_of(name: str) -> str:
+    return (Path(__file__).parent / "prompts" / f"{name}.md").read_text(encoding="utf-8")
+
+
+TEXTS = {name: text_of(name) for name in ("findings", "pair", "self_review", "sweep", "system", "window")}
 VERSION = digest(TEXTS, 1)
 """Part of every model verdict's key, so a change makes users pay again. A prompt for another job stays out of TEXTS."""
 
@@ -149,7 +151,9 @@ def describe(criterion: Criterion) -> str:
         [criterion.question.strip(), *(f"{k}: {v.strip()}" for k, v in standard.items() if v)]
     )
     answers = "\n".join(f"- {answer}: {meaning.strip()}" for answer, meaning in meanings.items())
-    return f"Criterion: {question}\n\nAnswers:\n{answers}"
+    notes = "".join(f"\n- {note.strip()}" for note in criterion.guidance)
+    guidance = notes and f"\n\nHow this team's reviewers apply the criterion:{notes}"
+    return f"Criterion: {question}\n\nAnswers:\n{answers}{guidance}"
 
 
 def _subject(step: int | None) -> str:

@@ -89,6 +89,7 @@ def parse_rubric(data: bytes, where: str) -> Rubric:
 
     for field in _repeated_keys(root, ()):
         raise fail(field, "it is given twice. Keep one.")
+    _list_guidance(document)
     try:
         rubric = msgspec.convert(document, Rubric, strict=False, str_keys=True)
     except msgspec.ValidationError as error:
@@ -108,6 +109,14 @@ def line_of(node: yaml.Node, field: Field) -> int:
         elif isinstance(node, yaml.MappingNode) and (pairs := [p for p in node.value if p[0].value == part]):
             line, node = pairs[-1][0].start_mark.line, pairs[-1][1]
     return int(line) + 1
+
+
+def _list_guidance(document: object) -> None:
+    """Guidance may be typed as plain text, which is one note."""
+    criteria = document.get("criteria") if isinstance(document, dict) else None
+    for one in criteria if isinstance(criteria, list) else ():
+        if isinstance(one, dict) and isinstance(text := one.get("guidance"), str):
+            one["guidance"] = [text] if text.strip() else []
 
 
 def _repeated_keys(node: yaml.Node, field: Field) -> Iterator[Field]:
@@ -161,6 +170,8 @@ def _criterion_problems(criterion: Criterion) -> Iterator[tuple[str, str]]:
         yield "sweep", "only a step criterion with no check and no tools can be swept."
     if criterion.compared_tools and criterion.check != "expected_calls":
         yield "compared_tools", "only `check: expected_calls` compares tools."
+    if criterion.guidance and criterion.check:
+        yield "guidance", "only a model grader reads guidance."
     if criterion.tools and criterion.check:
         yield "tools", "only a model grader can call tools."
     if criterion.check is None and not criterion.question.strip():

@@ -66,7 +66,7 @@ class _Grading:
             self._warn(warning)
         if not self.options.only and (running := received.left_out(self.store, self.options.selection)):
             self._warn(running)
-        if self.saver and self.options.adopt:
+        if self.saver and self.options.adopt and all(one.is_worded for one in self._whole.criteria):
             asked = [criterion.id for criterion, _ in assignments]
             save_rubric(self.store, rubrics.as_worded_here(self.store, self._whole, but=asked))
         graders = {grader.name: grader for _, grader in assignments}
@@ -226,6 +226,11 @@ class _Grading:
         if result.not_graded and (gone := transcripts.missing(self.store, self.questions.outlines)):
             were = "was" if len(gone) == 1 else "were"
             self._warn(f"{plural(len(gone), 'transcript')} {were} deleted during grading, and left out.")
+        for grader in self.roster.everyone() if result.not_graded else ():
+            if grader.reads:
+                self._warn(
+                    f"{grader.name} grades only items that have a verdict by {' and '.join(grader.reads)}."
+                )
         if self.options.repeats > 1:
             ids, times = [id_ for id_, _ in self.questions.units], self.options.repeats
             for criterion, grader in self.roster.assignments:

@@ -37,6 +37,8 @@ class Options(Struct, frozen=True, kw_only=True):
     mask: bool = True
     adopt: bool = True
     """Whether the rubric's wording becomes the current one. It does not while it is only being tried."""
+    stored_only: bool = False
+    """Whether a critic makes do with the stored verdicts of the graders beneath it, and so costs nothing."""
     settings: Settings = Settings()
     code_folder: Path | None = None
     """The rubric's folder. Without it, none of the user's code or commands is run."""

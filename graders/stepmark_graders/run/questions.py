@@ -30,7 +30,7 @@ class Questions:
         self.outlines = transcripts.outlines(
             store, sorted({id_ for unit in self.units for id_ in unit if id_})
         )
-        self._versions = {criterion.id: criterion.version for criterion in rubric.criteria}
+        self._versions = {one.id: one.version if one.is_worded else None for one in rubric.criteria}
         self._allowed, self._times = allowed_answers(rubric), options.repeats
 
     def size(self, assignments: Sequence[Assignment]) -> int:

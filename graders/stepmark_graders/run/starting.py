@@ -4,12 +4,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 
+from msgspec.structs import replace
+
 from stepmark_core.errors import GraderError, UsageError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.model.selection import Selection
+from stepmark_core.model.verdict import Item
 from stepmark_core.store import Store
-from stepmark_core.store.queries import outcomes
+from stepmark_core.store.queries import alignments, outcomes, verdicts
 from stepmark_core.store.tables.claims import Claim
+from stepmark_graders.kinds.grader import Known
+from stepmark_graders.kinds.question import Judgement
 from stepmark_graders.kinds.roster import Roster
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.threads import run_lanes
@@ -24,12 +29,8 @@ def prepare(
     store: Store, rubric: Rubric, options: Options, models: Iterable[str | None]
 ) -> tuple[Roster, Sender, Budget]:
     """`models` are the agents'. Whatever would fail every request is refused here."""
-    tools = cache(
-        lambda: outcomes.learnt_tools(list(outcomes.compared(store, Selection(options.selection.run))))
-    )
-    roster = Roster(
-        rubric, options.graders, options.settings, models, options.code_folder, options.threshold, tools
-    )
+    known = _known(store, options)
+    roster = Roster(rubric, options.graders, options.settings, models, options.code_folder, known)
     budget, turns = Budget(options.max_cost), [c.max_turns for c in rubric.criteria if c.tools]
     if options.dry_run:
         sure = {one.name for _, grader in roster.assignments for one in grader.surely_asked()}
@@ -52,6 +53,24 @@ def prepare(
     if not options.batch:
         batches.refuse_if_open(store, roster.models())
     return roster, sender, budget
+
+
+def _known(store: Store, options: Options) -> Known:
+    @cache
+    def tools() -> set[str]:
+        return outcomes.learnt_tools(list(outcomes.compared(store, Selection(options.selection.run))))
+
+    @cache
+    def answers(criterion: str, grader: str) -> dict[Item, Judgement]:
+        stored = verdicts.by_item(store, criterion, grader)
+        return {item: Judgement(one.scored(), cost_usd=one.cost_usd) for item, one in stored.items()}
+
+    critics = alignments.critics(store)
+    if options.stored_only:
+        critics = {
+            name: replace(one, asks=(), reads=(*one.asks, *one.reads)) for name, one in critics.items()
+        }
+    return Known(options.threshold, tools, critics, answers)
 
 
 @contextmanager

@@ -8,6 +8,8 @@ from stepmark_core.store.queries.selections import narrower_audits, selected
 from stepmark_core.store.queries.terms import ITEM, ITEM_TASK, NAME
 
 LABELLED = "transcript_id IN (SELECT transcript_id FROM labels WHERE criterion = $criterion)"
+MOST_SCORES = 5000
+"""A critic gains little from more. Ids are hashes, so the first ones are a random sample."""
 
 
 class DrawnSample(Struct, frozen=True):
@@ -83,14 +85,35 @@ def census_runs(store: Store, criterion: str, selection: Selection) -> list[str]
     return store.column(sql, criterion=criterion)
 
 
-def verdicts(store: Store, criterion: str, selection: Selection) -> Frame:
-    """Every grader's verdicts on labelled transcripts, under each `version` of the wording, `current` or not."""
+def scores(store: Store, selection: Selection) -> Frame:
+    """Recorded scores in the form of settled labels on outcomes."""
+    sql = f"""
+    SELECT {ITEM} AS item, transcript_id, step, other_id, {ITEM_TASK} AS task_key, hash(task_key) AS cluster,
+        run, task, {NAME} AS name, 'recorded score' AS reviewer, 'score' AS kind, NULL::TEXT AS note,
+        CASE score WHEN 1 THEN 'pass' ELSE 'fail' END AS label, false AS targeted
+    FROM (SELECT *, NULL::INTEGER AS step, NULL::TEXT AS other_id FROM transcripts WHERE {_scored(selection)}) t
+    ORDER BY transcript_id
+    """
+    return store.frame(sql)
+
+
+def _scored(selection: Selection) -> str:
+    return f"""transcript_id IN (
+        SELECT transcript_id FROM transcripts WHERE score IS NOT NULL AND parent_id IS NULL AND {selected(selection)}
+        ORDER BY transcript_id LIMIT {MOST_SCORES}
+    )"""
+
+
+def verdicts(store: Store, criterion: str, selection: Selection, *, scored: bool = False) -> Frame:
+    """Every grader's verdicts on labelled or `scored` transcripts, under each `version`, `current` or not."""
+    wanted = _scored(selection) if scored else LABELLED
     sql = f"""
     SELECT {ITEM} AS item, transcript_id, step, grader, shown_order, verdict, confidence, v.cost_usd,
         explanation, quotes, coalesce(v.criterion_version, c.criterion_version) AS version,
+        v.criterion_version IS NULL AS made_elsewhere,
         version IS NOT DISTINCT FROM c.criterion_version AS current
     FROM verdicts v LEFT JOIN current_criteria c USING (criterion)
-    WHERE criterion = $criterion AND NOT stale AND repeat = 1 AND {LABELLED} AND {selected(selection)}
+    WHERE criterion = $criterion AND NOT stale AND repeat = 1 AND {wanted} AND {selected(selection)}
     QUALIFY row_number() OVER (
         PARTITION BY item, grader, shown_order, version ORDER BY verdict IS NOT NULL DESC, v.seq DESC
     ) = 1

@@ -52,3 +52,12 @@ def at_stake(store: Store, new: Criterion) -> tuple[int, int, int]:
         sql, id=new.id, version=new.version, answers=new.answers, level=new.level
     )[0]
     return hidden, kept, set_aside
+
+
+def saved_versions(store: Store, criterion: str) -> dict[str, bool]:
+    """Each wording that was saved, the latest first, and whether it was tuned on the dev half of the labels."""
+    sql = """
+    SELECT criterion_version, bool_or(tuned) IS TRUE FROM criteria WHERE criterion = $criterion
+    GROUP BY ALL ORDER BY max(seq) DESC
+    """
+    return store.mapping(sql, criterion=criterion)

@@ -33,6 +33,11 @@ class Grading(Struct, frozen=True):
     answers: list[str]
     repeats: int
 
+    @property
+    def was_made_elsewhere(self) -> bool:
+        """Then there is nobody to ask about a new item."""
+        return not {"imported", "recorded"}.isdisjoint(self.modes)
+
 
 class Failure(Struct, frozen=True):
     criterion: str
@@ -59,6 +64,11 @@ def gradings(store: Store, *, criterion: str | None = None) -> list[Grading]:
     GROUP BY criterion, grader ORDER BY criterion, self_review, grader
     """
     return store.structs(Grading, sql, criterion=criterion)
+
+
+def grader_names(store: Store) -> list[str]:
+    """Of every grader that has ever given a verdict."""
+    return store.column("SELECT DISTINCT grader FROM verdicts")
 
 
 def tally(store: Store, criterion: str, grader: str, selection: Selection, *, by: Grouping = "run") -> Frame:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.selection import EVERYTHING, Selection
-from stepmark_core.model.verdict import JudgedBy, Mode, Quote, Scored
+from stepmark_core.model.verdict import Item, JudgedBy, Mode, Quote, Scored
 from stepmark_core.store import Frame
 from stepmark_core.store.engine.store import Store, among
 from stepmark_core.store.queries.selections import selected
@@ -67,6 +67,21 @@ def answered(store: Store, transcript_ids: Sequence[str], graders: Sequence[str]
     FROM verdicts WHERE verdict IS NOT NULL AND {among("seq", seqs)} ORDER BY seq
     """
     return {row.key: row for row in store.structs(Reusable, sql)}
+
+
+class _Placed(Answer, frozen=True):
+    transcript_id: str
+    step: int | None
+
+
+def by_item(store: Store, criterion: str, grader: str) -> dict[Item, Answer]:
+    """One grader's current answers on outcomes or steps."""
+    sql = f"""
+    SELECT {", ".join(_Placed.__struct_fields__)} FROM first_verdicts
+    WHERE criterion = $criterion AND grader = $grader AND verdict IS NOT NULL
+    """
+    rows = store.structs(_Placed, sql, criterion=criterion, grader=grader)
+    return {Item(row.transcript_id, row.step): row for row in rows}
 
 
 def answered_keys(store: Store, ids: Sequence[str]) -> set[str]:

@@ -183,3 +183,33 @@ CREATE TABLE received_traces (
 
 CREATE VIEW running_transcripts AS
 SELECT DISTINCT unnest(transcript_ids) AS transcript_id FROM received_traces WHERE is_pending OR running_until > now();
+
+-- A wording is tuned if it was first saved after some wording of its criterion had been tried on the labels.
+ALTER TABLE criteria ADD COLUMN tuned BOOLEAN DEFAULT false;
+UPDATE criteria SET tuned = true FROM (
+    SELECT criterion, criterion_version, min(created_at) AS saved_at FROM criteria GROUP BY ALL
+) own JOIN (
+    SELECT criterion, min(v.created_at) AS tried_at FROM verdicts v ANTI JOIN criteria c
+        ON c.criterion_version = v.criterion_version AND c.created_at <= v.created_at
+    WHERE v.criterion_version IS NOT NULL GROUP BY ALL
+) tried USING (criterion)
+WHERE criteria.criterion_version = own.criterion_version AND tried_at <= saved_at;
+
+-- `definition` is a critic, or a criterion with guidance. The latest row of a name is the one in use.
+CREATE TABLE alignments (
+    seq BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    criterion TEXT NOT NULL,
+    method TEXT NOT NULL,
+    definition TEXT NOT NULL,
+    result TEXT,
+    created_at TIMESTAMPTZ NOT NULL DEFAULT now()
+);
+
+-- Someone was shown a grader's disagreements with held-back labels.
+CREATE TABLE held_back_looks (
+    criterion TEXT NOT NULL,
+    criterion_version TEXT,
+    grader TEXT NOT NULL,
+    created_at TIMESTAMPTZ NOT NULL DEFAULT now()
+);

@@ -25,10 +25,25 @@ def save_rubric(store: Store, rubric: Rubric) -> None:
                     "level": criterion.level,
                     "answers": criterion.answers,
                     "definition": _json(criterion),
+                    "tuned": _is_tuned(store, criterion),
                 }
                 for seq, criterion in enumerate(changed, store.next_seq("criteria"))
             ],
         )
+
+
+def _is_tuned(store: Store, criterion: Criterion) -> bool:
+    """A wording that comes back is what it was. Verdicts under a wording that is not saved are those of a try."""
+    sql = """
+    SELECT coalesce(
+        (SELECT bool_or(tuned) FROM criteria WHERE criterion_version = $version),
+        (SELECT bool_or(tuned) FROM criteria WHERE criterion = $id) IS TRUE OR EXISTS (
+            FROM verdicts WHERE criterion = $id AND criterion_version IS NOT NULL
+                AND criterion_version NOT IN (SELECT criterion_version FROM criteria)
+        )
+    )
+    """
+    return bool(store.column(sql, id=criterion.id, version=criterion.version)[0])
 
 
 def _json(value: Rubric | Criterion) -> str:

@@ -11,11 +11,11 @@ import stepmark_services as services
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
-from stepmark_core.store.queries import runs, summaries, verdicts
+from stepmark_core.store.queries import alignments, runs, summaries, verdicts
 from stepmark_dashboard.pages.grade import rubric_editor
 from stepmark_dashboard.pages.review import page as review
 from stepmark_dashboard.server import jobs
-from stepmark_dashboard.widgets import display, navigation, selection_bar, url
+from stepmark_dashboard.widgets import display, job_progress, navigation, selection_bar, url
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.result import GradeResult
 from stepmark_graders.sending.models import DEFAULT_GRADER
@@ -36,8 +36,10 @@ def draw(store: Store) -> None:
     if navigation.needs_transcripts(store):
         return
     rubric, options = _controls(store)
-    if job := jobs.latest(store):
-        _running(job) if job.is_running else _finished(store, job)
+    if (job := jobs.latest(store)) and job.is_running:
+        job_progress.draw(job)
+    elif job and job.is_grading:
+        _finished(store, job)
     busy = bool(job and job.is_running)
     grading, editing = url.tabs(["Grade", "Edit the rubric"])
     if editing.open:
@@ -76,7 +78,11 @@ def _controls(store: Store) -> tuple[Rubric, Options]:
     with columns[3]:
         grader = display.choose(
             "Model grader",
-            list(dict.fromkeys([*load_settings(store.path).graders, *shipped, *typed])),
+            list(
+                dict.fromkeys(
+                    [*load_settings(store.path).graders, *shipped, *alignments.critics(store), *typed]
+                )
+            ),
             key="grader",
             accept_new_options=True,
             help="Or type PROVIDER/MODEL. Your own servers, panels and cascades are named in stepmark.toml.",
@@ -94,7 +100,7 @@ def _recall(job: jobs.Job | None) -> None:
     A link that makes choices of its own keeps the grader and the limit all the same, since they decide the bill.
     """
     if "limit" not in st.query_params:
-        last = st.session_state.get("grade-choices") or (_choices_of(job) if job else {})
+        last = st.session_state.get("grade-choices") or (_choices_of(job) if job and job.is_grading else {})
         for name in CHOICES[:2] if any(name in st.query_params for name in CHOICES[2:]) else CHOICES:
             if name not in st.query_params:
                 url.put(name, last.get(name))
@@ -184,20 +190,6 @@ def _estimate(store: Store, rubric: Rubric, options: Options) -> GradeResult:
             st.session_state["estimate"] = key, services.grading.estimate(store, rubric, options)
     estimate: GradeResult = st.session_state["estimate"][1]
     return estimate
-
-
-@st.fragment(run_every=0.5)
-def _running(job: jobs.Job) -> None:
-    if not job.is_running:
-        st.rerun()
-    box, status = st.container(border=True), job.status
-    row = box.container(horizontal=True, vertical_alignment="center")
-    text = f"Grading with {job.title}. It continues if you leave this page."
-    row.progress(
-        min(status.done / max(status.total, 1), 1.0), "Stopping" if job.cancelled else display.plain(text)
-    )
-    row.button("Cancel", on_click=job.cancel, disabled=job.cancelled)
-    box.text("\n".join(filter(None, [status.line() if status.total else "Starting.", job.notice])))
 
 
 def _finished(store: Store, job: jobs.Job) -> None:

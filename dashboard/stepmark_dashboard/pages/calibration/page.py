@@ -1,24 +1,20 @@
 """Whether a grader can be trusted, where it differs from the labels, and the report."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from math import ceil
 
-import pandas as pd
 import streamlit as st
 
-from stepmark_calibration.labels.reference import LabelledItems, answered
+from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_calibration.labels.transcript_names import unattached_warning
 from stepmark_calibration.measure.calibration import (
     Calibration,
-    Disagreement,
-    beside_labels,
     calibrate,
     calibration,
     classes_of,
 )
 from stepmark_calibration.measure.grader_differences import side_by_side
+from stepmark_calibration.measure.held_back import consulted
 from stepmark_calibration.reporting import presentation as show
 from stepmark_calibration.reporting.bundle import export
 from stepmark_core.model.criterion import SUCCESS_CRITERION
@@ -26,11 +22,10 @@ from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, verdict_counts
 from stepmark_core.store.queries.verdict_counts import Grading
-from stepmark_core.text import without_escapes
-from stepmark_dashboard.widgets import charts, display, navigation, seen, selection_bar, url
+from stepmark_dashboard.pages.calibration import disagreements, improve
+from stepmark_dashboard.widgets import charts, display, navigation, selection_bar, url
 from stepmark_dashboard.widgets.display import plain
 
-LISTED = 25
 DOWNLOADS = {".html": "Download report", ".md": ".md", ".json": ".json", ".zip": ".zip"}
 ALERTS = {"trusted": st.success, "not_trusted": st.error, "too_few_labels": st.info, "baseline": st.info}
 
@@ -53,7 +48,10 @@ def draw(store: Store) -> None:
         st.info("This grader has no verdicts on these transcripts under the criterion's current wording.")
         navigation.link("grade", "Grade the transcripts")
         return
-    ALERTS[result.trust.status](f"**{plain(result.trust.sentence)}** {plain(result.trust.next_step)}")
+    with st.container(horizontal=True, vertical_alignment="center", wrap=False):
+        ALERTS[result.trust.status](f"**{plain(result.trust.sentence)}** {plain(result.trust.next_step)}")
+        if improve.is_possible(result):
+            st.button("Improve", icon=":material/trending_up:", on_click=url.choose, args=("tab", "Improve"))
     if result.n:
         display.cards(show.agreement_cards(result))
     else:
@@ -62,11 +60,12 @@ def draw(store: Store) -> None:
     st.markdown(f":small[{plain(show.counts_sentence(result))}{caveats}]")
 
     sections = {
-        "Disagreements": partial(_disagreements, known, result),
+        "Disagreements": partial(disagreements.draw, known, result),
+        "Improve": partial(improve.draw, known, own, result),
         "Pass rate and gaming": partial(_runs, result),
         "Confidence": partial(_confidence, result),
         "Graders side by side": partial(_graders, known, own, result),
-        "Wording": partial(_wording, result),
+        "Wording": partial(_wording, known, result),
         "All criteria": partial(_everything, store, known.selection),
     }
     tabs = url.tabs(list(sections))
@@ -102,73 +101,6 @@ def _controls(store: Store, gradings: Sequence[Grading]) -> tuple[LabelledItems,
             on_click="ignore",
         )
     return LabelledItems(store, criterion, selection), list(own.values()), own[grader]
-
-
-def _disagreements(known: LabelledItems, result: Calibration) -> None:
-    if not result.n:
-        st.caption("There is nothing to compare yet.")
-        return
-    left, right = st.columns([1, 2], gap="medium")
-    with left:
-        matrix = show.confusion_table(result)
-        frame = pd.DataFrame(matrix.rows, columns=matrix.columns)
-        cell = display.clicked_cell(frame, key=f"matrix-{result.criterion}", right=matrix.columns[1:])
-        st.caption("Click a cell to see its items. Missed failures are listed first.")
-    listed, kinds = result.disagreements, Counter(map(show.kind_of, result.disagreements))
-    with right:
-        if cell:
-            listed = _in_cell(
-                known,
-                result,
-                cell[0],
-                dict(zip(matrix.columns[1:], result.classes, strict=True)).get(cell[1]),
-            )
-        elif len(kinds) > 1:
-            counted = {kind: plain(f"{kind} ({count:,})") for kind, count in kinds.items()}
-            chosen = st.pills(
-                "Kind",
-                kinds,
-                format_func=counted.__getitem__,
-                label_visibility="collapsed",
-                **url.kept("kind", list(kinds)),
-            )
-            listed = [one for one in listed if chosen in (None, show.kind_of(one))]
-        if not listed:
-            st.caption(
-                "This cell has no items." if cell else "The grader agrees with every one of these labels."
-            )
-        start = (url.page_number(ceil(len(listed) / LISTED)) - 1) * LISTED
-        seen.note(known.store, [d.transcript_id for d in listed[start : start + LISTED] if d.run])
-        for disagreement in listed[start : start + LISTED]:
-            _disagreement(disagreement)
-        if len(listed) > LISTED:
-            st.caption(f"These are {start + 1:,} to {min(start + LISTED, len(listed)):,} of {len(listed):,}.")
-
-
-def _in_cell(known: LabelledItems, result: Calibration, row: int, verdict: str | None) -> list[Disagreement]:
-    """Items that all have a transcript open in the list of transcripts. Others can only be listed here."""
-    label, rows = result.classes[row], answered(known.compared(result.grader))
-    rows = rows[(rows["label"] == label) & ((rows["verdict"] == verdict) | (verdict is None))]
-    if len(rows) and rows["run"].notna().all():
-        about = {"run": known.selection.run, "criterion": result.criterion, "grader": result.grader}
-        navigation.go("transcripts", **about, label=label, verdict=verdict)
-    return beside_labels(rows)
-
-
-def _disagreement(d: Disagreement) -> None:
-    with st.container(border=True, gap="xxsmall"):
-        with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
-            st.markdown(f"**{plain(show.heading(d))}**")
-            if d.run:
-                navigation.link("transcripts", "Open", transcript=d.transcript_id, step=d.step)
-        for step, text, found in d.quotes:
-            st.caption(
-                plain(f"Step {step}{'' if found else ' (not found there)'}: “{without_escapes(text)}”")
-            )
-        if d.explanation:
-            st.text(f"Grader: {without_escapes(d.explanation)}")
-        if d.note:
-            st.text(f"{d.reviewer} ({d.kind}): {d.note}")
 
 
 def _runs(result: Calibration) -> None:
@@ -219,19 +151,18 @@ def _graders(known: LabelledItems, gradings: Sequence[Grading], result: Calibrat
         st.write(plain(sentence))
 
 
-def _wording(result: Calibration) -> None:
+def _wording(known: LabelledItems, result: Calibration) -> None:
     if (change := result.version_change) is None:
         st.caption(
             "Change the criterion's wording and grade again, to see what that fixes and what it breaks."
         )
         return
     st.write(plain(change.sentence))
-    st.caption(f"Version {plain(change.new_version)} against {plain(change.old_version)}.")
-    for column, title, names in zip(
-        st.columns(2), ("Fixed", "Broke"), (change.fixed, change.broke), strict=True
-    ):
-        column.markdown(f"**{title}**")
-        column.text("\n".join(names) or "Nothing")
+    count = consulted(known)
+    st.caption(plain(f"Version {change.new_version} against {change.old_version}. {count.sentence()}"))
+    for warning in count.warnings():
+        st.warning(plain(warning))
+    improve.fixed_and_broken(change.fixed, change.broke)
 
 
 def _everything(store: Store, selection: Selection) -> None:

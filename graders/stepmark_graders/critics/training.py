@@ -1,0 +1,67 @@
+"""Fitting a critic: one regularised logistic regression for each fold of tasks, tuned inside its own training set."""
+
+import warnings
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from stepmark_core.model.critic import FOLDS, Fit, fold_of
+from stepmark_core.stats.intervals import Floats
+from stepmark_graders.critics.facts import Facts
+
+STRENGTHS = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
+"""Values of scikit-learn's C, from the strongest penalty to the weakest."""
+INNER_FOLDS = 3
+MOST_FACTS = 150
+LEAST_SPREAD = 0.25
+"""Scaled to a spread of 1, a tool that is seldom called would pass for a large signal."""
+GRADER_SCALE = 5
+"""A grader's verdict is far likelier to matter than any one fact, so its weight is penalised less."""
+
+
+def train(
+    rows: Sequence[Facts], passed: Sequence[bool], tasks: Sequence[str], *, of_graders: Collection[str] = ()
+) -> tuple[Fit, ...]:
+    """`of_graders` names the facts that are graders' verdicts."""
+    names = [name for name, _ in Counter(name for row in rows for name in sorted(row)).most_common()]
+    facts = np.array([[row.get(name, 0.0) for name in names] for row in rows]).reshape(len(rows), len(names))
+    answers, folds = np.array(passed), np.array([fold_of(task) for task in tasks])
+    scales = np.array([GRADER_SCALE if name in of_graders else 1 for name in names])
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return tuple(
+            _fit(names, facts[rest], answers[rest], folds[rest], scales)
+            for rest in (folds != fold for fold in range(FOLDS))
+        )
+
+
+def _fit(names: list[str], facts: Floats, passed: np.ndarray, folds: np.ndarray, scales: Floats) -> Fit:
+    varying = np.flatnonzero(np.ptp(facts, axis=0) > 0)
+    used = sorted(varying, key=lambda at: (-np.count_nonzero(facts[:, at]), names[at]))[:MOST_FACTS]
+    if not used or passed.all() or not passed.any():
+        return Fit(float(np.log((passed.sum() + 1) / ((~passed).sum() + 1))), {})
+    means = facts[:, used].mean(axis=0)
+    scale = scales[used] / np.maximum(facts[:, used].std(axis=0), LEAST_SPREAD)
+    scaled = (facts[:, used] - means) * scale
+    model = LogisticRegression(C=_strength(scaled, passed, folds % INNER_FOLDS)).fit(scaled, passed)
+    terms = zip(used, means, model.coef_[0] * scale, strict=True)
+    return Fit(
+        round(float(model.intercept_[0]), 6),
+        {names[at]: (round(float(mean), 6), round(float(weight), 6)) for at, mean, weight in terms},
+    )
+
+
+def _strength(facts: Floats, passed: np.ndarray, parts: np.ndarray) -> float:
+    """The one with the least log loss, which is what makes the confidence mean what it says."""
+    losses = np.zeros(len(STRENGTHS))
+    for held in (parts == part for part in np.unique(parts)):
+        if len(set(passed[~held])) < 2:
+            continue
+        model, signs = LogisticRegression(warm_start=True), np.where(passed[held], 1, -1)
+        for at, model.C in enumerate(STRENGTHS):
+            model.fit(facts[~held], passed[~held])
+            losses[at] += np.logaddexp(0, -signs * (facts[held] @ model.coef_[0] + model.intercept_)).sum()
+    return STRENGTHS[int(losses.argmin())]

@@ -1,0 +1,171 @@
+"""Guidance: written from the dev half, measured on the held-back half, and in force only once it is accepted."""
+
+import msgspec
+import pandas as pd
+from msgspec import Struct
+from msgspec.structs import replace
+
+from stepmark_calibration.labels.reference import answered, in_dev
+from stepmark_calibration.measure.draft_wording import dev
+from stepmark_calibration.measure.proof import prove
+from stepmark_core.errors import UsageError
+from stepmark_core.model.criterion import Criterion, Rubric
+from stepmark_core.model.selection import shuffled
+from stepmark_core.store import Store
+from stepmark_core.store.queries import alignments, diagnoses, transcripts
+from stepmark_core.store.queries import rubrics as stored_rubrics
+from stepmark_core.store.tables.rubrics import save_rubric
+from stepmark_core.text import plural
+from stepmark_graders import guidance
+from stepmark_graders.kinds.question import total_cost
+from stepmark_graders.run.options import Options
+from stepmark_services import grading, rubrics
+from stepmark_services.aligning import alignment
+from stepmark_services.aligning.alignment import UNITS, Alignment, Request
+
+MOST_DISAGREEMENTS = 24
+MOST_AGREEMENTS = 12
+FEWEST_DISAGREEMENTS = 3
+FEWEST_HELD_BACK = 10
+
+
+class _Proposal(Struct, frozen=True):
+    old: Criterion
+    new: Criterion
+
+
+def guide(store: Store, request: Request, options: Options) -> Alignment:
+    if len(options.graders) != 1:
+        raise UsageError("Guidance is written for one grader. Name it with --grader.")
+    known = alignment.reference(store, request, options)
+    (base,) = alignment.checked(known, request, options.graders)
+    if not request.model and base.was_made_elsewhere:
+        raise UsageError(
+            f"{base.grader}'s verdicts were made elsewhere. Name a model to take its place with --model."
+        )
+    rubric = rubrics.holding(store, [request.criterion])
+    old = next((one for one in rubric.criteria if one.id == request.criterion), None) if rubric else None
+    if old is None or old.check or not old.is_worded:
+        why = "is answered by code" if old and old.check else "is in no rubric"
+        raise UsageError(f"{request.criterion} {why}, so no model reads it. Train a critic instead.")
+    compared = answered(known.compared(base.grader))
+    held = compared[compared["run"].notna() & ~in_dev(compared) & ~compared["targeted"]]
+    cases = _cases(store, dev(compared), len(held), UNITS[request.to])
+    options = replace(options, graders=[request.model or base.grader], adopt=False)
+    written = guidance.write(store, old, cases, grading.configured(store, options))
+    new, spent = replace(old, guidance=tuple(written.notes)), written.spending
+    result = Alignment(
+        name=request.named,
+        method="guidance",
+        criterion=old.id,
+        to=request.to,
+        baseline=base.grader,
+        grader=options.graders[0],
+        learnt_from=len(cases),
+        requests=spent.requests,
+        cost_usd=spent.cost_usd,
+        unconfirmed_usd=spent.unconfirmed_usd,
+        rejected=written.rejected,
+        dry_run=options.dry_run,
+    )
+    if written.notes:
+        limit = options.max_cost and max(options.max_cost - (spent.cost_usd or 0) - spent.unconfirmed_usd, 0)
+        options = replace(options, only=sorted(set(held["transcript_id"])), max_cost=limit)
+        graded = grading.grade(store, Rubric(name=result.name, criteria=(new,)), options)
+        result = replace(
+            result,
+            requests=result.requests + graded.requests,
+            cost_usd=total_cost([result.cost_usd, graded.cost_usd]),
+            unconfirmed_usd=result.unconfirmed_usd + graded.unconfirmed_usd,
+            unfinished=graded.unscored + graded.not_graded,
+            warnings=graded.warnings,
+        )
+    if options.dry_run:
+        return result
+    if written.notes:
+        if result.unfinished:
+            missing = f"These figures lack {plural(result.unfinished, 'verdict')}. Run it again to finish."
+            result = replace(result, warnings=[*result.warnings, missing])
+        known = alignment.reference(store, request, options)
+        result = replace(result, guidance=written.notes, diff=alignment.diff(old, new))
+        result = alignment.measured(known, result, prove(held, known.compared(result.grader, new.version)))
+    alignment.save(store, result, _Proposal(old, new if written.notes else old))
+    return result
+
+
+def accept(store: Store, name: str) -> Criterion:
+    """Put proposed guidance in force. Verdicts under the wording before it are hidden, and nothing is deleted."""
+    with store.reading(), store.transaction():
+        proposal = _proposal(store, name)
+        return _reword(store, proposal.old, proposal.new)
+
+
+def withdraw(store: Store, name: str) -> Criterion:
+    """Go back to the wording from before, and its verdicts."""
+    with store.reading(), store.transaction():
+        proposal = _proposal(store, name)
+        return _reword(store, proposal.new, proposal.old)
+
+
+def is_accepted(store: Store, name: str) -> bool:
+    new = _proposal(store, name).new
+    return stored_rubrics.criteria(store).get(new.id) == new
+
+
+def _proposal(store: Store, name: str) -> _Proposal:
+    proposed = {
+        row.name: msgspec.json.decode(row.definition, type=_Proposal)
+        for row in alignments.latest(store).values()
+        if row.method == "guidance"
+    }
+    proposed = {name: one for name, one in proposed.items() if one.new.guidance}
+    if name not in proposed:
+        raise UsageError(f"No guidance is named {name!r}. There is: {', '.join(proposed) or 'none'}.")
+    return proposed[name]
+
+
+def _reword(store: Store, old: Criterion, new: Criterion) -> Criterion:
+    rubric = rubrics.holding(store, [old.id])
+    if rubric is None or not {old.version, new.version} & {one.version for one in rubric.criteria}:
+        raise UsageError(f"{old.id} has been reworded since this guidance was measured. Nothing was changed.")
+    # The old wording is saved first, so that it can be compared with and gone back to.
+    save_rubric(store, rubric)
+    save_rubric(
+        store, replace(rubric, criteria=tuple(new if one.id == new.id else one for one in rubric.criteria))
+    )
+    return new
+
+
+def _cases(store: Store, rows: pd.DataFrame, held_back: int, unit: str) -> list[guidance.Case]:
+    """Tasks and labels take turns, so that a writer with room for only the first few still sees all kinds."""
+    rows = rows.set_index("item").loc[shuffled(rows["item"], 0)]
+    rows = rows.assign(wrong=rows["label"] != rows["verdict"])
+    if (more := FEWEST_DISAGREEMENTS - rows["wrong"].sum()) > 0:
+        raise UsageError(
+            f"The dev half has too few disagreements to write guidance from. It needs {more} more."
+        )
+    if (more := FEWEST_HELD_BACK - held_back) > 0:
+        raise UsageError(f"Too few held-back {unit}s have a verdict to prove guidance. It needs {more} more.")
+    for kind in ("task_key", "label"):
+        rows = rows.assign(turn=rows.groupby(["wrong", kind]).cumcount()).sort_values("turn", kind="stable")
+    rows = pd.concat([rows[rows["wrong"]][:MOST_DISAGREEMENTS], rows[~rows["wrong"]][:MOST_AGREEMENTS]])
+    rows = rows.sort_values("turn", kind="stable")
+    loaded = {one.transcript_id: one for one in transcripts.load(store, sorted(set(rows["transcript_id"])))}
+    return [
+        guidance.Case(
+            transcript=loaded[row["transcript_id"]],
+            step=step,
+            label=row["label"],
+            verdict=row["verdict"],
+            explanation=row["explanation"],
+            notes=[
+                *([row["note"]] if pd.notna(row["note"]) else []),
+                *(
+                    one.note
+                    for one in diagnoses.notes_on(store, row["transcript_id"])
+                    if step in (None, one.step)
+                ),
+            ],
+        )
+        for row, step in zip(rows.to_dict("records"), alignment.steps_of(rows), strict=True)
+    ]
