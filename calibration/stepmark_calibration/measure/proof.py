@@ -31,13 +31,15 @@ class Proof(Struct, frozen=True, kw_only=True):
     fixed: list[str] = []
     broke: list[str] = []
 
-    def finding(self, unit: str) -> str:
+    def finding(self, baseline: str, unit: str) -> str:
         if not (self.gain and self.before and self.after and self.before.kappa and self.after.kappa):
             return f"Nothing is proved: too few {unit}s of both kinds have a verdict from before and after."
-        title = {"better": "Better", "worse": "Worse"}.get(self.conclusion or "", "No detectable gain")
+        title = {"better": "Better than", "worse": "Worse than"}.get(
+            self.conclusion or "", "No detectable gain on"
+        )
         said = (
-            f"{title}: kappa went from {self.before.kappa.value:z.2f} to {self.after.kappa.value:z.2f}, a change of "
-            f"{self.gain.decimal()}. It fixed {len(self.fixed):,} and broke {len(self.broke):,} of "
+            f"{title} {baseline}: kappa went from {self.before.kappa.value:z.2f} to {self.after.kappa.value:z.2f}, "
+            f"a change of {self.gain.decimal()}. It fixed {len(self.fixed):,} and broke {len(self.broke):,} of "
             f"{plural(self.gain.n, 'verdict')}."
         )
         if self.labels_needed:
@@ -65,7 +67,7 @@ def prove(before: pd.DataFrame, after: pd.DataFrame) -> Proof:
         after=agreement.measure(rows, PASS_FAIL),
         gain=gain,
         conclusion=conclusion,
-        labels_needed=_more_labels(gain) if gain and conclusion == "no_detectable_gain" else None,
+        labels_needed=_more_labels(gain) if gain and conclusion == "no_detectable_gain" and not was.all() else None,
         fixed=item_names(rows[now & ~was]),
         broke=item_names(rows[was & ~now]),
     )

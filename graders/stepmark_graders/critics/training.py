@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 import numpy as np
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
@@ -30,7 +31,8 @@ def train(
     facts = np.array([[row.get(name, 0.0) for name in names] for row in rows]).reshape(len(rows), len(names))
     answers, folds = np.array(passed), np.array([fold_of(task) for task in tasks])
     scales = np.array([GRADER_SCALE if name in of_graders else 1 for name in names])
-    with warnings.catch_warnings():
+    # Checking its arguments is much of the time that scikit-learn takes over such small fits.
+    with warnings.catch_warnings(), config_context(assume_finite=True, skip_parameter_validation=True):
         warnings.simplefilter("ignore", ConvergenceWarning)
         return tuple(
             _fit(names, facts[rest], answers[rest], folds[rest], scales)

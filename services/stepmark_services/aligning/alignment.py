@@ -76,23 +76,22 @@ class Alignment(Proof, frozen=True, kw_only=True):
             return f"{plural(self.requests, 'request')} to send, at about {usd(self.cost_usd)}."
         if self.method == "guidance" and not self.guidance:
             return "The model wrote no note that can be used, so there is nothing to measure."
-        return self.finding(UNITS[self.to] if self.method == "critic" else f"held-back {UNITS[self.to]}")
+        unit = UNITS[self.to] if self.method == "critic" else f"held-back {UNITS[self.to]}"
+        return self.finding(self.baseline or "always giving the commoner answer", unit)
 
     def sentences(self) -> list[str]:
         """How it was measured."""
         learnt = plural(self.learnt_from, UNITS[self.to])
-        baseline = self.baseline or "always giving the commoner answer"
         if self.dry_run:
             return [f"It would learn from {learnt}."]
         if self.method == "critic":
             said = [
-                f"{self.name} learnt from {learnt}, and is compared with {baseline}.",
-                "Each of its verdicts comes from a fit that never saw that task.",
+                f"It learnt from {learnt}. Each of its verdicts comes from a fit that never saw that task."
             ]
         else:
             said = [
                 f"The guidance was written from {learnt} of the dev half.",
-                f"On the held-back half, {self.grader} with it is compared with {baseline} without it.",
+                f"On the held-back half, {self.grader} with it is compared with {self.baseline} without it.",
                 f"{plural(self.requests, 'request')}, at {usd(self.cost_usd)}.{unconfirmed(self.unconfirmed_usd)}",
             ]
         return said + ([self.consulted.sentence()] if self.consulted else [])

@@ -114,7 +114,7 @@ def test_labels_are_imported_and_a_rubric_is_edited_and_tried_on_the_dev_half(se
     write("question: Is it good")
     expect(page.get_by_text("it has no fail condition")).to_be_visible()
     page.get_by_role("button", name=f"Try on {len(dev)} dev transcripts").click()
-    expect(page.get_by_text("task_success agrees with 100%")).to_be_visible()
+    expect(page.get_by_text(f"agrees with {len(dev)} of {len(dev)} dev labels")).to_be_visible()
     assert len(server.requests) == len(dev) < 8 and workspace.verdicts().empty
 
     page.get_by_role("button", name="Save rubric").click()
