@@ -6,7 +6,7 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 
-def opened(page, /, **query):
+def opened(page, state=None, /, **query):
     app = AppTest.from_string(
         "from stepmark_core.store import Store\n"
         "from stepmark_dashboard.widgets import navigation\n"
@@ -16,6 +16,8 @@ def opened(page, /, **query):
         default_timeout=60,
     )
     app.query_params.update(query)
+    for key, value in (state or {}).items():
+        app.session_state[key] = value
     app.session_state["known_name"] = None  # AppTest has no real cookies to read a name from.
     # AppTest leaves its script as `__main__`, which a process spawned by a later test would run.
     with pytest.MonkeyPatch.context() as patch:

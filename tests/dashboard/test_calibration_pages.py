@@ -29,7 +29,7 @@ def test_the_overview_names_model_labels_and_keeps_self_review_out(workspace, by
 
 def tab(name):
     """A tab of the Calibration page: its cards, its tables' cells without their intervals, and its text."""
-    app = opened("calibration", tab=name, grader="judge")
+    app = opened("calibration.page", tab=name, grader="judge")
     (shown,) = (one for one in app.tabs if one.label == name)
     return SimpleNamespace(
         accuracy=metrics(app)["Accuracy"],
@@ -66,10 +66,10 @@ def test_each_calibration_tab_shows_its_figures(workspace):
         ["pass", "11", "1"],
         ["fail", "4", "4"],
     ]
-    assert sorted(re.findall(r"(Missed failure|False alarm): (\d+)", shown.text)) == [
-        ("False alarm", "0"),
-        *(("Missed failure", str(n)) for n in range(12, 16)),
-    ]
+    held = {n for n in range(len(ids)) if not is_dev(str(n))}
+    wrong = [("False alarm", "0"), *(("Missed failure", str(n)) for n in range(12, 16))]
+    listed = sorted(re.findall(r"(Missed failure|False alarm): (\d+)", shown.text))
+    assert [] != listed == [(kind, name) for kind, name in wrong if int(name) not in held] != wrong
 
     shown = tab("Pass rate and gaming")
     assert shown.cards == {"Raw pass rate": "75%", "Corrected pass rate": "60%"}
@@ -87,7 +87,6 @@ def test_each_calibration_tab_shows_its_figures(workspace):
     assert sorted(columns(tab("Graders side by side"), *figures)) == both
     assert sorted(columns(tab("All criteria"), *figures)) == both
 
-    held = {n for n in range(len(ids)) if not is_dev(str(n))}
     fixed, broke = (set(map(int, names)) for names in tab("Wording").lists)
     assert (fixed, broke) == (held & set(range(1, 12)), held & set(range(12, 16))) and fixed and broke
 
@@ -131,9 +130,10 @@ def test_every_disagreement_can_be_reached_and_names_its_run(workspace):
     judge(workspace, ids, "p" * 30 + "ff", text="\x1b[31mRed\x1b[0m words.")
     label(workspace, ids, "f" * 30 + "pp")
 
-    first, second, alarms = (
-        text_of(opened("calibration", **query)) for query in ({}, {"page": "2"}, {"kind": "False alarm"})
-    )
+    def with_held_back(**query):
+        return text_of(opened("calibration.page", {"held-back-ok-judge": True}, **query))
+
+    first, second, alarms = with_held_back(), with_held_back(page="2"), with_held_back(kind="False alarm")
 
     assert (
         first.count("Missed failure:"),
@@ -150,7 +150,7 @@ def test_a_grader_that_mostly_answers_unknown_is_not_trusted(workspace):
     judge(workspace, ids, "pf" * 30 + "u" * 140)
     label(workspace, ids, "pf" * 100)
 
-    app = opened("calibration")
+    app = opened("calibration.page")
 
     assert "it decided only 30% of its items, and the target is 75%" in app.error[0].value.replace("\\", "")
     assert "The grader decided 30% of its items." in text_of(app)

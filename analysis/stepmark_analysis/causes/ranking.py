@@ -87,7 +87,7 @@ class Causes(Struct, kw_only=True):
         if agreement := self.step_agreement:
             marked = plural(agreement.n, "failure")
             said.append(
-                f"Reviewers marked a first bad step in {marked}. The diagnosis names it in {agreement.percent()}."
+                f"Labels mark a first bad step in {marked}. The diagnosis names it in {agreement.percent()}."
             )
         return said
 

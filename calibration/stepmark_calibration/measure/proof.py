@@ -67,7 +67,9 @@ def prove(before: pd.DataFrame, after: pd.DataFrame) -> Proof:
         after=agreement.measure(rows, PASS_FAIL),
         gain=gain,
         conclusion=conclusion,
-        labels_needed=_more_labels(gain) if gain and conclusion == "no_detectable_gain" and not was.all() else None,
+        labels_needed=_more_labels(gain)
+        if gain and conclusion == "no_detectable_gain" and not was.all()
+        else None,
         fixed=item_names(rows[now & ~was]),
         broke=item_names(rows[was & ~now]),
     )
