@@ -87,7 +87,7 @@ def _show(result: "Alignment") -> None:
         say(f"Rejected, since it quotes a particular task: {rejected}")
     if result.guidance:
         say(f"\n{result.diff}\n")
-        say(f"Fixed: {', '.join(result.fixed) or 'none'}\nBroke: {', '.join(result.broke) or 'none'}")
+        say(f"Fixed: {'; '.join(result.fixed) or 'none'}\nBroke: {'; '.join(result.broke) or 'none'}")
         say(f"Nothing has changed yet. `stepmark guidance accept {result.name}` puts it in force.")
     elif result.method == "critic" and not result.dry_run:
         say(
