@@ -33,8 +33,14 @@ def conversation(steps, *, talks=False, **fields):
 
 @pytest.mark.parametrize(
     "spoil",
-    [lambda r: Broken("cut", r), lambda r: Broken("dropped", r), lambda r: error(504)],
-    ids=["cut", "dropped", "gateway"],
+    [
+        lambda r: Broken("cut", r),
+        lambda r: Broken("dropped", r),
+        lambda r: error(504),
+        lambda r: {"error": {"code": 500, "message": "The provider hung up."}},
+        lambda r: {"error": {"code": 403, "message": "The output did not pass moderation."}},
+    ],
+    ids=["cut", "dropped", "gateway", "broken inside a 200", "refused inside a 200"],
 )
 def test_a_lost_reply_counts_against_the_limit_and_the_result_says_so(workspace, server, spoil):
     add(workspace, *(refund(f"t{n}", f"result {n}.") for n in range(12)))

@@ -75,6 +75,8 @@ def test_a_prompt_that_packs_into_few_tokens_is_not_taken_for_cut(workspace, ser
 
 
 TOO_LONG = [
+    (400, {"error": {"message": "Prompt exceeds max length"}}),
+    (400, {"error": {"message": "The input token count is 40000 but model only supports up to 32768."}}),
     (400, {"error": {"message": "Please send less.", "code": "context_length_exceeded"}}),
     (400, {"error": {"message": "Input tokens exceed the configured limit of 272000 tokens."}}),
     (
@@ -97,6 +99,37 @@ def test_too_long_is_understood_in_each_spelling(workspace, server, local):
     result = workspace.grade(rubric(), graders="local")
 
     assert (result.warnings, result.scored) == ([], len(TOO_LONG))
+
+
+def test_a_context_too_small_for_the_reply_names_the_setting_that_mends_it(workspace, server, local):
+    add(workspace, refund())
+    said = "'max_tokens' is too large: 8000. This model's maximum context length is 8192 tokens."
+    server.script = lambda request: error(400, text=said) if request["max_tokens"] > 7000 else chat()
+
+    assert "context_tokens" in workspace.grade(rubric(), graders="local").warnings[0]
+    local("context_tokens = 8192")
+    assert workspace.grade(rubric(), graders="local").scored == 1
+
+
+def test_a_slight_cut_to_a_round_context_is_noticed(workspace, server, local):
+    add(workspace, long_run(62))
+    ollama = Ollama(server, context=8000, keeps=8000)
+
+    result = workspace.grade(rubric(), graders="local")
+
+    assert ollama.cuts == 1 and "read only 8,000 tokens" in result.warnings[0]
+
+
+def test_a_finished_reply_is_read_however_the_server_puts_it(workspace, server, local):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": answer("fail")}]}
+    replies = [chat(finish_reason=word) for word in ("eos", "eos_token", "end_turn", "STOP")]
+    replies.append(chat([thinking, {"type": "text", "text": answer()}]))
+    add(workspace, *cases(replies))
+    server.script = lambda request: replies[case_of(request)]
+
+    workspace.grade(rubric(), graders="local")
+
+    assert list(workspace.verdicts()["verdict"]) == ["pass"] * len(replies)
 
 
 BODIES = [{"error": "Odd thing."}, [{"error": {"message": "Odd thing."}}], {"detail": "Odd thing."}]

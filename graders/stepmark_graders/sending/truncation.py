@@ -11,7 +11,11 @@ from stepmark_graders.sending.models import BYTES_PER_TOKEN, MOST_BYTES_PER_TOKE
 from stepmark_graders.sending.providers import Completion
 
 MIN_CONTEXT_TOKENS = 2048
-_FULL = {2**power + offset for power in range(10, 19) for offset in (-1, 0, 2, 3)}
+_FULL = {
+    *(2**power + offset for power in range(10, 19) for offset in (-1, 0, 2, 3)),
+    *(1000 * 2**power for power in range(2, 9)),
+    *range(10_000, 100_001, 10_000),
+}
 """What Ollama leaves of a prompt at the usual sizes of context: all of the context, or just over half."""
 _PIECE = re.compile(r"[^\w\n]?_?[^\W\d_]{1,12}|\d{1,3}|(?:[^\w\s]|_)+")
 """Tokenizers split text at least this finely."""

@@ -19,10 +19,13 @@ GATEWAY_STATUSES = (408, 502, 504, 520, 524)
 # A gateway says "took too long" of time, and that is no reason to show a grader less.
 TOO_LONG = re.compile(
     r"""(?<!took\ )(?<!taking\ )too\ long | context[\ _](length|size|window) | maximum\ (context|prompt|model\ length)
-    | (input|prompt)\ (tokens?|length|is)\b[^.]*\b(exceed|too\ large) | exceed[^.]*\btoken\ limit
-    | too\ many\ (input\ )?tokens
+    | (input|prompt)\ (tokens?|length|is)\b[^.]*\b(exceed|too\ large|only\ supports)
+    | exceed[^.]*\b(token\ limit|max\ length) | too\ many\ (input\ )?tokens
     | reduce\ the\ length | above_max_length | range\ of\ input\ length | `inputs`[^.]*\ must""",
     re.IGNORECASE | re.VERBOSE,
+)
+_SET_CONTEXT = (
+    " Give the server's context as the grader's context_tokens in stepmark.toml, which also sizes the reply."
 )
 _OUT_OF_MONEY = re.compile(r"spend_?limit|insufficient_quota|credit balance|usage limits", re.IGNORECASE)
 _FLAGGED = re.compile(
@@ -46,7 +49,9 @@ def from_status(model: Model, status: int, body: str, headers: Mapping[str, str]
         )
     # A rate limit speaks of too many tokens as well, but only one that this request alone exceeds will never pass.
     if status == 413 or "request too large" in body.lower() or (status != 429 and TOO_LONG.search(body)):
-        return Completion(failure=Unscored("too_long", detail))
+        return Completion(
+            failure=Unscored("too_long", detail if model.is_at_vendor else detail + _SET_CONTEXT)
+        )
     if status not in (408, 409, 429) and status < 500:
         return Completion(failure=Unscored("provider_error", detail))
     waits = ((headers.get("retry-after-ms", ""), 1000), (headers.get("retry-after", ""), 1))
@@ -60,8 +65,10 @@ def from_inside(model: Model, error: Any) -> Completion | Busy:
     code = error.get("code") if isinstance(error, dict) else None
     outcome = from_status(model, code if isinstance(code, int) and code >= 400 else 502, dumps(error), {})
     if isinstance(outcome, Completion):
-        return outcome
-    return replace(outcome, detail=f"The reply holds an error:{outcome.detail.partition(':')[2]}")
+        # A reply that has text and no usage counts at the most that it could have cost.
+        return replace(outcome, text=mask_secrets(dumps(error)))
+    detail = f"The reply holds an error:{outcome.detail.partition(':')[2]}"
+    return replace(outcome, detail=detail, may_be_billed=True)
 
 
 def words_of(body: str) -> str:

@@ -34,6 +34,8 @@ _STOPS: dict[str, UnscoredReason] = {
     "max_output_tokens": "cut_off",
     "content_filter": "refused",
 }
+_FINISHED = ("stop", "eos", "eos_token", "end_turn")
+"""What compatible servers call a reply that ended by itself."""
 _FORMAT = r"response.format|json.(schema|object|mode)|structured output|grammar"
 
 
@@ -158,7 +160,7 @@ def _functions(prompt: Prompt) -> list[dict[str, Any]]:
 
 
 def _completion(reply: ChatCompletion, prompt: Prompt) -> Completion:
-    stop, message = str(reply.choices[0].finish_reason), reply.choices[0].message
+    stop, message = str(reply.choices[0].finish_reason).lower(), reply.choices[0].message
     usage = Usage()
     if counts := reply.usage:
         usage = _usage(counts.prompt_tokens, counts.completion_tokens, counts.prompt_tokens_details)
@@ -167,10 +169,10 @@ def _completion(reply: ChatCompletion, prompt: Prompt) -> Completion:
         for call in message.tool_calls or ()
         if call.type == "function"
     )
-    text, model = well_formed(message.refusal or message.content or ""), _name(reply.model)
-    if calls and stop in ("tool_calls", "stop") and prompt.tools and prompt.may_call:
+    text, model = well_formed(message.refusal or _text(message.content)), _name(reply.model)
+    if calls and stop in ("tool_calls", *_FINISHED) and prompt.tools and prompt.may_call:
         return Completion(text, None, model, usage, calls=calls, said=message.to_dict(exclude_none=True))
-    failure = _failure(None if stop == "stop" else stop, refused=bool(message.refusal))
+    failure = _failure(None if stop in _FINISHED else stop, refused=bool(message.refusal))
     return Completion(text, failure, model, usage, may_pass=stop == "error")
 
 
@@ -197,6 +199,13 @@ def _response(reply: Any, prompt: Prompt) -> Completion:
     )
     failure = _failure(stop, refused=any(part.type == "refusal" for part in parts))
     return Completion(text, failure, _name(reply.model), usage)
+
+
+def _text(content: Any) -> str:
+    """Mistral's reasoning models answer with a list of parts, their thinking among them."""
+    if isinstance(content, list):
+        return "".join(part.get("text", "") for part in content if part.get("type") == "text")
+    return content or ""
 
 
 def _usage(input_tokens: Any, output_tokens: Any, cache: Any) -> Usage:
