@@ -2,6 +2,7 @@
 
 import sys
 
+import apptest
 import pytest
 from streamlit.testing.v1 import AppTest
 
@@ -63,3 +64,14 @@ def test_a_limit_that_is_too_low_is_pointed_out_first(workspace, server, opened,
     add(workspace, refund())
 
     assert "is too low" in opened(limit=limit)[1]
+
+
+@pytest.mark.parametrize("carried", [{}, {"run": "run", "where": "task=a"}])
+def test_coming_back_offers_the_same_work_and_no_more(workspace, server, carried):
+    add(workspace, *(refund(f"t{n}", task="ab"[n % 2]) for n in range(8)))
+    asked = {"rubric": "default", "criterion": "task_success", "sample": "6", "where": "task=a", "limit": "1"}
+    left = apptest.opened("grade.page", **asked).session_state["grade-choices"]
+
+    back = apptest.opened("grade.page", {"grade-choices": left}, **carried)
+
+    assert "4 requests to send" in apptest.text_of(back)

@@ -10,6 +10,7 @@ import { drawTranscript } from "./transcript.js";
 
 const { document } = globalThis;
 const LATE_MS = 3000;
+const TYPED = "stepmark-typed";
 const KEYS = { pass: "p", fail: "f", unknown: "u", a: "a", b: "b", tie: "s" };
 const TITLES = { pass: "Pass", fail: "Fail", unknown: "Unknown", a: "A is better", b: "B is better", tie: "Same" };
 
@@ -60,6 +61,10 @@ class Session {
       const written = answer ? { [answer.criterion]: [answer.note, answer.tags] } : notes;
       for (const [id, [note, tags]] of Object.entries(written)) this.drafts.set(`${item} ${id}`, [note, tags.join(", ")]);
     }
+    // What is being typed outlives a reload, though it is saved only with its answer.
+    const [key, asked, typed] = JSON.parse(sessionStorage.getItem(TYPED) ?? "[]");
+    if (key === data.key) this.drafts.set(asked, typed);
+    root.oninput = () => sessionStorage.setItem(TYPED, JSON.stringify([data.key, this.asked, [this.note.value, this.tags.value]]));
     this.note = el("textarea", { placeholder: "Note (N)", ariaLabel: "Note", rows: 2, maxLength: 10000 });
     this.tags = el("input", { placeholder: "Failure tags, with commas (T)", ariaLabel: "Failure tags", maxLength: 500 });
     this.offered = el("datalist", { id: "tags" });
@@ -108,6 +113,7 @@ class Session {
   send(event) {
     outbox.add(Object.assign(event, { key: this.data.key, sitting: this.data.sitting, at: Date.now() }));
     this.unsaved.push(event);
+    sessionStorage.removeItem(TYPED);
     this.changing = null;
     this.draw();
     this.report();

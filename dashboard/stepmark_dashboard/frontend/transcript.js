@@ -23,6 +23,7 @@ function drawStep(step, doc, subagents) {
       "header",
       null,
       el("b", null, `${step.n} · ${ROLES[step.role]}`),
+      doc.source_id !== undefined && el("span.badge", { title: doc.source_id ?? "" }, "sub-agent"),
       step.inherited && el("span.badge", { title: "Copied from another transcript, where it is counted and graded." }, "inherited"),
       step.kind === "abandoned" && el("span.badge.unknown", { title: "The user later rewound the conversation to before this step." }, "abandoned"),
       el("span.quiet", null, facts.filter(Boolean).join(" · ")),

@@ -79,7 +79,11 @@ def test_notes_outlive_a_reload_and_the_audit_outlives_a_visit_elsewhere(url, pa
     deferred = on_screen(page)
     page.keyboard.type("nAsk Bo.\ntlater\nd")
     answered = on_screen(page)
-    page.keyboard.type("nNo refund.\ntlied\nf")
+    page.keyboard.type("nNo refund.")
+    saved(page)
+    page.reload()
+    assert (on_screen(page), note.input_value()) == (answered, "No refund.")
+    page.keyboard.type("tlied\nf")
 
     visit(page, "Upload")
     expect(page.get_by_text("Or a folder")).to_be_visible()

@@ -36,6 +36,9 @@ def test_marks_hits_and_errors_are_brought_into_view_in_a_long_session(url, page
 
     page.goto(f"{url}/transcripts?{page.url[page.url.index('transcript=') :]}")
     expect(failure).to_be_in_viewport(ratio=1)
+    expect(page.locator(".subagent .subagent .turn:has(.selected) > header")).to_contain_text(
+        "25 · Agentsub-agent"
+    )
     expect(page.locator(".legend span")).to_contain_text(["Agent step", "User", "Tool error"])
     for step in (115, 31, 88, 20, 3):
         page.locator(".strip > div").nth(step - 1).click()

@@ -21,7 +21,8 @@ from stepmark_graders.run.result import GradeResult
 from stepmark_graders.sending.models import DEFAULT_GRADER
 from stepmark_graders.sending.providers import NoCredential
 
-CHOICES = ("grader", "limit", "rubric", "criterion", "sample", "run")
+PAYING, ASKING, SELECTING = ("grader", "limit"), ("rubric", "criterion", "sample"), ("run", "where")
+CHOICES = (*PAYING, *ASKING, *SELECTING)
 """The query parameters that are kept from one visit to the next."""
 NO_LIMIT = "none"
 """The address always has a limit, so one without it is an arrival from another page."""
@@ -98,16 +99,17 @@ def _recall(job: jobs.Job | None) -> None:
     """Moving between pages empties the address. It is filled again from this visitor's choices, or the last job's.
 
     A link that makes choices of its own keeps the grader and the limit all the same, since they decide the bill.
+    A selection that follows the visitor from another page replaces only the selection.
     """
     if "limit" not in st.query_params:
         last = st.session_state.get("grade-choices") or (_choices_of(job) if job and job.is_grading else {})
-        for name in CHOICES[:2] if any(name in st.query_params for name in CHOICES[2:]) else CHOICES:
-            if name not in st.query_params:
+        given = set(st.query_params)
+        kept = PAYING if given & set(ASKING) else (*PAYING, *ASKING) if given & set(SELECTING) else CHOICES
+        for name in kept:
+            if name not in given:
                 url.put(name, last.get(name))
         st.query_params.setdefault("limit", NO_LIMIT)
-    st.session_state["grade-choices"] = {
-        name: st.query_params[name] for name in CHOICES if name in st.query_params
-    }
+    st.session_state["grade-choices"] = navigation.here()
 
 
 def _choices_of(job: jobs.Job) -> dict[str, object]:
@@ -118,8 +120,10 @@ def _choices_of(job: jobs.Job) -> dict[str, object]:
         job.rubric.name,
         next(iter(options.criteria), None),
         options.sample,
+        options.selection.run,
+        list(options.selection.conditions) or None,
     )
-    return dict(zip(CHOICES, (*values, options.selection.run), strict=True))
+    return dict(zip(CHOICES, values, strict=True))
 
 
 def _kept_limit() -> dict[str, Any]:
