@@ -26,7 +26,7 @@ PAGES = [
 # These never end, need a real agent or a cluster, or have tests of their own.
 NOT_RUN = re.compile(
     r"^(make|pip|dask|sh examples|python -m (benchmarks|sample_transcripts)"
-    r"|stepmark (serve|demo|open|race))\b|--scheduler",
+    r"|stepmark (serve|receive|demo|open|race))\b|--scheduler",
     re.MULTILINE,
 )
 

@@ -15,6 +15,8 @@ PINNED = json.loads((released.HERE / "interface.json").read_text("utf-8"))
 @pytest.mark.parametrize("name", PINNED)
 def test_what_was_released_is_still_there_and_anything_new_is_optional(name):
     old, new = PINNED[name], released.interface()[name]
+    # What was required may become optional.
+    new = [required if (required := one.removesuffix("=…")) in old else one for one in new]
     positional = list(takewhile(lambda parameter: not parameter.startswith("*"), old))
 
     assert new[: len(positional)] == positional and set(old) <= set(new)

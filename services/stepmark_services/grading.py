@@ -1,6 +1,8 @@
 """Grading, estimating what it will cost, and probing a grader."""
 
 from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,7 +15,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import transcripts, verdicts
 from stepmark_graders.kinds.question import total_cost
 from stepmark_graders.probes import probing
-from stepmark_graders.rubrics.loading import load_rubric, path_of
+from stepmark_graders.rubrics.loading import load_rubric, path_of, rubric_of
 from stepmark_graders.run import grading
 from stepmark_graders.run.options import Options as Options
 from stepmark_graders.run.result import GradeResult
@@ -30,12 +32,16 @@ _COUNTS = ("requests", "reused", "to_grade", "cannot_ask", "input_tokens", "outp
 _COSTS = ("cost_usd", "uncached_cost_usd", "input_cost_low_usd", "input_cost_high_usd")
 
 
-def from_file(store: Store, rubric: PathLike | None, **choices: Any) -> tuple[Rubric, Options]:
-    """A shipped rubric or a file, whose own checks may then be run, or else one of the workspace's rubrics.
+def from_file(
+    store: Store, rubric: PathLike | Mapping[str, Any] | None, **choices: Any
+) -> tuple[Rubric, Options]:
+    """A dict, a shipped rubric or a file, whose own checks may then be run, or else one of the workspace's rubrics.
 
     With no name, it is a rubric that has the chosen criteria.
     """
     options = Options(**choices)
+    if isinstance(rubric, Mapping):
+        return rubric_of(rubric), replace(options, code_folder=Path.cwd())
     if rubric and not path_of(rubric).is_file() and str(rubric) in rubrics.names(store):
         return rubrics.named(store, str(rubric)), options
     if rubric:

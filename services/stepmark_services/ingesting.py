@@ -1,19 +1,20 @@
 """Ingesting what a user names, once or as it changes."""
 
+import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from stepmark_core.errors import UsageError
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import browsing
-from stepmark_ingest.files import sources, watching
-from stepmark_ingest.pipeline import ingestion, results, score_table
+from stepmark_ingest.files import python_values, sources, watching
+from stepmark_ingest.pipeline import ingestion, results, score_table, single_transcript
 from stepmark_ingest.pipeline.ingestion import Options
 from stepmark_services import files
 from stepmark_services.files import PathLike
@@ -28,7 +29,7 @@ Uploads = Sequence[tuple[str, bytes]]
 
 def ingest(
     store: Store,
-    paths: Sequence[PathLike],
+    given: Any,
     *,
     run: str | None = None,
     format: str | None = None,
@@ -36,6 +37,11 @@ def ingest(
     executor: Executor | None = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> IngestResult:
+    """`given` is a path, several, or else data: records, messages or a table."""
+    given = [given] if isinstance(given, str | os.PathLike) else given
+    given = list(given) if isinstance(given, Iterator) else given
+    paths = list(given) if _are_paths(given) else []
+    data = [] if paths else python_values.sources(given)
     table = None if scores is None else score_table.read_side_table(str(scores), files.read(scores))
     prices = load_settings(store.path).prices
     with TemporaryDirectory() as folder:
@@ -46,13 +52,21 @@ def ingest(
         ]
         result = ingestion.ingest(
             store,
-            found,
+            found + data,
             Options(run=run, format=format, prices=prices, executor=executor, on_progress=on_progress),
         )
+    for source in data:
+        for problems in (result.errors, result.warnings):
+            problems[:] = [problem.replace(source.name, "The data") for problem in problems]
     if table:
         result.attached, warnings = score_table.attach(store, table, result.runs())
         result.warnings += warnings
     return result
+
+
+def log(store: Store, messages: Any, **facts: Any) -> tuple[str, list[str]]:
+    """Returns the transcript's id, and warnings."""
+    return single_transcript.log(store, messages, facts, load_settings(store.path).prices)
 
 
 def watch(
@@ -93,6 +107,12 @@ def preview_uploads(
 
 def _upload_options(store: Store, run: str | None, file_runs: Mapping[int, str]) -> Options:
     return Options(run=run, file_runs=file_runs, prices=load_settings(store.path).prices)
+
+
+def _are_paths(given: Any) -> bool:
+    """A dict and a table would give their keys, which look like paths."""
+    is_list = isinstance(given, Iterable) and not (isinstance(given, Mapping) or hasattr(given, "columns"))
+    return is_list and all(isinstance(one, str | os.PathLike) for one in given)
 
 
 def _sources(path: PathLike, *, copy: Path) -> Iterator[sources.Source]:

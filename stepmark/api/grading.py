@@ -1,7 +1,7 @@
 """Grading, probing graders, and reading verdicts."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import stepmark_services as services
 from stepmark.api.base import Base, Progress, listed
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Grading(Base):
     def grade(
         self,
-        rubric: PathLike | None,
+        rubric: PathLike | Mapping[str, Any] | None,
         *,
         graders: str | Sequence[str] = (),
         run: str | None = None,
@@ -41,7 +41,7 @@ class Grading(Base):
         on_notice: Callable[[str], None] | None = None,
         on_status: "Callable[[Status], None] | None" = None,
     ) -> "GradeResult":
-        """Grade against a rubric's name or a YAML file. Criteria with no `check` call a model, and cost money.
+        """Grade against a rubric's name, a YAML file or a dict. Criteria with no `check` call a model, and cost money.
 
         With a `criterion`, the rubric may be None. `sample` grades that many of the selected transcripts, at random.
         A `pair` criterion compares `run` with the runs in `against`. `max_cost` is in USD.
@@ -71,7 +71,7 @@ class Grading(Base):
 
     def probe(
         self,
-        rubric: PathLike,
+        rubric: PathLike | Mapping[str, Any],
         *,
         graders: str | Sequence[str] = (),
         criterion: str | None = None,

@@ -1,6 +1,7 @@
 """Loading, querying and exporting transcripts."""
 
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec.structs import asdict
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from stepmark_core.model.transcript import Transcript
+    from stepmark_ingest.files.session_folders import SessionFolder
     from stepmark_services.exporting.export import Exported
     from stepmark_services.ingesting import IngestResult
 
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
 class Transcripts(Base):
     def ingest(
         self,
-        paths: PathLike | Sequence[PathLike],
+        paths: "PathLike | Iterable[Any] | Mapping[str, Any] | Frame",
         *,
         run: str | None = None,
         format: str | None = None,
@@ -37,18 +39,51 @@ class Transcripts(Base):
     ) -> "IngestResult":
         """Read files, folders, globs and archives, or standard input for "-".
 
+        It also reads what such a file would hold: a list of records or of messages, one record, or a DataFrame.
         What cannot be read is listed in the result's `errors`; the rest goes in. `scores` is a table of scores
         and metadata, keyed by task or id.
         """
         return services.ingesting.ingest(
             self._store,
-            listed(paths),
+            paths,
             run=run,
             format=format,
             scores=scores,
             executor=executor,
             on_progress=on_progress,
         )
+
+    def log(
+        self,
+        messages: Iterable[Any],
+        *,
+        task: str | int | None = None,
+        score: float | bool | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        run: str | None = None,
+        id: str | int | None = None,
+        trial: int | None = None,
+        model: str | None = None,
+        **fields: Any,
+    ) -> str:
+        """Store one transcript, and return its id. `messages` are dicts or an SDK's own objects.
+
+        Each call is a new attempt, unless it has the `id` or the `task` and `trial` of an earlier one, which it then
+        continues. `fields` are others of the native format, such as `system`, `tools`, `usage` and `reference`.
+        """
+        named = {"task": task, "score": score, "metadata": metadata, "run": run, "id": id, "trial": trial}
+        transcript_id, problems = services.ingesting.log(
+            self._store, messages, **named, model=model, **fields
+        )
+        for problem in problems:
+            warnings.warn(problem, stacklevel=2)
+        return transcript_id
+
+    def find_sessions(self) -> "list[SessionFolder]":
+        """The folders where coding agents keep sessions on this computer. To read one, `ingest` its `glob`."""
+        from stepmark_ingest.files.session_folders import find
+
+        return find()
 
     def watch(
         self,

@@ -13,6 +13,7 @@ from stepmark.cluster import executor_at
 from stepmark_core.errors import UsageError
 
 if TYPE_CHECKING:
+    from stepmark_ingest.files.session_folders import SessionFolder
     from stepmark_services.ingesting import IngestResult
 
 app = Typer()
@@ -21,9 +22,9 @@ app = Typer()
 @app.command()
 def ingest(
     paths: Annotated[
-        list[str],
+        list[str] | None,
         Argument(metavar="PATH...", help="Files, folders, globs and archives, or - for standard input."),
-    ],
+    ] = None,
     run: Annotated[
         str | None, Option(metavar="NAME", help="Default: named by the source, file or folder.")
     ] = None,
@@ -37,8 +38,20 @@ def ingest(
     scheduler: Scheduler = None,
     db: Db = None,
     json: Json = False,
+    find: Annotated[
+        bool, Option("--find", help="List the session folders of the coding agents on this computer.")
+    ] = False,
+    yes: Annotated[bool, Option("--yes", "-y", help="With --find, read the sessions too.")] = False,
 ) -> None:
     """Load transcript files into the workspace."""
+    if bool(paths) == find or (yes and not find):
+        raise UsageError("Name the files to read, or else use --find. --yes goes only with --find.")
+    if not paths:
+        folders = stepmark.Workspace(db).find_sessions()
+        if not (yes and folders):
+            (print_json if json else _show_found)(folders)
+            return
+        paths = [one.glob for one in folders]
     if watch:
         if scores or json or scheduler:
             raise UsageError("--watch never finishes, and does not go with --scores, --json or --scheduler.")
@@ -53,6 +66,27 @@ def ingest(
         )
     show_ingested(result, json=json)
     raise Exit(1 if result.errors else 0)
+
+
+def _show_found(folders: "list[SessionFolder]") -> None:
+    from stepmark_ingest.files.session_folders import AGENTS
+
+    if folders:
+        rows = (
+            (
+                one.agent,
+                one.files,
+                f"{one.size_bytes / 1e6:,.1f} MB",
+                f"{one.last_changed:%Y-%m-%d}",
+                one.folder,
+            )
+            for one in folders
+        )
+        table(["agent", "files", "size", "last changed", "folder"], rows)
+        say("Nothing was read. Add --yes to read them all, or name one: stepmark ingest FOLDER")
+    else:
+        say(f"No sessions were found in your home folder. Looked for: {', '.join(AGENTS)}.")
+    say("opencode keeps its sessions in a database. Save one with `opencode export ID > session.json`.")
 
 
 def show_ingested(result: "IngestResult", *, json: bool) -> None:

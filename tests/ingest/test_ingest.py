@@ -73,7 +73,7 @@ def test_a_broken_line_costs_that_line(workspace, broken):
     [
         (b"", "it is empty"),
         (b'{\n"messages": [\n{"role": ', "not valid JSON"),
-        (b'{"name": "x"}', "looked for: anthropic_messages"),
+        (b'{"name": "x"}', "looked for: Anthropic Messages"),
         (CLEAN.encode("cp1252", "ignore"), "not UTF-8"),
         (b"[" * 100_000, "nested"),
         (None, "No such file"),

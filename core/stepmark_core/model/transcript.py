@@ -15,6 +15,8 @@ Role = Literal["system", "user", "agent"]
 StepKind = Literal["message", "injected", "compaction", "stray_result", "abandoned"]
 Origin = Literal["here", "copied"]
 ToolError = Literal["marked", "inferred"]
+RESULTS_RECORDED = "results_recorded"
+"""In the metadata, false if the source never writes down a tool's result."""
 
 
 def total(values: Iterable[int | None]) -> int | None:
@@ -170,6 +172,10 @@ class Transcript(Struct, frozen=True, kw_only=True):
     def task_key(self) -> str:
         """`TASK` in the store's queries says the same in SQL."""
         return self.task or self.source_id or self.transcript_id
+
+    def omits_results(self) -> bool:
+        """Whether a call without a result says nothing about the agent."""
+        return self.metadata.get(RESULTS_RECORDED) is False
 
     def own_steps(self) -> list[Step]:
         """The steps that are counted and graded here. Usage and cost are theirs too."""

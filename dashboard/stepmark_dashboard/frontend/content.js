@@ -120,7 +120,8 @@ function drawResult(call, images) {
 }
 
 export function drawCall(call, images) {
-  const problem = call.result === null ? "? No result" : call.error && `✕ Error, ${call.error}`;
+  const missing = call.omitted ? "Result not recorded" : "? No result";
+  const problem = call.result === null ? missing : call.error && `✕ Error, ${call.error}`;
   const title = call.error === "inferred" ? "Inferred from the result's text. The source did not mark it." : "";
   return el(
     `div.call${call.error ? ".failed" : ""}`,

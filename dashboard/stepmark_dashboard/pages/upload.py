@@ -52,7 +52,7 @@ def _transcripts(store: Store) -> None:
         run = typed.strip() or None
         add = st.button("Add to workspace", type="primary", disabled=not files)
         file_runs = _run_names(_previewed(store, chosen, key, None, {})[0], key) if files and not run else {}
-        st.caption(f"Formats are recognised from content: {display.plain(formats.names())}.")
+        st.caption(f"Formats are recognised from content: {display.plain(formats.titles())}.")
     with right:
         if not files:
             _outcome(st.session_state.get("ingested"))
@@ -144,7 +144,7 @@ def _files(result: IngestResult) -> None:
             "Updated": file.updated,
             "Already here": file.unchanged,
             "Sub-agents": file.subagents,
-            "Format": STATUS.get(file.status) or file.format,
+            "Format": STATUS.get(file.status) or formats.title(file.format or ""),
         }
         for name, file in zip(_file_names(result), result.files, strict=True)
     )

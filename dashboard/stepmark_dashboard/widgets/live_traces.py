@@ -12,17 +12,18 @@ from stepmark_dashboard.server import otlp_route
 from stepmark_dashboard.widgets import display, navigation
 from stepmark_ingest.live.deliveries import RUN_ATTRIBUTE, advice
 
-REFRESH_SECONDS = 2
+REFRESH_SECONDS = 3
 RUNS_ADVISED = 3
 PYTHON = """\
-# pip install opentelemetry-sdk opentelemetry-exporter-otlp-proto-http openinference-instrumentation-openai
+# pip install opentelemetry-exporter-otlp-proto-http openinference-instrumentation-openai
 from openinference.instrumentation.openai import OpenAIInstrumentor
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 provider = TracerProvider()
-provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(), schedule_delay_millis=1000))
+processor = BatchSpanProcessor(OTLPSpanExporter(), schedule_delay_millis=1000)
+provider.add_span_processor(processor)
 OpenAIInstrumentor().instrument(tracer_provider=provider)
 
 with provider.get_tracer("agent").start_as_current_span("task"):
@@ -36,7 +37,7 @@ def describe_receiver(*, needs_token: bool, quiet_seconds: float) -> None:
 def draw(store: Store) -> None:
     needs_token, quiet_seconds = st.session_state["receiver"]
     address = urlsplit(st.context.url or "")._replace(path="", query="", fragment="").geturl()
-    left, right = st.columns(2, gap="medium")
+    left, right = st.columns([4, 3], gap="medium")
     with left:
         st.write("Point an OpenTelemetry exporter at this address. Set these where your agent runs:")
         lines = otlp_route.environment(address, "TOKEN" if needs_token else None)

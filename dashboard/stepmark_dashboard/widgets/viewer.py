@@ -118,7 +118,7 @@ def _document(transcript: Transcript) -> Json:
     return {
         "id": transcript.transcript_id,
         "task": transcript.task,
-        "steps": [_step(step) for step in transcript.steps],
+        "steps": [_step(step, omits_results=transcript.omits_results()) for step in transcript.steps],
         "images": {
             image.image_id: f"data:{image.media_type};base64,{base64.b64encode(image.data).decode()}"
             for image in transcript.images
@@ -126,7 +126,7 @@ def _document(transcript: Transcript) -> Json:
     }
 
 
-def _step(step: Step) -> Json:
+def _step(step: Step, *, omits_results: bool) -> Json:
     return {
         "n": step.number,
         "role": step.role,
@@ -146,6 +146,7 @@ def _step(step: Step) -> Json:
                 "id": call.call_id,
                 "arguments": _cut(call.arguments),
                 "result": call.result and _cut(call.result.text),
+                "omitted": omits_results,
                 "error": call.result and call.result.error,
                 "subagent": call.subagent,
             }

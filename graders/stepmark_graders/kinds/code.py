@@ -49,6 +49,9 @@ class CheckGrader(_Code):
         return criterion.level in self.check.levels and not criterion.scale
 
     def _answer(self, question: Question) -> Scored:
+        transcript = question.subject.transcript
+        if self.check.needs_results and transcript.omits_results() and any(transcript.calls()):
+            return Scored("unknown", "The source does not record tools' results, which this check needs.")
         if not (findings := [one for one in self._findings(question) if question.step in (None, one.step)]):
             return _NOTHING_FOUND
         more = f" The check found {len(findings) - 1:,} more like it." if len(findings) > 1 else ""

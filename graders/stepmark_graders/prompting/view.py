@@ -18,6 +18,10 @@ from stepmark_core.text import dumps, parsed
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 THINKING_TOOL = re.compile(r"(.*__)?(think|sequential_?thinking)", re.IGNORECASE)
+RESULTS_OMITTED = (
+    "The software that wrote this record never saves tools' results. The agent did see them, so a result that is "
+    "not shown is no failure and no fault of the agent's. Answer `unknown` if the verdict depends on one."
+)
 
 
 class View(Struct, frozen=True):
@@ -60,6 +64,8 @@ class View(Struct, frozen=True):
 def build_view(transcript: Transcript, criterion: Criterion, *, mask: bool = True) -> View:
     writer = _Writer(transcript, mask=mask, prose=criterion.view == "full")
     header = ["<transcript>"]
+    if transcript.omits_results():
+        header.append(element("note", RESULTS_OMITTED))
     if transcript.task:
         header.append(writer.element("task", writer.anonymous(transcript.task)))
     if criterion.reference and transcript.reference:
@@ -84,6 +90,7 @@ class _Writer:
     def __init__(self, transcript: Transcript, *, mask: bool, prose: bool, own: bool = False) -> None:
         self._mask, self._prose, self._own = mask, prose, own
         models = {model for model in (transcript.model, *(step.model for step in transcript.steps)) if model}
+        self._no_result = "<result_not_recorded/>" if transcript.omits_results() else "<no_result/>"
         self._names = None if own else model_names(models)
 
     def step(self, step: Step) -> str:
@@ -119,7 +126,7 @@ class _Writer:
     def _call(self, call: ToolCall) -> str:
         if not self._own and THINKING_TOOL.fullmatch(call.tool):
             return '<block_not_shown type="thinking"/>'
-        result = "<no_result/>"
+        result = self._no_result
         if call.result is not None:
             result = self.element(
                 "result", call.result.text, error="true" if call.result.error == "marked" else None

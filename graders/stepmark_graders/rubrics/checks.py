@@ -31,6 +31,7 @@ class CodeCheck(Struct, frozen=True, kw_only=True):
     fix: str
     levels: tuple[Level, ...] = ("outcome", "step")
     """A check that needs hindsight cannot judge a step."""
+    needs_results: bool = True
 
 
 def _unrecovered_error(transcript: Transcript) -> Iterator[Finding]:
@@ -185,5 +186,6 @@ CHECKS = {
         passes="All arguments are valid JSON, and fit the tool's schema where it is recorded.",
         fails="A call's arguments are not valid JSON, or do not fit the tool's schema.",
         fix="Send arguments as valid JSON, with the names and types in the tool's schema.",
+        needs_results=False,
     ),
 }

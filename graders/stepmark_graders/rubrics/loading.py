@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import yaml
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 
 from stepmark_core.errors import RubricError
 from stepmark_core.model.criterion import Criterion, Rubric, Targets
+from stepmark_core.text import dumps, loads, well_formed
 from stepmark_graders.rubrics.checks import CHECKS
 
 MAX_RUBRIC_BYTES = 2**20
@@ -89,6 +91,29 @@ def parse_rubric(data: bytes, where: str) -> Rubric:
 
     for field in _repeated_keys(root, ()):
         raise fail(field, "it is given twice. Keep one.")
+    return _checked(document, fail)
+
+
+def rubric_of(fields: Mapping[str, Any]) -> Rubric:
+    """From a dict with the fields of a file."""
+
+    def fail(field: Field, problem: str) -> RubricError:
+        return RubricError(f"rubric{''.join(f'[{part!r}]' for part in field)}: {problem}")
+
+    def refuse(value: object) -> Any:
+        if isinstance(value, Mapping):
+            return dict(value)
+        raise RubricError(
+            f"A rubric holds only text, numbers, lists and dicts, not a {type(value).__name__}. "
+            "Name a check of your own as FILE.py:FUNCTION or MODULE:FUNCTION."
+        )
+
+    if len(written := well_formed(dumps(msgspec.to_builtins(fields, enc_hook=refuse)))) > MAX_RUBRIC_BYTES:
+        raise RubricError(f"The rubric is larger than {MAX_RUBRIC_BYTES >> 20} MB, the limit for one.")
+    return _checked(loads(written), fail)
+
+
+def _checked(document: Any, fail: Callable[[Field, str], RubricError]) -> Rubric:
     _list_guidance(document)
     try:
         rubric = msgspec.convert(document, Rubric, strict=False, str_keys=True)

@@ -22,6 +22,7 @@ STREAMED_FROM_BYTES = 32 * 2**20
 
 # Indented values one after another, as `jq` and OpenTelemetry's console exporter write them.
 _NEXT_VALUE = re.compile(r"(?<=\n[}\]])\s*(?=[{\[])")
+_OPENCODE_NOTICE = re.compile(r"Exporting session: ?\w*")
 
 
 class NotATranscript(InputError):
@@ -88,6 +89,9 @@ def _from_text(text: TextIOWrapper) -> Iterator[RawRecord]:
     lines = (str(raw.text or "") for raw in _lines(text, "\n", "\ufeff"))
     if (first := next(lines, None)) is None:
         raise NotATranscript("it is empty")
+    if notice := _OPENCODE_NOTICE.match(first):
+        yield from _document(text, skipping=notice[0])
+        return
     is_json, is_document = first.lstrip().startswith(("{", "[")), _is_document(first, lines)
     is_plain = text.encoding.startswith("utf-8") and first.endswith("\n")
     del first, lines
@@ -140,10 +144,11 @@ def _parses(line: str) -> bool:
         return False
 
 
-def _document(text: TextIOWrapper) -> Iterator[RawRecord]:
+def _document(text: TextIOWrapper, *, skipping: str = "") -> Iterator[RawRecord]:
     text.seek(0)
     if len(whole := text.read(MAX_RECORD_CHARS + 1)) > MAX_RECORD_CHARS:
         raise InputError(f"it is one JSON value of over {MAX_RECORD_CHARS >> 20} MB. Write it as JSONL")
+    whole = whole.lstrip().removeprefix(skipping) if skipping else whole
     try:
         document = loads(whole)
     except ValueError as error:

@@ -14,7 +14,7 @@ from stepmark_ingest.values import Json, literal
 
 PARQUET_BATCH_ROWS = 64
 
-_NESTED = ("messages", "tools", "usage", "scores", "metadata", "response")
+_NESTED = ("messages", "conversations", "tools", "usage", "scores", "metadata", "response")
 _NUMBERS = ("score", "reward", "cost_usd", "cost")
 _DECIMAL_COMMA = re.compile(r"-?\d+,\d+(E-\d+)?", re.IGNORECASE)
 
@@ -23,7 +23,7 @@ def csv_rows(text: IO[str], *, max_chars: int) -> Iterator[tuple[int, Json]] | N
     """Each row with its line, or None if the text is not a table with a `messages` column."""
     if (found := csv_table(text, _is_header, max_chars=max_chars)) is None:
         return None
-    return ((line, _record(row if found[0] == "," else _with_decimal_points(row))) for line, row in found[1])
+    return ((line, record(row if found[0] == "," else _with_decimal_points(row))) for line, row in found[1])
 
 
 def parquet(file: IO[bytes]) -> Iterator[Json]:
@@ -36,16 +36,18 @@ def parquet(file: IO[bytes]) -> Iterator[Json]:
         check_expansion(size, file.seek(0, io.SEEK_END), remedy="write it as JSONL")
         for batch in table.iter_batches(PARQUET_BATCH_ROWS):
             rows = msgspec.to_builtins(batch.to_pylist(maps_as_pydicts="lossy"), str_keys=True, enc_hook=str)
-            yield from (_record(_without_nulls(row)) for row in rows)
+            yield from (record(without_nulls(row)) for row in rows)
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"it is not a readable Parquet file ({error})") from error
 
 
 def _is_header(names: set[str]) -> bool:
-    return "messages" in names and not any(name.startswith(("{", "[")) for name in names)
+    return not names.isdisjoint(("messages", "conversations")) and not any(
+        name.startswith(("{", "[")) for name in names
+    )
 
 
-def _record(row: Json) -> Json:
+def record(row: Json) -> Json:
     # pandas' `to_csv` writes a list as Python does.
     cells = {column_name(name): cell for name, cell in row.items() if name and cell != ""}
     return cells | {name: literal(cells[name]) for name in _NESTED if isinstance(cells.get(name), str)}
@@ -57,8 +59,8 @@ def _with_decimal_points(row: Json) -> Json:
     return row | {name: row[name].replace(",", ".") for name in written}
 
 
-def _without_nulls(value: Any) -> Any:
+def without_nulls(value: Any) -> Any:
     """Parquet gives every object in a column the fields of all the others, as nulls."""
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value

@@ -31,22 +31,44 @@ class Format(Protocol):
     def read(self, records: Records) -> Iterator[Transcript]: ...
 
 
-# Modules of this package. The first that recognises a file reads it, so the loosest come last.
-_BUILT_IN = (
-    *(
-        "qwen_code",
-        "claude_code",
-        "claude_stream",
-        "inspect",
-        "tau_bench",
-        "tau2",
-        "atif",
-        "codex",
-        "codex_exec",
-    ),
-    *("gemini_cli", "mini_swe_agent", "swe_agent", "openhands", "otlp", "langfuse", "langsmith"),
-    *("otel_spans", "openai_responses", "native", "anthropic_messages", "openai_chat"),
-)
+# Modules of this package, with their products' names.
+# The first that recognises a file reads it, so the loosest come last.
+_BUILT_IN = {
+    "qwen_code": "Qwen Code",
+    "claude_code": "Claude Code",
+    "claude_stream": "Claude Code (stream)",
+    "inspect": "Inspect",
+    "tau_bench": "tau-bench",
+    "tau2": "tau2-bench",
+    "atif": "Harbor",
+    "codex": "Codex",
+    "codex_exec": "Codex (exec)",
+    "gemini_cli": "Gemini CLI",
+    "copilot_cli": "Copilot CLI",
+    "opencode": "opencode",
+    "pi": "pi",
+    "cline": "Cline",
+    "cursor": "Cursor",
+    "mini_swe_agent": "mini-swe-agent",
+    "swe_agent": "SWE-agent",
+    "openhands": "OpenHands",
+    "otlp": "OpenTelemetry (OTLP)",
+    "openai_agents": "OpenAI Agents SDK",
+    "mlflow": "MLflow",
+    "langfuse": "Langfuse",
+    "langsmith": "LangSmith",
+    "otel_spans": "OpenTelemetry (spans)",
+    "openai_responses": "OpenAI Responses",
+    "native": "stepmark JSONL",
+    "sharegpt": "ShareGPT",
+    "pydantic_ai": "Pydantic AI",
+    "adk": "Google ADK",
+    "smolagents": "smolagents",
+    "langchain": "LangChain",
+    "anthropic_messages": "Anthropic Messages",
+    "openai_chat": "OpenAI chat",
+}
+_ALSO_READ = ("Phoenix", "Hermes")
 
 
 @cache
@@ -56,13 +78,21 @@ def available() -> dict[str, Format]:
     return added | {name: import_module(f"{__name__}.{name}") for name in _BUILT_IN if name not in added}
 
 
-def names() -> str:
-    return ", ".join(sorted(available()))
+def title(name: str) -> str:
+    """What users call a format. Its `name` is for --format."""
+    return _BUILT_IN.get(name, name)
+
+
+def titles() -> str:
+    products = {title(name).partition(" (")[0] for name in available()}
+    return ", ".join(sorted({*products, *_ALSO_READ}, key=str.lower))
 
 
 def require(name: str | None) -> None:
     if name is not None and name not in available():
-        raise UsageError(f"There is no format named {name!r}. Choose one of: {names()}.")
+        raise UsageError(
+            f"There is no format named {name!r}. Choose one of: {', '.join(sorted(available()))}."
+        )
 
 
 def recognising(head: Sequence[Any]) -> Iterator[str]:

@@ -22,10 +22,11 @@ def read(records: Records) -> Iterator[Transcript]:
 
 
 def spans(records: Records) -> Iterator[Span]:
-    return traces.gather(records, _spans, read_span)
+    return traces.gather(records, span_records, read_span)
 
 
-def _spans(value: Any) -> Iterator[tuple[Json, Any]]:
+def span_records(value: Any) -> Iterator[tuple[Json, Any]]:
+    """Each span of a request, with its resource's attributes."""
     for resource in _resources(value):
         for scope in objects(first(resource, *_SCOPES)):
             yield from (

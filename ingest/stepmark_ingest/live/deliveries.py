@@ -10,11 +10,12 @@ from stepmark_core.prices import Price
 from stepmark_core.store import Store
 from stepmark_core.store.tables import received, spans
 from stepmark_core.store.tables.received import ReceivedTrace
-from stepmark_core.store.tables.spans import StoredSpan
+from stepmark_core.store.tables.spans import StoredSpan, Trace
 from stepmark_core.store.tables.transcript_saving import Saver
-from stepmark_core.text import excerpt
+from stepmark_core.text import digest, excerpt
 from stepmark_ingest.live.export_requests import read_request
 from stepmark_ingest.pipeline import trace_assembly
+from stepmark_ingest.spans.agent_history import Key, block_key
 from stepmark_ingest.spans.span import Span
 from stepmark_ingest.values import text
 
@@ -43,7 +44,7 @@ class Delivery(Struct, frozen=True):
     name_rank: int
     has_root: bool
     has_content: bool | None
-    """None if it has no model call."""
+    """None if it has no model call that succeeded."""
     is_cut: bool
 
 
@@ -55,6 +56,7 @@ def read(body: bytes, *, is_json: bool, is_compressed: bool) -> tuple[list[Deliv
     export = read_request(body, is_json=is_json, is_compressed=is_compressed)
     groups: dict[tuple[str, str | None], list[Span]] = defaultdict(list)
     for span in export.spans:
+        span.session = span.session or _implied_session(span)
         groups[span.trace_id, _name(span, RUN_ATTRIBUTE)].append(span)
     found = [_delivery(own, is_cut=id_ in export.cut_traces) for (id_, _), own in groups.items()]
     return found, export.rejections
@@ -96,17 +98,18 @@ def assemble(store: Store, prices: Mapping[str, Price]) -> list[str]:
         return []
     saver = Saver(store)
     arrived = dict.fromkeys(pending, trace_assembly.Arrived(run_is_named=True))
-    (assembly := trace_assembly.Assembly(saver, arrived, prices)).run()
-    with store.transaction():
-        traces = [
-            one for key, one in received.load(store, [id_ for _, id_ in pending]).items() if key in pending
-        ]
-        for one in traces:
+    assembly = trace_assembly.Assembly(saver, arrived, prices)
+
+    def mark(done: list[Trace]) -> None:
+        known = received.load(store, [id_ for _, id_ in done])
+        for one in (traces := [known[trace] for trace in done if trace in known]):
             one.is_pending = one.deliveries != pending[one.trace].deliveries
             one.failure = assembly.failed.get(one.trace)
             if one.trace in assembly.saved:
                 one.transcript_ids = [saved.transcript_id for saved in assembly.saved[one.trace]]
         received.save(store, traces)
+
+    assembly.run(mark)
     return [*saver.warnings, *(f"Its spans are kept, but {why}." for why in assembly.failed.values())]
 
 
@@ -117,6 +120,7 @@ def advice(*, has_content: bool | None, is_cut: bool) -> list[str]:
 
 def _delivery(own: list[Span], *, is_cut: bool) -> Delivery:
     calls = [span for span in own if span.kind == "model"]
+    answered = [span for span in calls if not span.error]
     agents = calls or [span for span in own if span.kind == "agent"]
     name, rank = _name(own[0], RUN_ATTRIBUTE), _BY_ATTRIBUTE
     if name is None:
@@ -127,13 +131,27 @@ def _delivery(own: list[Span], *, is_cut: bool) -> Delivery:
         name,
         rank,
         has_root=any(span.parent_id is None and span.end for span in own),
-        has_content=any(map(_has_content, calls)) if calls else None,
+        has_content=any(map(_has_content, answered)) if answered else None,
         is_cut=is_cut,
     )
 
 
 def _name(span: Span, attribute: str) -> str | None:
     return excerpt(text(span.metadata.get(attribute)) or "") or None
+
+
+def _implied_session(span: Span) -> str | None:
+    """Where only the model's SDK is traced, each call is a trace. Those that open alike may be one conversation."""
+    if span.kind != "model" or span.parent_id or not _has_content(span):
+        return None
+    opening: list[Key] = []
+    for message in (*span.inputs, *span.outputs):
+        said = [block for block in message.blocks if block.get("type") in ("text", "tool_use")]
+        if message.role == "agent" and said:
+            calls = [block["id"] for block in said if block["type"] == "tool_use" and block["id"]]
+            return f"calls-{digest(opening, calls[:1] or block_key('agent', said[-1]))}"
+        opening += [block_key("user", block) for block in said if message.role == "user"]
+    return None
 
 
 def _has_content(span: Span) -> bool:

@@ -118,7 +118,7 @@ def _from_json(body: bytes) -> list[tuple[Json, Any]]:
         raise InputError(f"The body is not an OTLP trace export: {excerpt(str(error))}.") from error
     except ValueError as error:
         raise InputError(f"The body cannot be read: {cause(error)}.") from error
-    found = list(islice(otlp._spans(request), MAX_SPANS + 1))
+    found = list(islice(otlp.span_records(request), MAX_SPANS + 1))
     _check_count(len(found))
     return found
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import (
     NO_USAGE,
+    RESULTS_RECORDED,
     Origin,
     Role,
     Step,
@@ -30,11 +31,13 @@ from stepmark_ingest.messages.dialects import (
     STEP_START,
     block_of,
     message_of,
+    reply_of,
     unknown_tool_use,
     unread_fields,
     with_content,
     with_role,
 )
+from stepmark_ingest.messages.frameworks import Translator
 from stepmark_ingest.messages.tool_errors import looks_failed
 from stepmark_ingest.values import Json
 
@@ -46,6 +49,7 @@ class Conversation:
         self.steps: list[Step] = []
         self.images = Images()
         self.unread: list[Unread] = []
+        self._translate = Translator()
         self._unanswered: list[tuple[int, int, ToolCall]] = []
         self._strays: dict[int, tuple[str, ToolResult, str | None]] = {}
 
@@ -85,7 +89,7 @@ class Conversation:
         replay = values.mapping(record.get("replay"))
         shared: Json = {
             "speaker": values.text(record.get("name")) or (None if is_known else record["role"]),
-            "model": values.text(record.get("model") or _clines_model(record)),
+            "model": values.text(record.get("model") or _model(record)),
             "kind": record["kind"]
             if record.get("kind") in _KINDS
             else "injected"
@@ -96,7 +100,7 @@ class Conversation:
         }
         once: Json = {
             "usage": token_counts.of_message(record),
-            "cost_usd": values.number(values.dig(record, "metrics", "cost")),
+            "cost_usd": values.number(_cost(record)),
             "event_id": _event_id(replay.get("event_id")),
             "origin": replay["origin"] if replay.get("origin") in get_args(Origin) else None,
         }
@@ -111,7 +115,11 @@ class Conversation:
 
     def plain_message(self, value: Any, *, position: int) -> None:
         """Like `message`, where no reader of a format knows the other fields, so that they would be lost."""
-        before, record = len(self.steps), with_role(value) or {}
+        if (translated := self._translate(value)) is not None:
+            for message in translated:
+                self.message(message, position=position)
+            return
+        before, record = len(self.steps), with_role(value) or reply_of(values.mapping(value)) or {}
         # Most messages are some text and no more, and taking them as such saves a third of the time.
         if text_results.is_plain(content := record.get("content")):
             if len(record) == 2 and (role := ROLES.get(record["role"])):
@@ -120,7 +128,7 @@ class Conversation:
             if record.keys() == {"role", "content", "tool_call_id"} and record["role"] == "tool":
                 self.answer(record["tool_call_id"], content, position=position)
                 return
-        self.message(value, position=position)
+        self.message(record or value, position=position)
         is_empty = len(self.steps) > before and self.steps[-1].is_empty()
         self.note_unread(unread_fields(record), position=position, is_empty=is_empty)
 
@@ -230,6 +238,8 @@ class Conversation:
             "ended_at": max(times, default=None) if len(times) > 1 else None,
         }
         given = {name: value for name, value in fields.items() if value is not None and value != NO_USAGE}
+        if self._translate.omits_results and not results:
+            given["metadata"] = given.get("metadata", {}) | {RESULTS_RECORDED: False}
         return Transcript(
             steps=tuple(steps),
             unread=tuple(self.unread),
@@ -285,10 +295,17 @@ def _join(
     steps[index] = replace(steps[index], calls=tuple(calls))
 
 
-def _clines_model(record: Json) -> Any:
-    return (
-        values.first(values.mapping(record["modelInfo"]), "modelId", "id") if "modelInfo" in record else None
-    )
+def _model(record: Json) -> Any:
+    """Cline's, else LangChain's."""
+    if "modelInfo" in record:
+        return values.first(values.mapping(record["modelInfo"]), "modelId", "id")
+    return values.dig(record, "response_metadata", "model_name")
+
+
+def _cost(record: Json) -> Any:
+    """Cline's, else pi's."""
+    own = values.dig(record, "metrics", "cost")
+    return values.dig(record, "usage", "cost", "total") if own is None else own
 
 
 def _event_id(written: Any) -> int | None:

@@ -1,7 +1,8 @@
 """The one place that knows how each API and framework spells a message. Files, tables and traces all use it.
 
-It reads OpenAI chat and Responses, Anthropic, Gemini, Bedrock, LangChain, the Vercel AI SDK and GenAI parts,
+It reads OpenAI chat and Responses, Anthropic, Gemini, Bedrock, LangChain, pi, the Vercel AI SDK and GenAI parts,
 and gives blocks of the types `text`, `thinking`, `tool_use` and `tool_result`. Any other block stays as it is.
+Messages of another shape altogether go through `frameworks` first.
 """
 
 import re
@@ -13,8 +14,10 @@ from msgspec import Struct
 from stepmark_core.model.transcript import Role, Unread
 from stepmark_core.text import dumps
 from stepmark_ingest.messages.content import TEXT_TYPES, blocks, joined
+from stepmark_ingest.messages.frameworks import framework_of
 from stepmark_ingest.values import (
     Json,
+    choice,
     dig,
     filled,
     first,
@@ -34,11 +37,12 @@ ROLES: dict[str, Role] = {
 }
 RESULT_ROLES = (
     *("tool", "function", "ipython", "observation", "environment"),
-    *("tool_response", "tool_result", "tool_output", "function_response", "function_result"),
+    *("tool_response", "tool_result", "tool_output", "function_response", "function_result", "toolresult"),
 )
 _TYPES = {
     **dict.fromkeys(TEXT_TYPES, "text"),
     **dict.fromkeys(("tool_use", "server_tool_use", "mcp_tool_use", "tool_call", "tool-call"), "tool_use"),
+    "toolCall": "tool_use",
     **dict.fromkeys(("function_call", "custom_tool_call", "server_tool_call"), "tool_use"),
     **dict.fromkeys(("tool_result", "tool-result", "tool_call_response"), "tool_result"),
     **dict.fromkeys(
@@ -111,9 +115,11 @@ class Message(Struct, frozen=True):
 
 
 def with_role(value: Any) -> Json | None:
-    """A message's fields with its `role`, or None if it is no message. LangChain tells the role by a type."""
+    """A message's fields with its `role`, or None if it is no message. LangChain also has types and pairs."""
     if isinstance((record := mapping(value)).get("role"), str):
         return record
+    if isinstance(value, list) and len(value) == 2 and isinstance(value[0], str) and value[0] in ROLES:
+        return {"role": value[0], "content": value[1]}
     kind = record.get("type")
     if "lc" in record and isinstance(record.get("kwargs"), dict):
         record, kind = record["kwargs"], (items(record.get("id")) or [""])[-1]
@@ -127,6 +133,8 @@ def with_role(value: Any) -> Json | None:
 
 def is_message(value: Any) -> bool:
     """Whether it can only be a message. Many logs have events of the type `system` or `user`."""
+    if framework_of(value):
+        return True
     record = with_role(value) or {}
     is_event = "role" not in mapping(value) and dig(value, "type") in (
         "system",
@@ -138,11 +146,30 @@ def is_message(value: Any) -> bool:
     return not is_event and not record.keys().isdisjoint(("content", "parts", "tool_calls", "function_call"))
 
 
+def reply_of(response: Json) -> Json | None:
+    """The message in an API's whole response, with its usage and model."""
+    body = mapping(response.get("body")) or response
+    candidate = next(iter(objects(body.get("candidates"))), {})
+    # OpenAI, Anthropic, Ollama, Bedrock and Gemini.
+    places = [choice(body).get("message"), body, body.get("message"), dig(body, "output", "message")]
+    places.append(candidate.get("content"))
+    if body.get("object") == "response":
+        said = (
+            blocks(item.get("content") if "role" in item else item) for item in objects(body.get("output"))
+        )
+        places.append({"role": "assistant", "content": [block for some in said for block in some]})
+    if (message := next(filter(is_message, places), None)) is None:
+        return None
+    usage = first(body, "usage", "usageMetadata", "usage_metadata") or body
+    return {**message, "usage": usage, "model": first(body, "model", "modelVersion", "model_version")}
+
+
 def unread_fields(record: Json) -> Json:
     """A message's fields that `message_of` does not read."""
     unread = {key: value for key, value in record.items() if key not in _READ_FIELDS}
-    if "error" in unread and is_result(record):
-        del unread["error"]
+    # pi's `details` are for its screen.
+    if unread and is_result(record):
+        unread = {key: value for key, value in unread.items() if key not in ("error", "details")}
     calls = _listed(first(record, "tool_calls", "toolCalls"))
     if lost := [{"call": call} for call in calls if not isinstance(call, dict)]:
         unread["tool_calls"] = lost

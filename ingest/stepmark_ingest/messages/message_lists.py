@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from stepmark_core.errors import InputError
@@ -12,7 +12,9 @@ from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
 from stepmark_ingest.messages import token_counts
 from stepmark_ingest.messages.conversation import Conversation, read_messages
-from stepmark_ingest.messages.dialects import is_message
+from stepmark_ingest.messages.dialects import is_message, reply_of, with_role
+from stepmark_ingest.messages.frameworks import framework_of, sharegpt
+from stepmark_ingest.messages.response_items import Items, is_call, is_output
 from stepmark_ingest.values import Json, unpacked
 
 _READ = {
@@ -28,7 +30,12 @@ _NOT_TEAMMATES = re.compile("user|human|terminal", re.IGNORECASE)
 def messages_of(value: Any) -> list[Json]:
     """The messages in a record, whether it is an envelope, a bare list or a single message."""
     found = (_listed(_with_request(value)) or [value]) if isinstance(value, dict) else value
-    return [message for message in values.items(found) if is_message(message)]
+    return [values.mapping(one) or with_role(one) or {} for one in values.items(found) if is_message(one)]
+
+
+def holds_any(fits: Callable[[Json], bool], head: Sequence[Any]) -> bool:
+    """Whether any message in these records fits."""
+    return any(fits(message) for record in head for message in messages_of(record))
 
 
 def read_envelopes(records: Records) -> Iterator[Transcript]:
@@ -69,10 +76,10 @@ def read_envelope(value: Any) -> Transcript:
         conversation.message({"role": "system", "content": record["system"]}, position=None)
     if record.get("messages") is None:
         record, messages = _from_team(conversation, record, messages)
-    read_messages(conversation, messages)
+    _read_messages(conversation, messages)
     response = record.get("response")
     awaits_reply = not conversation.steps or conversation.steps[-1].role != "agent"
-    if reply := _reply(values.mapping(response)):
+    if reply := reply_of(values.mapping(response)):
         conversation.message(reply, position=len(messages))
     elif awaits_reply and isinstance(response, str) and response:
         conversation.add("agent", response, position=len(messages))
@@ -118,6 +125,25 @@ def read_envelope(value: Any) -> Transcript:
     )
 
 
+def _read_messages(conversation: Conversation, messages: list[Any]) -> None:
+    """Items of the Responses API may stand among them."""
+    if not any(_is_item(one) for one in values.objects(messages) if "role" not in one):
+        read_messages(conversation, sharegpt.with_tags_read(messages))
+        return
+    items = Items(conversation)
+    for position, one in enumerate(messages):
+        if _is_item(values.mapping(one)):
+            items.read(one, position=position)
+        else:
+            conversation.plain_message(one, position=position)
+            items.reply = None
+
+
+def _is_item(one: Json) -> bool:
+    is_reply = one.get("type") == "message" and one.get("role") == "assistant" and "usage" not in one
+    return is_reply or is_call(one) or is_output(one) or one.get("type") == "reasoning"
+
+
 def _scores(value: Any) -> Json:
     """By name, from an object or from a list of names and values."""
     listed = {
@@ -142,7 +168,11 @@ def _listed(record: Json) -> Any:
 
 
 def _with_request(record: Json) -> Json:
-    """Call logs and batch files keep the request's fields one level down."""
+    """Call logs and batch files keep the request's fields one level down. Some frameworks rename `messages`."""
+    for key in ("conversations", "conversation", "events", "steps") if "messages" not in record else ():
+        fits = is_message if key.startswith("conversation") else framework_of
+        if any(map(fits, values.items(unpacked(record.get(key))))):
+            return {"messages" if name == key else name: field for name, field in record.items()}
     for key in ("request", "body"):
         if "messages" not in record and "messages" in values.mapping(record.get(key)):
             return values.mapping(record[key]) | {
@@ -176,18 +206,3 @@ def _call_log_id(conversation: Conversation) -> str:
     return "calls-" + digest(
         [(step.text, [(call.tool, call.call_id) for call in step.calls]) for step in opening]
     )
-
-
-def _reply(response: Json) -> Json | None:
-    """In a call log, the last turn is only in the response."""
-    body = values.mapping(response.get("body")) or response
-    candidate = next(iter(values.objects(body.get("candidates"))), {})
-    # OpenAI, Anthropic, Ollama, Bedrock and Gemini.
-    places = (
-        *(values.choice(body).get("message"), body, body.get("message")),
-        *(values.dig(body, "output", "message"), candidate.get("content")),
-    )
-    if (message := next(filter(is_message, places), None)) is None:
-        return None
-    usage = values.first(body, "usage", "usageMetadata", "usage_metadata") or body
-    return {**message, "usage": usage, "model": values.first(body, "model", "modelVersion")}

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from stepmark_core.model.transcript import NO_USAGE, ItemisedUsage, Usage, total
-from stepmark_ingest.values import Json, count, dig, first, mapping, objects, text
+from stepmark_ingest.values import Json, count, counts, dig, first, mapping, objects, text
 
 _INPUT = (
     "prompt_tokens",
@@ -107,6 +107,14 @@ def of_message(message: Json) -> Usage:
     if tokens := mapping(dig(message, "metrics", "tokens")):
         names = {"prompt_tokens": "prompt", "completion_tokens": "completion", "cached_tokens": "cached"}
         return usage({name: tokens.get(own) for name, own in names.items()})
+    # pi. Its input leaves out the cache, and a call that failed has zeros.
+    if "cacheRead" in (tokens := mapping(message.get("usage"))):
+        counted = Usage(*counts(tokens, "input", "output", "cacheRead", "cacheWrite"))
+        return (
+            reconciled(counted, whole=None, reasoning=None, cache_is_apart=True)
+            if any(counted.counts())
+            else NO_USAGE
+        )
     own = first(message, "usage", "usage_metadata", "usageMetadata", "metrics")
     return usage(own or first(mapping(message.get("response_metadata")), "token_usage", "usage"))
 

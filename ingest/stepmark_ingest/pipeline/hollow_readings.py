@@ -25,7 +25,7 @@ def why_hollow(opening: Sequence[Transcript], records: Records) -> str | None:
     if is_much and lost > sum(transcript.chars() for transcript in opening):
         return f"most of its text would be left out.{first}"
     calls = [call for step in steps for call in step.calls]
-    if calls and not any(call.result for call in calls):
+    if calls and not any(call.result for call in calls) and not opening[0].omits_results():
         # Some agents record no results at all, but then one reply follows another.
         after = [later for one in opening for step, later in pairwise(one.steps) if step.calls]
         answers = [step for step in after if step.role != "agent" or (step.speaker and not step.calls)]

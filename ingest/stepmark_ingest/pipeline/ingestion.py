@@ -138,7 +138,7 @@ class _Ingestion:
         self._saver.total()
         transcript_facts.price_unknown(self.store, self.options.prices)
         if result.passed_over == len(result.files):
-            result.errors.append(f"No transcripts were found. Looked for: {formats.names()}.")
+            result.errors.append(f"No transcripts were found. Looked for: {formats.titles()}.")
         return result
 
     def _read_long(self, task: Task, opener: Opener, work: InOrder[list[Batch]]) -> Iterator[Batch]:

@@ -123,7 +123,7 @@ def format_of(records: Records) -> str:
     if any(isinstance(parsed(cell), str) and cell.startswith("[{") for cell in _message_cells(records)):
         raise InputError("its `messages` are not valid JSON. Write them with `json.dumps`, or use Parquet")
     raise NotATranscript(
-        f"it is in none of the formats looked for: {formats.names()}; nor is it a table with a `messages` column"
+        f"it is in none of the formats looked for: {formats.titles()}; nor is it a table with a `messages` column"
     )
 
 
@@ -145,7 +145,9 @@ def _guarded(
         if piece.is_cut:
             piece.problem, piece.foreign = f"it is cut short, and in what is left {piece.problem}", False
     except formats.READER_BUGS as error:
-        piece.problem = f"the {piece.format} reader failed on it ({type(error).__name__}: {error})"
+        piece.problem = (
+            f"the {formats.title(str(piece.format))} reader failed on it ({type(error).__name__}: {error})"
+        )
 
 
 def _read(task: Task, piece: Piece, opener: Opener, *, keep_spans: bool) -> Iterator[Transcript | StoredSpan]:
@@ -199,7 +201,7 @@ def _read(task: Task, piece: Piece, opener: Opener, *, keep_spans: bool) -> Iter
             return
     piece.format, cause = next(iter(causes.items()))
     remedy = "" if task.format else f" To store it as it is, add --format {piece.format}."
-    raise InputError(f"it looks like {piece.format}, but {cause}{remedy}".removesuffix("."))
+    raise InputError(f"it looks like {formats.title(piece.format)}, but {cause}{remedy}".removesuffix("."))
 
 
 def accounted(name: str, records: Records) -> Iterator[Transcript]:

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from stepmark_core.store.tables.transcript_saving import Outcome, Saved
 from stepmark_core.text import plural
+from stepmark_ingest import formats
 from stepmark_ingest.files.records import UnreadKind
 from stepmark_ingest.files.sources import Source
 from stepmark_ingest.pipeline.reading import JSON_SUFFIXES, Piece
@@ -92,6 +93,7 @@ class Tally:
             [*dict.fromkeys(one.run for one in saved)],
             sum(one.has_parent for one in saved),
         )
+        title = formats.title(piece.format or "")
         unread = [_unread(what, kind) for what, kind in piece.unread.items()]
         if saved or waiting:
             if (more := len(unread) - KINDS_NAMED) > 0:
@@ -102,10 +104,10 @@ class Tally:
                 *filter(None, [waiting]),
             ]
             notes += ["is cut short; its whole lines were read"] * piece.is_cut
-            notes += [f"was read as {piece.format}, but {piece.doubt}"] if piece.doubt else []
+            notes += [f"was read as {title}, but {piece.doubt}"] if piece.doubt else []
             self.result.warnings += [f"{file.file} {note}" for note in notes]
         elif not piece.problem:
-            causes = [*piece.warnings, *unread, f"it holds no messages in the {file.format} format"]
+            causes = [*piece.warnings, *unread, f"it holds no messages in the {title} format"]
             piece.problem, piece.foreign = causes[0], len(causes) == 1
         if piece.problem:
             self.refuse(index, piece.problem, foreign=piece.foreign)

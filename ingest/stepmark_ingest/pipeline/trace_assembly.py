@@ -1,7 +1,8 @@
 """Making transcripts from the workspace's spans, whenever more of a trace or of a session has arrived."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 
 import msgspec
 from msgspec import Struct
@@ -74,22 +75,27 @@ class Assembly:
         self._saver, self._arrived, self._prices = saver, arrived, own_prices
         self._records: Counter[str] = Counter()
 
-    def run(self) -> None:
+    def run(self, on_saved: Callable[[list[Trace]], None] | None = None) -> None:
+        """`on_saved` is given each batch's traces, inside the transaction that stores their transcripts."""
         store, waiting = self._saver.store, set(self._arrived)
         while waiting:
-            outlines = spans.outlines(store, {trace_id for _, trace_id in waiting})
+            with store.snapshot():
+                read_at, outlines = datetime.now(UTC), spans.outlines(store, {id_ for _, id_ in waiting})
             arrived, waiting = {trace: self._arrived[trace] for trace in waiting}, set()
             for batch in _batches(outlines, arrived):
                 loaded = spans.load(store, [one for group in batch for one in group])
                 found = [each for group in batch for each in self._conversations(group, loaded)]
-                own = {one.trace: one.seqs[-1] for group in batch for one in group if one.trace in arrived}
+                own = [one for group in batch for one in group if one.trace in arrived]
+                is_whole = all(len(loaded.get(one.trace, ())) == len(one.seqs) for one in own)
                 with store.transaction():
-                    # Another process may have added spans meanwhile, and its transcript must not be undone.
-                    now = {one.trace: one.seqs[-1] for one in spans.outlines(store, {id_ for _, id_ in own})}
-                    if own.items() <= now.items():
+                    if is_whole and not spans.is_overtaken(
+                        store, own, [id_ for _, id_ in loaded], since=read_at
+                    ):
                         self.saved |= _save(self._saver, found, arrived)
+                        if on_saved:
+                            on_saved([one.trace for one in own])
                     else:
-                        waiting |= own.keys()
+                        waiting |= {one.trace for one in own}
 
     def _conversations(
         self, group: list[TraceOutline], loaded: Mapping[Trace, list[StoredSpan]]

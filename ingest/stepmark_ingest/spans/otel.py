@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from stepmark_core.errors import InputError
+from stepmark_ingest.spans import mlflow
 from stepmark_ingest.spans.attributes import plain
 from stepmark_ingest.spans.conventions import Event, describe, own_attributes
 from stepmark_ingest.spans.span import Span
@@ -40,6 +41,8 @@ def read_span(value: Json, resource: Any = None) -> Span:
         },
         **plain(first(record, "attributes", "tags")),
     }
+    if "mlflow.spanType" in attributes:
+        attributes = mlflow.translated(attributes)
     if "span_kind" in record:
         attributes.setdefault("openinference.span.kind", record["span_kind"])
     parents = [*objects(record.get("references")), *objects([first(record, "parent", "parentSpanContext")])]

@@ -7,7 +7,6 @@ from stepmark_core.text import dumps, parsed
 from stepmark_ingest import values
 from stepmark_ingest.messages.content import blocks
 from stepmark_ingest.messages.dialects import (
-    ROLES,
     STEP_START,
     Message,
     block_of,
@@ -16,9 +15,20 @@ from stepmark_ingest.messages.dialects import (
     message_of,
     with_role,
 )
+from stepmark_ingest.messages.frameworks import Translator, framework_of
 from stepmark_ingest.values import Json, decoded, dig, first, mapping, objects, text
 
-_WRAPPERS = ("messages", "contents", "choices", "candidates", "generations", "message", "output", "input")
+_WRAPPERS = (
+    "messages",
+    "conversations",
+    "contents",
+    "choices",
+    "candidates",
+    "generations",
+    "message",
+    "output",
+    "input",
+)
 _SIDES: dict[str, Role] = {"tool_use": "agent", "thinking": "agent", "tool_result": "user"}
 
 
@@ -64,8 +74,11 @@ def arguments(value: Any) -> str:
 
 def _find(value: Any, role: Role) -> list[Message]:
     if isinstance(value, list):
-        if len(value) == 2 and isinstance(value[0], str) and value[0] in ROLES:
-            return [_said(ROLES[value[0]], value[1])]
+        if pair := with_role(value):
+            return [_message(pair)]
+        if any(map(framework_of, value)):
+            translated = zip(value, map(Translator(), value), strict=True)
+            value = [one for item, own in translated for one in ([item] if own is None else own)]
         each = [_find(item, role) for item in value]
         if not any(each):
             return []
@@ -75,6 +88,8 @@ def _find(value: Any, role: Role) -> list[Message]:
         ]
     if not (record := mapping(value)):
         return []
+    if framework_of(record):
+        return _find([record], role)
     if "type" in record and (side := _SIDES.get(str(blocks_of(record)[0].get("type")))):
         return [_said(side, record)]
     if fields := with_role(record):

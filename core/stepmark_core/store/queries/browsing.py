@@ -11,7 +11,7 @@ from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Frame, Row, Store
 from stepmark_core.store.queries import runs
 from stepmark_core.store.queries.selections import finished, selected
-from stepmark_core.store.queries.terms import tag_key
+from stepmark_core.store.queries.terms import UNANSWERED, tag_key
 
 SEARCH_ROWS = 122_880
 """One of DuckDB's row groups. A search reads this many steps at a time, so that it can show hits and be stopped."""
@@ -162,7 +162,7 @@ def calls(where: Filter) -> str:
     failed = "error IS NOT NULL" if where.only == "tool_errors" else "true"
     return f"""
     NOT inherited AND ($tool IS NULL OR tool = $tool) AND {failed} AND CASE $error::TEXT
-        WHEN 'repeats' THEN is_repeat WHEN 'unanswered' THEN result_chars IS NULL
+        WHEN 'repeats' THEN is_repeat WHEN 'unanswered' THEN {UNANSWERED}
         ELSE $error IS NULL OR coalesce($error IN (error, error_fate, error_message), false) END
     """
 

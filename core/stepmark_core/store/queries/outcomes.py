@@ -12,7 +12,7 @@ from stepmark_core.parallel import batched
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.engine.store import among
 from stepmark_core.store.queries.selections import selected
-from stepmark_core.store.queries.terms import TASK
+from stepmark_core.store.queries.terms import HAS_RESULTS, TASK, UNANSWERED
 
 COMPARED_BATCH = 5000
 LOOP_CALLS = 3
@@ -79,7 +79,7 @@ def signs(store: Store, selection: Selection, criterion: str) -> Frame:
         WHERE error_fate IN ('unrecovered', 'claimed_success')
         UNION ALL SELECT transcript_id, 'loop', tool, '', min(step) FROM calls
         WHERE is_repeat GROUP BY transcript_id, tool, arguments HAVING count(*) >= {LOOP_CALLS - 1}
-        UNION ALL SELECT transcript_id, 'unanswered', tool, '', step FROM calls WHERE result_chars IS NULL
+        UNION ALL SELECT transcript_id, 'unanswered', tool, '', step FROM calls WHERE {UNANSWERED}
         UNION ALL SELECT transcript_id, 'ending', '', ended[:80], steps + inherited_steps
         FROM transcripts WHERE ended IS NOT NULL
     ) JOIN known USING (transcript_id) GROUP BY ALL
@@ -90,7 +90,7 @@ def signs(store: Store, selection: Selection, criterion: str) -> Frame:
 def compared(store: Store, selection: Selection, criterion: str = SUCCESS_CRITERION) -> Iterator[Compared]:
     sql = f"""
     SELECT serial, (transcript_id, failed) FROM ({outcomes(selection)}) JOIN transcripts USING (transcript_id)
-    WHERE reference LIKE '%"actions"%' OR reference LIKE '%"expected_calls"%' ORDER BY serial
+    WHERE (reference LIKE '%"actions"%' OR reference LIKE '%"expected_calls"%') AND {HAS_RESULTS} ORDER BY serial
     """
     known = store.mapping(sql, criterion=criterion)
     for serials in batched(known, COMPARED_BATCH):

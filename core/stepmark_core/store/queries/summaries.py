@@ -11,7 +11,7 @@ from stepmark_core.store import Frame
 from stepmark_core.store.engine.store import Store
 from stepmark_core.store.queries import runs
 from stepmark_core.store.queries.selections import finished, selected
-from stepmark_core.store.queries.terms import TASK, natural
+from stepmark_core.store.queries.terms import TASK, UNANSWERED, natural
 
 Grouping = Literal["run", "model", "task"]
 GROUP_COLUMNS: dict[Grouping, str] = {"run": "run", "model": "model", "task": "task"}
@@ -120,7 +120,7 @@ def tools(store: Store, selection: Selection = EVERYTHING) -> Frame:
         count(*) FILTER (error_fate = 'unrecovered') AS unrecovered,
         count(*) FILTER (error_fate = 'claimed_success') AS claimed_success,
         count(*) FILTER (is_repeat) AS repeats,
-        count(*) - count(result_chars) AS unanswered,
+        count(*) FILTER ({UNANSWERED}) AS unanswered,
         median(result_chars) AS median_result_chars,
         median(latency_seconds) AS median_latency_seconds
     FROM tool_calls JOIN transcripts USING (transcript_id) WHERE NOT inherited AND {selected(selection, running=True)}

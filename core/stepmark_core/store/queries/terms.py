@@ -3,6 +3,8 @@
 The rules that people's own queries need too are views: `independent_verdicts` and `settled_labels`.
 """
 
+from stepmark_core.model.transcript import RESULTS_RECORDED
+
 TASK = "coalesce(t.task, t.source_id, t.transcript_id)"
 """Attempts are at the same task when they share `task`, or else a source id."""
 
@@ -13,6 +15,14 @@ ITEM = "concat(transcript_id, chr(10), step, chr(10), other_id)"
 """One key for what is judged."""
 
 NAME = "coalesce(t.source_id, t.task || coalesce(', trial ' || t.trial, ''), transcript_id)"
+
+HAS_RESULTS = f"""NOT contains(metadata, '"{RESULTS_RECORDED}": false')"""
+"""On `transcripts`: its source records tools' results. Parsing every row's JSON would take far longer."""
+
+UNANSWERED = (
+    f"(result_chars IS NULL AND transcript_id IN (SELECT transcript_id FROM transcripts WHERE {HAS_RESULTS}))"
+)
+"""On `tool_calls`."""
 
 LEVEL = "CASE WHEN other_id IS NOT NULL THEN 'pair' WHEN step IS NOT NULL THEN 'step' ELSE 'outcome' END"
 

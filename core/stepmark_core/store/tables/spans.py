@@ -136,6 +136,22 @@ def outlines(store: Store, trace_ids: Collection[str]) -> list[TraceOutline]:
     )
 
 
+def is_overtaken(
+    store: Store, read: Sequence[TraceOutline], kin: Collection[str], *, since: datetime
+) -> bool:
+    """Whether these traces have moved, or have more spans of which someone else has made a transcript since.
+
+    More spans alone are no reason to start again, or a busy trace would never be shown. `kin` are the ids of all the
+    traces that may share their transcripts.
+    """
+    sql = f"SELECT (run, trace_id), max(seq) FROM spans WHERE trace_id {IDS} GROUP BY run, trace_id"
+    now = store.mapping(sql, ids=[one.trace_id for one in read])
+    if all(now.get(one.trace) == one.seqs[-1] for one in read):
+        return False
+    sql = f"SELECT 1 FROM transcripts WHERE ingested_at >= $since AND split_part(source_id, '/', 1) {IDS} LIMIT 1"
+    return any(one.trace not in now for one in read) or bool(store.column(sql, since=since, ids=[*kin]))
+
+
 def load(store: Store, traces: Sequence[TraceOutline]) -> dict[Trace, list[StoredSpan]]:
     found = defaultdict(list)
     rows = among("seq", [seq for trace in traces for seq in trace.seqs])

@@ -1,0 +1,152 @@
+"""The events of a GitHub Copilot CLI session. Its sub-agents' events are among them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import PureWindowsPath
+from typing import Any
+
+from msgspec.structs import replace
+
+from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
+from stepmark_core.text import dumps
+from stepmark_ingest.files.records import Records, numbered
+from stepmark_ingest.messages import token_counts
+from stepmark_ingest.messages.conversation import Conversation
+from stepmark_ingest.values import Json, count, dig, filled, first, mapping, moment, objects, text
+
+BOOKKEEPING = (
+    *(f"assistant.{name}" for name in ("turn_start", "turn_end", "intent", "usage", "message_delta")),
+    *(
+        "assistant.reasoning",
+        "assistant.reasoning_delta",
+        "assistant.message_start",
+        "assistant.streaming_delta",
+    ),
+    *(f"session.{name}" for name in ("resume", "info", "idle", "warning", "truncation", "compaction_start")),
+    *(f"session.{name}" for name in ("mode_changed", "plan_changed", "context_changed", "title_changed")),
+    *(
+        f"session.{name}"
+        for name in ("usage_info", "usage_checkpoint", "task_complete", "workspace_file_changed")
+    ),
+    *(f"subagent.{name}" for name in ("started", "completed", "failed", "selected", "deselected")),
+    *("hook.start", "hook.end", "permission.requested", "permission.completed", "tool.user_requested"),
+    *("tool.execution_partial_result", "tool.execution_progress"),
+)
+_INJECTED = ("system.notification", "skill.invoked")
+
+
+def recognises(head: Sequence[Any]) -> bool:
+    return any(
+        (event.get("type") == "session.start" and dig(event, "data", "sessionId"))
+        or (event.get("type") == "assistant.message" and dig(event, "data", "messageId"))
+        for event in objects(head)
+    )
+
+
+def read(records: Records) -> Iterator[Transcript]:
+    sessions = [_Session()]
+    for record in records:
+        event = mapping(record.value)
+        if event.get("type") == "session.start" and sessions[-1].start:
+            sessions.append(_Session())
+        records.account(stored=sessions[-1].read(event, record.number - 1))
+    # Sessions are in `session-state/<id>/`, so the folder would make a run of each.
+    is_at_home = "session-state" in (records.source.above(1), records.source.above(2))
+    return numbered(one for session in sessions for one in session.transcripts(name_run=is_at_home))
+
+
+class _Session:
+    def __init__(self) -> None:
+        self.start: Json = {}
+        self._agents: dict[str | None, Conversation] = defaultdict(Conversation, {None: Conversation()})
+        """By the id of the call that started each."""
+        self._callers: dict[str | None, str | None] = {}
+        self._model: str | None = None
+        self._ended: str | None = None
+        self._output_tokens = 0
+        self._usage, self._is_usage_whole = NO_USAGE, False
+
+    def read(self, event: Json, position: int) -> bool:
+        kind, data = event.get("type"), mapping(event.get("data"))
+        agent = text(data.get("parentToolCallId") or event.get("agentId"))
+        conversation, call_id = self._agents[agent], text(data.get("toolCallId"))
+        where: Json = {"position": position, "at": moment(event.get("timestamp"))}
+        if kind in ("session.start", "session.model_change"):
+            self.start = data if kind == "session.start" else self.start
+            self._model = text(first(data, "newModel", "selectedModel"))
+        elif kind in ("user.message", "system.message", *_INJECTED):
+            role = "system" if kind == "system.message" else "user"
+            kept = {"kind": "injected" if kind in _INJECTED else "message"}
+            content = [data.get("content"), *objects(data.get("attachments"))]
+            conversation.message({"role": role, "content": content} | kept, **where)
+        elif kind == "assistant.message":
+            self._reply(agent, data, where)
+        elif kind == "tool.execution_start":
+            if call_id not in self._callers:
+                self._reply(agent, {"toolRequests": [data | {"name": data.get("toolName")}]}, where)
+        elif kind == "tool.execution_complete":
+            result = first(mapping(data.get("result")), "content") or dig(data, "error", "message")
+            self._agents[self._callers.get(call_id, agent)].answer(
+                call_id, result or text(data.get("error")), failed=data.get("success") is False, **where
+            )
+        elif kind == "session.compaction_complete":
+            summary = text(data.get("summaryContent")) or "Conversation compacted"
+            conversation.add("system", summary, kind="compaction", **where)
+        elif kind in ("abort", "session.error"):
+            self._ended = "aborted" if kind == "abort" else text(data.get("message")) or "error"
+        elif kind == "session.shutdown":
+            self._shut_down(data)
+        else:
+            return False
+        return True
+
+    def transcripts(self, *, name_run: bool) -> Iterator[Transcript]:
+        session, folder = text(self.start.get("sessionId")), text(dig(self.start, "context", "cwd"))
+        ids = {agent: f"{session}/{agent}" for agent in self._agents if agent and session}
+        for agent, conversation in self._agents.items():
+            if not conversation.steps:
+                continue
+            conversation.link({call_id: id_ for call_id, id_ in ids.items() if self._agents[call_id].steps})
+            caller = self._callers.get(agent)
+            transcript = conversation.transcript(
+                source_id=ids.get(agent) if agent else session,
+                parent_source_id=agent and ((caller and ids.get(caller)) or session),
+                id_is_unique=bool(session),
+                run=(PureWindowsPath(folder or "").name or "copilot") if name_run else None,
+                ended=None if agent else self._ended,
+                metadata=filled(self.start, "copilotVersion") | mapping(self.start.get("context")),
+            )
+            # The totals hold the sub-agents' tokens.
+            usage = self._usage if self._is_usage_whole else Usage(output_tokens=self._output_tokens or None)
+            yield replace(transcript, usage=NO_USAGE if agent else usage)
+
+    def _reply(self, agent: str | None, data: Json, where: Json) -> None:
+        conversation, output = self._agents[agent], count(data.get("outputTokens"))
+        index = conversation.say(
+            "agent",
+            text(data.get("content")),
+            reasoning=text(data.get("reasoningText")) or "",
+            model=text(data.get("model")) or (None if self._model == "auto" else self._model),
+            usage=Usage(output_tokens=output),
+            **where,
+        )
+        for call in objects(data.get("toolRequests")):
+            arguments = call.get("arguments")
+            # A patch is free text.
+            is_text = isinstance(arguments, str) and not arguments.startswith("{")
+            conversation.call(
+                index, call.get("name"), dumps(arguments) if is_text else arguments, call.get("toolCallId")
+            )
+            self._callers[text(call.get("toolCallId"))] = agent
+        self._output_tokens += output or 0
+        self._ended, self._is_usage_whole = None, False
+
+    def _shut_down(self, data: Json) -> None:
+        """Input is recorded only here. After a resume the counts may start again, which the replies' own show."""
+        models = mapping(data.get("modelMetrics")).values()
+        usage = Usage.sum([NO_USAGE, *(token_counts.usage(dig(model, "usage")) for model in models)])
+        is_running_total = 0 < self._output_tokens <= (usage.output_tokens or 0)
+        self._usage = usage if is_running_total else Usage.sum([self._usage, usage])
+        self._is_usage_whole = (
+            self._usage != NO_USAGE and (self._usage.output_tokens or 0) >= self._output_tokens
+        )
