@@ -110,6 +110,23 @@ def test_notes_outlive_a_reload_and_the_audit_outlives_a_visit_elsewhere(url, pa
     assert (given["note"].iloc[0], list(given["tags"].iloc[0])) == ("No refund. Twice.", ["lied"])
 
 
+def test_a_link_opens_the_queue_that_it_names(url, page, workspace, server):
+    numbered(workspace, 32)
+    workspace.grade("default", criterion="task_success")
+    review(page, url, "r1", **ONE)
+
+    visit(page, "Overview")
+    page.get_by_role("link", name="label a random sample").click()
+    expect(page.locator(".progress")).to_contain_text("0 of 30 done")
+    page.keyboard.press("p")
+    saved(page)
+    assert labels(workspace, "picked") == [["audit"]]
+
+    visit(page, "Transcripts")
+    page.get_by_role("link", name="Label these").click()
+    expect(page.locator(".progress")).to_contain_text("of 32 done")
+
+
 def test_a_first_bad_step_is_adjudicated_while_it_is_held_and_can_be_reopened(url, page, new_page, workspace):
     id_ = long_session.ingest(workspace, steps=40).transcript_id
     step = {"criterion": "sound_step", "overlap": "Everyone labels all"}

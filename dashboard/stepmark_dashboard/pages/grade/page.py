@@ -13,7 +13,7 @@ from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import alignments, runs, summaries, verdicts
 from stepmark_dashboard.pages.grade import rubric_editor
-from stepmark_dashboard.pages.review import page as review
+from stepmark_dashboard.pages.review import queues
 from stepmark_dashboard.server import jobs
 from stepmark_dashboard.widgets import display, job_progress, navigation, selection_bar, url
 from stepmark_graders.run.options import Options
@@ -205,7 +205,14 @@ def _finished(store: Store, job: jobs.Job) -> None:
     did = "Cancelled with" if job.cancelled else "Graded with" if job.options.adopt else "Tried"
     say(display.plain(f"{did} {job.title}: {job.result.summary()}"))
     if job.options.adopt and row.button("Label a random sample", icon=":material/arrow_forward:"):
-        review.open_audit(store, job.options.selection, job.rubric.name)
+        graded = job.options.selection
+        navigation.go(
+            "review",
+            queue=queues.RANDOM,
+            rubric=job.rubric.name,
+            run=graded.run,
+            where=list(graded.conditions),
+        )
     if warnings := [warning for warning in job.result.warnings if warning not in job.result.advice]:
         st.text("\n".join(warnings))
     if job.result.criteria and job.options.adopt:

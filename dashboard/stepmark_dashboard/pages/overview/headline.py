@@ -9,6 +9,7 @@ from stepmark_calibration.measure.pass_rates import PassRates
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import plural
+from stepmark_dashboard.pages.review import queues
 from stepmark_dashboard.pages.transcripts.filters import ONLY
 from stepmark_dashboard.widgets import display, navigation
 
@@ -115,7 +116,7 @@ def _next_step(rates: PassRates, subject: Subject, *, is_checked: bool) -> None:
             "calibration", "Next: see if the grader can be trusted", **about, grader=subject.grader
         )
     elif rates.grader:
-        navigation.link("review", "Next: label a random sample", **about)
+        navigation.link("review", "Next: label a random sample", **about, queue=queues.RANDOM)
     elif rates.recorded and rates.recorded.value < 1 and subject.is_task_success:
         navigation.link("causes", "Next: see why it fails", run=subject.run)
     else:

@@ -45,6 +45,8 @@ def draw(store: Store) -> None:
     narrowing = row.popover(_narrowed_to(are_pairs), icon=":material/filter_list:", key="narrowing")
     fields = narrowing.container(width=320)
     selection = selection_bar.draw(store, fields, fields, one_run=are_pairs, blind=True)
+    if st.query_params.get("queue") == queues.RANDOM:
+        st.query_params.update(_draw(store, AUDIT_SIZE, selection))
     with row.popover("Audit", key="auditing", on_change="rerun"):
         _new_audit(store, selection)
         overlap = display.choose(
@@ -77,10 +79,6 @@ def draw(store: Store) -> None:
     gives_away = blindness.gives_away(queue, choice.where)
     review = Review(store, reviewing.spelling(store, name), criteria, queue, OVERLAPS[overlap], gives_away)
     labelling.draw(review, key, {identity.COOKIE: name, LAST_QUEUE: last})
-
-
-def open_audit(store: Store, selection: Selection, rubric: str) -> None:
-    navigation.go("review", rubric=rubric, **_draw(store, AUDIT_SIZE, selection))
 
 
 def _resume(store: Store) -> None:

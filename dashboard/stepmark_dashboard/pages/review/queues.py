@@ -23,6 +23,8 @@ FILTERED = "Current filter"
 FOUND = "Search results"
 CONFLICTS = "Reviewers in conflict"
 SETTLED = "Settled conflicts"
+RANDOM = "Random sample"
+"""Only in a link. The page turns it into the selection's audit, which it draws if need be."""
 
 
 class Choice(Struct, frozen=True):

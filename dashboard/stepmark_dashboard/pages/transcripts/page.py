@@ -54,7 +54,7 @@ def _listed(store: Store, where: Filter) -> None:
         page = url.page_number(ceil(total / PAGE_ROWS))
         display.choose("Sort by", list(sorting.SORTS), key="sort", label_visibility="collapsed", width=190)
         sort = sorting.from_url()
-        queue = queues.FILTERED if filters.as_query(where) else None
+        queue = queues.FILTERED if filters.as_query(where) else queues.EVERYTHING
         navigation.link(
             "review",
             "Label these",
