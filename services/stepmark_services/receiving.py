@@ -1,11 +1,14 @@
 """Receiving traces while an agent runs. A request is answered only once its spans are stored."""
 
+import gc
+import signal
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from datetime import timedelta
+from functools import partial
 from itertools import chain, islice
-from typing import Self
+from typing import Self, TypeVar
 
 from msgspec import Struct
 
@@ -24,6 +27,11 @@ ASSEMBLY_PAUSE_SECONDS = 0.5
 """Much of an assembly's cost is the same for one trace as for hundreds."""
 RETRY_SECONDS = 5.0
 MAX_NOTICES = 1000
+READ_APART_FROM_BYTES = 2**18
+"""Reading is half of the work, so a full batch is read on another core than the one that serves reviewers."""
+USUAL_COMPRESSION = 8
+
+T = TypeVar("T")
 
 
 class Receipt(Struct, frozen=True):
@@ -44,6 +52,7 @@ class Receiver:
         self._queueing, self._decoding = threading.Lock(), threading.Lock()
         self._has_news, self._stopping = threading.Event(), threading.Event()
         self._storer = ThreadPoolExecutor(1)
+        self._reader: Executor | None = None
         self._assembler = threading.Thread(target=self._assemble, daemon=True)
 
     def __enter__(self) -> Self:
@@ -58,12 +67,16 @@ class Receiver:
         self._stopping.set()
         self._has_news.set()
         self._assembler.join()
+        if self._reader:
+            self._reader.shutdown()
 
     def receive(self, body: bytes, *, is_json: bool, is_compressed: bool) -> Receipt:
         """Raises an `InputError` for a bad body, and a `WorkspaceError` if it should be sent again later."""
+        read = partial(deliveries.read, body, is_json=is_json, is_compressed=is_compressed)
         # One at a time, since a body takes many times its size while it is read.
         with self._decoding:
-            arrived, rejections = deliveries.read(body, is_json=is_json, is_compressed=is_compressed)
+            is_large = len(body) * (USUAL_COMPRESSION if is_compressed else 1) >= READ_APART_FROM_BYTES
+            arrived, rejections = self._apart(read) if is_large else read()
         warnings = self._stored(arrived) if arrived else []
         if rejections:
             self.tell_once(f"Warning: Some spans were rejected: {rejections[0]}.")
@@ -74,6 +87,19 @@ class Receiver:
         if notice not in self._told and len(self._told) < MAX_NOTICES:
             self._told.add(notice)
             self._tell(notice)
+
+    def _apart(self, read: Callable[[], T]) -> T:
+        """In a process of its own, which ends when it is idle, and so does not outlive a kill for long."""
+        import loky
+
+        self._reader = self._reader or loky.ProcessPoolExecutor(1, timeout=5, initializer=_prepare_reader)
+        try:
+            return self._reader.submit(read).result()
+        except BrokenExecutor as error:
+            self._reader = None
+            raise WorkspaceError(
+                "The process that reads requests died, perhaps for lack of memory."
+            ) from error
 
     def _stored(self, arrived: list[Delivery]) -> list[str]:
         """Wait until they are committed. Returns advice for their sender."""
@@ -129,6 +155,12 @@ class Receiver:
                 return
             if self._stopping.wait(pause):
                 self._has_news.set()
+
+
+def _prepare_reader() -> None:
+    """Ctrl-C reaches it too, but the requests in hand must be finished."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(100_000)
 
 
 def catch_up(store: Store) -> list[str]:

@@ -4,6 +4,7 @@ import gzip
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from datetime import timedelta
 from itertools import permutations
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from exports import JSON, PROTOBUF, as_json, as_protobuf, hex_id
 from stepmark import UsageError
 from stepmark_core.store import Store
 from stepmark_core.store.queries import received
+from stepmark_core.store.tables import spans as span_tables
 from stepmark_dashboard.server import listening, otlp_route
 from stepmark_ingest.live import deliveries
 from stepmark_services import receiving
@@ -100,6 +102,33 @@ def test_a_trace_shows_with_no_command_to_fetch_it(workspace, send):
 
     (run,) = received.by_run(Store(workspace.path))
     assert (run.run, run.traces, run.transcripts, run.running) == ("shop", 1, 1, 1)
+
+
+def test_lone_model_calls_are_joined_by_their_history(workspace, send):
+    for name in "ab":
+        asked, call, result, answer = exchange(name)
+        send([chat(1, [asked], call, trace=f"{name}1")])
+        send([chat(3, [asked, call, result], answer, trace=f"{name}2")])
+        workspace.stats()
+
+    assert counts(workspace, "transcripts", "steps", "tool_results", "input_tokens") == [2, 6, 2, 40]
+
+
+def test_a_trace_that_never_pauses_is_still_shown(workspace, monkeypatch):
+    """More of it is stored each time that it is being put together."""
+    store, spans, load = Store(workspace.path), traced_turn("a", 10), span_tables.load
+
+    def store_one():
+        arrived, _ = deliveries.read(as_json([spans.pop(0)]), is_json=True, is_compressed=False)
+        deliveries.save(store, arrived, quiet=timedelta(minutes=1))
+
+    store_one()
+    with monkeypatch.context() as patch:
+        patch.setattr(span_tables, "load", lambda *arguments: (store_one(), load(*arguments))[1])
+        deliveries.assemble(store, {})
+
+    assert (len(spans), store.column("SELECT tool_results FROM transcripts")) == (2, [0])
+    assert counts(workspace, "tool_results", "running") == [1, 1]
 
 
 def test_half_a_trace_may_come_in_a_file(workspace, send):

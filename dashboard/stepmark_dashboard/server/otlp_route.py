@@ -10,7 +10,7 @@ from starlette.routing import Route
 
 from stepmark_core.errors import InputError, WorkspaceError
 from stepmark_ingest.live import export_requests
-from stepmark_ingest.live.export_requests import MAX_BODY_BYTES, TooLarge
+from stepmark_ingest.live.export_requests import MAX_BODY_BYTES, TooLarge, too_large
 from stepmark_services.receiving import Receiver
 
 PATH = "/v1/traces"
@@ -74,13 +74,13 @@ class _Endpoint:
 
     async def _read(self, request: Request, body: bytearray) -> None:
         if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-            raise TooLarge
+            raise too_large()
         async with asyncio.timeout(UPLOAD_SECONDS):
             async for chunk in request.stream():
                 body += chunk
                 self._held_bytes += len(chunk)
                 if len(body) > MAX_BODY_BYTES:
-                    raise TooLarge
+                    raise too_large()
                 if self._held_bytes > MAX_HELD_BYTES:
                     raise WorkspaceError("Too much is arriving at once. Send the spans again.")
 

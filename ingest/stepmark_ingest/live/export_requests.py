@@ -33,8 +33,11 @@ MAX_PARTS = 4_000_000
 
 
 class TooLarge(InputError):
-    def __init__(self, limit: str = f"{MAX_BODY_BYTES >> 20} MiB") -> None:
-        super().__init__(f"The request holds more than {limit}. Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE.")
+    pass
+
+
+def too_large(limit: str = f"{MAX_BODY_BYTES >> 20} MiB") -> TooLarge:
+    return TooLarge(f"The request holds more than {limit}. Lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE.")
 
 
 class Export(Struct):
@@ -102,16 +105,16 @@ def _decompressed(body: bytes) -> bytes:
         except zlib.error as error:
             raise InputError("The body is not compressed as its Content-Encoding says.") from error
         if len(whole) > MAX_BODY_BYTES:
-            raise TooLarge
+            raise too_large()
         if not stream.eof:
             raise InputError("The compressed body is cut short.")
         body = stream.unused_data
-    raise TooLarge("100 compressed streams")
+    raise too_large("100 compressed streams")
 
 
 def _from_json(body: bytes) -> list[tuple[Json, Any]]:
     if sum(map(body.count, (b"{", b"[", b","))) > MAX_PARTS:
-        raise TooLarge(f"{MAX_PARTS:,} values")
+        raise too_large(f"{MAX_PARTS:,} values")
     try:
         msgspec.convert(request := loads(body), _Request)
     except msgspec.ValidationError as error:
@@ -141,7 +144,7 @@ def _from_protobuf(body: bytes) -> Iterator[tuple[Json, Any]]:
 
 def _check_count(spans: int) -> None:
     if spans > MAX_SPANS:
-        raise TooLarge(f"{MAX_SPANS:,} spans")
+        raise too_large(f"{MAX_SPANS:,} spans")
 
 
 def _spend(data: memoryview, message: Any, parts: int) -> int:
@@ -149,7 +152,7 @@ def _spend(data: memoryview, message: Any, parts: int) -> int:
     at, fields = 0, message.fields_by_number
     while at < len(data):
         if (parts := parts - 1) < 0:
-            raise TooLarge(f"{MAX_PARTS // 2:,} values")
+            raise too_large(f"{MAX_PARTS // 2:,} values")
         tag, at = _varint(data, at)
         if tag & 7 in (1, 5):
             at += 8 if tag & 7 == 1 else 4

@@ -1,6 +1,6 @@
 """OpenTelemetry attributes, which arrive typed or plain, and flat or nested."""
 
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from stepmark_ingest.values import Json, decoded, dig, first, items, mapping, objects, text
@@ -11,15 +11,26 @@ _MAX_KEY_DEPTH = 12
 class Attributes:
     def __init__(self, flat: Json) -> None:
         self._flat = flat
-        self._tree = _nested(flat)
+        self._branches = frozenset().union(*map(_prefixes, flat))
+        self._is_nested = dict in map(type, flat.values())
 
     def get(self, *keys: str) -> Any:
         """The first of these dotted keys that has a value, or has keys below it."""
         for key in keys:
-            value = self._flat[key] if key in self._flat else self._below(key)
+            # A span lacks most of the keys that are asked for, and looking below each is a fifth of reading it.
+            if key in self._flat:
+                value = self._flat[key]
+            elif key in self._branches or self._is_nested:
+                value = self._below(key)
+            else:
+                continue
             if value is not None:
                 return value
         return None
+
+    @cached_property
+    def _tree(self) -> Json:
+        return _nested(self._flat)
 
     def _below(self, key: str) -> Any:
         node: Any = self._tree
@@ -32,6 +43,12 @@ class Attributes:
 @cache
 def _parts(key: str) -> list[str]:
     return key.split(".")
+
+
+@lru_cache(maxsize=4096)
+def _prefixes(key: str) -> frozenset[str]:
+    parts = key.split(".", _MAX_KEY_DEPTH)
+    return frozenset(".".join(parts[:depth]) for depth in range(1, len(parts)))
 
 
 def plain(attributes: Any) -> Json:
