@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import asdict
 
 import stepmark_services as services
+from stepmark.api import notebook
 from stepmark.api.base import Base, listed
 from stepmark_core.model.selection import Where
 from stepmark_core.store import Frame
@@ -98,7 +99,8 @@ class Calibrating(Base):
         from stepmark_calibration.measure.calibration import calibrate
 
         selection = self._select(run, where)
-        return calibrate(self._store, selection, criterion=criterion, grader=grader, precision=precision)
+        found = calibrate(self._store, selection, criterion=criterion, grader=grader, precision=precision)
+        return notebook.calibrations(self._store, selection, found)
 
     def report(self, path: PathLike, *, run: str | None = None, where: Where = None) -> Path:
         """Write the calibration report, in the format that the file's ending names."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import stepmark_services as services
+from stepmark.api import notebook
 from stepmark.api.base import Base, Progress, listed
 from stepmark_core.model.selection import Where
 from stepmark_core.store import Frame
@@ -59,7 +60,7 @@ class Diagnosing(Base):
         )
         if out is not None and not dry_run:
             files.write(out, render(self._store, result, selection, files.suffix(out)))
-        return result
+        return notebook.displayed(result, lambda: render(self._store, result, selection, ".html"))
 
     def diagnoses(self, *, run: str | None = None, where: Where = None) -> Frame:
         """A row a diagnosed transcript, with its `step`, `cause`, `note` and `blame`."""

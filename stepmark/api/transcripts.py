@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from msgspec.structs import asdict
 
 import stepmark_services as services
-from stepmark.api import Export
+from stepmark.api import Export, notebook
 from stepmark.api.base import Base, Progress, listed
 from stepmark_analysis import totals
 from stepmark_core.model.selection import Where
@@ -134,7 +134,7 @@ class Transcripts(Base):
     def transcript(self, transcript_id: str) -> "Transcript":
         """One transcript with all its steps."""
         self._catch_up()
-        return transcripts.get(self._store, transcript_id)
+        return notebook.transcript(transcripts.get(self._store, transcript_id))
 
     def sql(self, query: str) -> Frame:
         """Run one read-only SELECT."""

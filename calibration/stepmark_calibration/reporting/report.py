@@ -63,10 +63,15 @@ class Report(Struct, frozen=True, kw_only=True):
 
 
 def build_report(
-    store: Store, selection: Selection = EVERYTHING, *, context: Context | None = None
+    store: Store,
+    selection: Selection = EVERYTHING,
+    *,
+    context: Context | None = None,
+    found: Calibrations | None = None,
 ) -> Report:
+    """Of every criterion and grader, or of the calibrations that have been `found` already."""
     with store.reading():
-        found = calibrate(store, selection)
+        found = found or calibrate(store, selection)
         calibrations = sorted(found.results, key=presentation.by_importance)
         graded = {calibration.criterion for calibration in calibrations}
         return Report(
