@@ -1,11 +1,20 @@
 """A comparison of two runs as words and tables, for the dashboard and the terminal alike."""
 
+from collections.abc import Sequence
+
+from stepmark_analysis.cause_changes import CauseChange
+from stepmark_analysis.findings import could_have_shown, labels_could_have_shown, points
 from stepmark_analysis.pair_wins import Wins
 from stepmark_analysis.run_comparison import Comparison
+from stepmark_analysis.slices import Slice
 from stepmark_core.figure_tables import MISSING, Table, percent
 from stepmark_core.stats.intervals import Figure
+from stepmark_core.text import percent as share
 from stepmark_core.text import plural
 
+CAUSE_SHARES = "A cause’s figure is the share of all attempts that failed by it, and then their count."
+FIELDS_NAMED = 6
+CAUSES_SHOWN = 8
 SHOWN_K = (1, 2, 3, 4, 5, 8, 10, 20, 50, 100)
 
 _MEASURES = {
@@ -17,6 +26,69 @@ _MEASURES = {
     "cost_usd": ("Cost, USD", ",.4f"),
     "runtime_seconds": ("Runtime, seconds", ",.1f"),
 }
+
+
+def notes(c: Comparison) -> list[str]:
+    """What must be read with the finding."""
+    shown = could_have_shown(c.sensitivity, c.difference.n if c.difference else 0)
+    said = (c.grader_note, shown, labels_could_have_shown(c.corrected_difference), left_out(c))
+    return [note for note in said if note]
+
+
+def slices(shown: Sequence[Slice]) -> Table:
+    rows = [
+        [one.title(), f"{one.tasks:,}", share(one.a), share(one.b), points(one.difference)] for one in shown
+    ]
+    return Table(["Slice", "Tasks", "A passed", "B passed", "B less A"], rows)
+
+
+def slices_note(c: Comparison) -> str:
+    if not c.slices:
+        return "No field of these transcripts splits their tasks into slices."
+    fields = list(dict.fromkeys(sorted(one.field for one in c.slices)))
+    named = ", ".join(fields) if len(fields) <= FIELDS_NAMED else plural(len(fields), "field")
+    moved, looked = sum(one.notable for one in c.slices), f"{plural(len(c.slices), 'slice')} by {named}"
+    if not moved:
+        return f"Of {looked}, none moved detectably unlike the other tasks."
+    return f"Of {looked}, {moved:,} moved unlike the other tasks, by more than chance explains. The worst is first."
+
+
+def fields_left_out(c: Comparison) -> str:
+    named = [f"{field} ({why})" for field, why in list(c.fields_left_out.items())[:FIELDS_NAMED]]
+    more = [f"and {rest:,} more"] if (rest := len(c.fields_left_out) - len(named)) else []
+    return f"Not looked through: {', '.join(named + more)}." if named else ""
+
+
+def causes(changes: Sequence[CauseChange], sides: tuple[str, str] = ("A", "B")) -> Table:
+    """Where there are too many, those that changed most."""
+    kept = sorted(changes, key=lambda one: (not one.notable, -abs(one.difference.value)))[:CAUSES_SHOWN]
+    rows = [
+        [
+            one.name,
+            _grew(one),
+            f"{share(one.a)} ({one.count_a:,})",
+            f"{share(one.b)} ({one.count_b:,})",
+            points(one.difference),
+        ]
+        for one in changes
+        if one in kept
+    ]
+    return Table(["Cause of failure", "Change", *sides, "Difference"], rows, words=2)
+
+
+def _grew(cause: CauseChange) -> str:
+    if abs(cause.difference.value) < 1e-9:
+        return "same"
+    return ("grew" if cause.difference.value > 0 else "shrank") + ", perhaps by chance" * (not cause.notable)
+
+
+def causes_note(c: Comparison) -> str:
+    if not c.causes:
+        return c.causes_note or "No attempt at a shared task failed."
+    some = f" These are the {CAUSES_SHOWN} of {len(c.causes):,} that changed most." * (
+        len(c.causes) > CAUSES_SHOWN
+    )
+    return f"{CAUSE_SHARES}{some} {c.causes_note}".strip()
 
 
 def left_out(c: Comparison) -> str:
@@ -37,7 +109,8 @@ def measures(c: Comparison) -> Table:
     for name, (title, form) in _MEASURES.items():
         measure = c.measures[name]
         means = [MISSING if mean is None else format(mean, form) for mean in (measure.a, measure.b)]
-        rows.append([title, *means, _signed(measure.difference, form)])
+        if measure.a is not None or measure.b is not None:
+            rows.append([title, *means, _signed(measure.difference, form)])
     return Table(["Mean per transcript", "A", "B", "B less A"], rows)
 
 

@@ -1,5 +1,6 @@
 """Two runs on the tasks that both hold. Every difference is B's less A's, and is paired by task."""
 
+import re
 from itertools import zip_longest
 from math import sqrt
 
@@ -8,18 +9,24 @@ import pandas as pd
 from msgspec import Struct
 from scipy.special import stdtrit
 
+from stepmark_analysis.cause_changes import CauseChange, cause_changes
+from stepmark_analysis.findings import finding
 from stepmark_analysis.pair_wins import Wins, wins
+from stepmark_analysis.slices import Slice, find_slices
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Selection
 from stepmark_core.model.transcript import Transcript
-from stepmark_core.stats.intervals import Figure, Floats, Z, clustered_rate
+from stepmark_core.stats.intervals import Figure, clustered_rate
+from stepmark_core.stats.paired import Sensitivity, direction, rate_difference, sensitivity
 from stepmark_core.stats.pass_at_k import pass_at_k, pass_hat_k
 from stepmark_core.store import Store
 from stepmark_core.store.queries import paired_runs
 from stepmark_core.store.queries.paired_runs import Basis
 from stepmark_core.store.queries.selections import select
-from stepmark_core.text import parsed, plural
+from stepmark_core.text import parsed
+
+_THINKING = re.compile(r"(.*(__|[.:/]))?(sequential[_-]?)?think(ing)?([_-]?tool)?", re.IGNORECASE)
 
 
 class Side(Struct, frozen=True, kw_only=True):
@@ -29,6 +36,8 @@ class Side(Struct, frozen=True, kw_only=True):
     """Of those, how many neither passed nor failed."""
     other_tasks: int
     """Tasks that the other run lacks, and that are left out."""
+    scored_tasks: int
+    """All its tasks that have a pass or a fail, shared or not."""
     pass_rate: Figure | None
     """Each task counts once, however many trials it has."""
     pass_at_k: dict[int, float]
@@ -43,6 +52,14 @@ class Measure(Struct, frozen=True, kw_only=True):
     difference: Figure | None
 
 
+class Correction(Struct, frozen=True):
+    """What audit labels say of a grader's difference."""
+
+    difference: Figure | None = None
+    rates: tuple[float, float] | None = None
+    note: str = ""
+
+
 class Comparison(Struct, frozen=True, kw_only=True):
     a: Side
     b: Side
@@ -51,7 +68,21 @@ class Comparison(Struct, frozen=True, kw_only=True):
     tasks: int
     difference: Figure | None
     """In pass rate. Its n counts the tasks that are scored in both runs."""
+    corrected_difference: Figure | None
+    """The same, corrected for the grader's mistakes. Its n counts the audit labels."""
+    corrected_rates: tuple[float, float] | None
+    grader_note: str
+    """Whether labels have checked the grader. Empty when passes are by recorded score."""
+    sensitivity: Sensitivity | None
+    """Given only when no difference is detectable."""
     finding: str
+    slices: list[Slice]
+    """All that were looked at: the notable ones first, and the worst first among each."""
+    fields_left_out: dict[str, str]
+    """The fields that were not looked through, each with the reason."""
+    causes: list[CauseChange]
+    causes_note: str
+    """Why there are no causes, or what they leave out."""
     fixed: list[str]
     """The tasks that B passes more often than A."""
     broke: list[str]
@@ -69,15 +100,8 @@ def bases(store: Store, a: str, b: str) -> list[Basis]:
     return graded
 
 
-def compare(
-    store: Store,
-    a: str,
-    b: str,
-    selection: Selection,
-    *,
-    criterion: str | None = None,
-    grader: str | None = None,
-) -> Comparison:
+def basis_of(store: Store, a: str, b: str, *, criterion: str | None, grader: str | None) -> Basis:
+    """What to compare two runs by, or an error that says why they cannot be."""
     for run in (a, b):
         select(store, run)
     if a == b:
@@ -89,23 +113,24 @@ def compare(
             "No such independent grader and criterion has passes or fails in both runs. "
             f"They can be compared by: {'; '.join(map(str, known))}."
         )
-    return compare_tasks(store, a, b, fitting[0], selection)[0]
+    return fitting[0]
 
 
 def compare_tasks(
-    store: Store, a: str, b: str, basis: Basis, selection: Selection
+    store: Store, a: str, b: str, basis: Basis, selection: Selection, correction: Correction
 ) -> tuple[Comparison, pd.DataFrame]:
     """The comparison, and the shared tasks behind it, each with its `change` in pass rate."""
-    every = paired_runs.tasks(store, a, b, basis, selection)
+    attempts = paired_runs.every_attempt(store, a, b, basis, selection)
+    every = _by_task(attempts)
     shared = every[(every["trials_a"] > 0) & (every["trials_b"] > 0)]
     before, after = (shared[f"passes_{side}"] / shared[f"scored_{side}"] for side in "ab")
     shared = shared.assign(change=after - before)
     scored = shared["change"].notna()
-    difference = rate_difference(shared["change"][scored].to_numpy())
-
-    narrowed = (
-        f"Only transcripts where {', '.join(selection.conditions)} count here. " if selection.where else ""
-    )
+    changes = shared["change"][scored].to_numpy()
+    difference = rate_difference(changes)
+    counted = attempts[attempts["passed"].notna() & attempts["place"].isin(shared.index[scored])]
+    slices, fields_left_out = find_slices(counted)
+    causes, causes_note = cause_changes(counted)
 
     def side_of(run: str, side: str) -> Side:
         counts = shared.loc[scored, [f"passes_{side}", f"scored_{side}"]].to_numpy(dtype=int)
@@ -115,6 +140,7 @@ def compare_tasks(
             transcripts=int(shared[f"trials_{side}"].sum()),
             unscored=int((shared[f"trials_{side}"] - shared[f"scored_{side}"]).sum()),
             other_tasks=int((every[f"trials_{side}"] > 0).sum()) - len(shared),
+            scored_tasks=int((every[f"scored_{side}"] > 0).sum()),
             pass_rate=_pass_rate(counts[:, 0], counts[:, 1]),
             pass_at_k=pass_at_k(trials),
             pass_hat_k=pass_hat_k(trials),
@@ -127,7 +153,15 @@ def compare_tasks(
         basis=basis,
         tasks=len(shared),
         difference=difference,
-        finding=narrowed + _finding(a, b, len(shared), difference, basis),
+        corrected_difference=correction.difference,
+        corrected_rates=correction.rates,
+        grader_note=correction.note,
+        sensitivity=sensitivity(changes) if difference and not direction(difference) else None,
+        finding=finding(a, b, len(shared), difference, basis, selection, slices, correction.difference),
+        slices=slices,
+        fields_left_out=fields_left_out,
+        causes=causes,
+        causes_note=causes_note,
         fixed=shared["task"][shared["change"] > 0].tolist(),
         broke=shared["task"][shared["change"] < 0].tolist(),
         measures={name: _measure(shared[f"{name}_a"], shared[f"{name}_b"]) for name in paired_runs.MEASURES},
@@ -135,24 +169,21 @@ def compare_tasks(
     ), shared
 
 
-def rate_difference(changes: Floats) -> Figure | None:
-    """The mean of the tasks' changes in pass rate.
-
-    One imagined fix and one imagined break (Bonett and Price's interval for paired proportions) keep a few tasks
-    that all agree from getting an interval of no width.
-    """
-    if not (n := len(changes)):
-        return None
-    value, centre = float(changes.mean()), float(changes.sum()) / (n + 2)
-    variance = (float((changes**2).sum()) + 2) / (n + 2) - centre**2
-    half = Z * sqrt(variance / (n + 2))
-    return Figure(value, max(centre - half, -1.0), min(centre + half, 1.0), n)
+def _by_task(attempts: pd.DataFrame) -> pd.DataFrame:
+    """A row for each `task` of either run, with `_a` and `_b` columns of its trials, scored, passes and MEASURES."""
+    tasks = attempts.drop_duplicates("place").set_index("place")[["task"]]
+    for side, own in (("a", attempts[~attempts["is_b"]]), ("b", attempts[attempts["is_b"]])):
+        groups = own.groupby("place")
+        counts = groups["passed"].agg(trials="size", scored="count", passes="sum")
+        means = groups[list(paired_runs.MEASURES)].mean()
+        tasks = tasks.join(counts.reindex(tasks.index, fill_value=0).join(means).add_suffix(f"_{side}"))
+    return tasks
 
 
 def first_difference(a: Transcript, b: Transcript) -> tuple[int | None, int | None] | None:
     """The step of each that holds the first tool call that differs, or the first reply if no call does.
 
-    One that has run out of actions by then has None.
+    One that has run out of actions by then has None. A call that only holds a thought is no action.
     """
     for actions in (_calls, _replies):
         for one, other in zip_longest(actions(a), actions(b), fillvalue=(None, None)):
@@ -162,7 +193,11 @@ def first_difference(a: Transcript, b: Transcript) -> tuple[int | None, int | No
 
 
 def _calls(transcript: Transcript) -> list[tuple[int, object]]:
-    return [(step.number, (call.tool, parsed(call.arguments))) for step, call in transcript.calls()]
+    return [
+        (step.number, (call.tool, parsed(call.arguments)))
+        for step, call in transcript.calls()
+        if not _THINKING.fullmatch(call.tool)
+    ]
 
 
 def _replies(transcript: Transcript) -> list[tuple[int, object]]:
@@ -188,24 +223,3 @@ def _measure(a: "pd.Series[float]", b: "pd.Series[float]") -> Measure:
     return Measure(
         a=None if pd.isna(mean_a) else mean_a, b=None if pd.isna(mean_b) else mean_b, difference=difference
     )
-
-
-def points(figure: Figure) -> str:
-    digits = 0 if figure.high - figure.low >= 0.1 else 1
-    value, low, high = (f"{share * 100:+z.{digits}f}" for share in (figure.value, figure.low, figure.high))
-    return f"{value} points ({low} to {high})"
-
-
-def _finding(a: str, b: str, tasks: int, difference: Figure | None, basis: Basis) -> str:
-    if not tasks:
-        return (
-            "These runs have no task in common. Attempts are matched by task, or else by their source's id."
-        )
-    if difference is None:
-        return (
-            f"No task has a pass or a fail in both runs by {basis}. Grade them, and compare by a criterion."
-        )
-    figures = f"{points(difference)} on {plural(difference.n, 'task')}"
-    if difference.low <= 0 <= difference.high:
-        return f"No detectable difference between {a} and {b}: {figures}."
-    return f"{b} passes {'more' if difference.value > 0 else 'less'} often than {a}: {figures}."

@@ -124,14 +124,26 @@ class Calibrating(Base):
         grader: str | None = None,
         junit: PathLike | None = None,
         markdown: PathLike | None = None,
+        baseline: str | None = None,
+        max_drop: float | None = None,
+        max_missing: float | None = None,
         **limits: Any,
     ) -> "GateResult":
-        """Check thresholds. Each limit is named as the command's option is, such as `min_pass_rate=0.9`."""
+        """Check thresholds. Each limit is named as the command's option is, such as `min_pass_rate=0.9`.
+
+        With a `baseline` run, `run` also fails if it has regressed from it, overall or in a slice.
+        """
         from stepmark_calibration.reporting import gate, gate_files
+        from stepmark_services import gating
 
         selection = self._select(run, where)
-        result = gate.gate(
-            self._store, gate.Limits(**limits), selection, criteria=listed(criteria), grader=grader
+        result = gating.gate(
+            self._store,
+            gate.Limits(**limits),
+            gating.Baseline(baseline, max_drop, max_missing),
+            selection,
+            criteria=listed(criteria),
+            grader=grader,
         )
         for path, render in ((junit, gate_files.junit), (markdown, gate_files.markdown)):
             if path is not None:

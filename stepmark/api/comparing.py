@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 import stepmark_services as services
 from stepmark.api.base import Base, listed
 from stepmark_core.model.selection import Where
+from stepmark_services import files
 from stepmark_services.files import PathLike
 
 if TYPE_CHECKING:
     from stepmark_analysis.run_comparison import Comparison
+    from stepmark_analysis.trends import By, Trend
     from stepmark_services.racing.result import RaceResult
 
 
@@ -23,13 +25,46 @@ class Comparing(Base):
         where: Where = None,
         criterion: str | None = None,
         grader: str | None = None,
+        out: PathLike | None = None,
     ) -> "Comparison":
-        """Two runs on the tasks that both hold. Passes are by recorded score, or by a grader on `criterion`."""
-        from stepmark_analysis.run_comparison import compare
+        """Two runs on the tasks that both hold. Passes are by recorded score, or by a grader on `criterion`.
 
-        return compare(
-            self._store, run_a, run_b, self._select(None, where), criterion=criterion, grader=grader
-        )
+        `out` is an .html or .md file to write.
+        """
+        from stepmark_analysis.run_comparison import basis_of
+        from stepmark_services.comparing import compare
+
+        selection = self._select(None, where)
+        basis = basis_of(self._store, run_a, run_b, criterion=criterion, grader=grader)
+        found = compare(self._store, run_a, run_b, basis, selection)[0]
+        if out is not None:
+            from stepmark_services.change_reports.comparison import render
+
+            files.write(out, render(self._store, found, selection, files.suffix(out)))
+        return found
+
+    def trend(
+        self,
+        *,
+        run: str | None = None,
+        where: Where = None,
+        by: "By | None" = None,
+        criterion: str | None = None,
+        grader: str | None = None,
+        out: PathLike | None = None,
+    ) -> "Trend":
+        """Figures for each run in order of time, or `by` day or week. `out` is an .html or .md file to write."""
+        from stepmark_analysis.trends import with_ends
+        from stepmark_services.trending import trend
+
+        selection = self._select(run, where)
+        found = trend(self._store, selection, by=by, criterion=criterion, grader=grader)
+        found = with_ends(self._store, found, selection)
+        if out is not None:
+            from stepmark_services.change_reports.trend import render
+
+            files.write(out, render(self._store, found, selection, files.suffix(out)))
+        return found
 
     def race(
         self,

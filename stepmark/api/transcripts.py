@@ -118,9 +118,8 @@ class Transcripts(Base):
         """Totals of transcripts, calls, errors, tokens, cost and recorded scores."""
         return totals.stats(self._store, self._select(run, where))
 
-    def stats_by(
-        self, by: Literal["run", "model", "task", "tool"], *, run: str | None = None, where: Where = None
-    ) -> Frame:
+    def stats_by(self, by: str, *, run: str | None = None, where: Where = None) -> Frame:
+        """The totals for each `tool`, `cause` or value of a field. Numbers and dates are put in bins."""
         return totals.stats_by(self._store, by, self._select(run, where))
 
     def transcripts(self, *, run: str | None = None, where: Where = None) -> Frame:

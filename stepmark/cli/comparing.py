@@ -3,12 +3,12 @@
 import shlex
 import signal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Context, Exit, Option, Typer
 
 import stepmark
-from stepmark.cli.options import Db, Json, Where, passed_on
+from stepmark.cli.options import Db, Json, Run, Where, passed_on
 from stepmark.cli.output import Notices, note, print_json, problems, say, table
 from stepmark_core.errors import UsageError
 from stepmark_core.text import dollars
@@ -18,6 +18,12 @@ if TYPE_CHECKING:
 
 TASKS_SHOWN = 20
 
+Criterion = Annotated[
+    str | None, Option(metavar="ID", help="Count a grader's passes on this. Default: recorded scores.")
+]
+Grader = Annotated[str | None, Option(metavar="NAME", help="Default: the one with most verdicts.")]
+Out = Annotated[Path | None, Option(metavar="FILE", help="Write one page to send, as .html or .md.")]
+
 app = Typer()
 
 
@@ -25,10 +31,9 @@ app = Typer()
 def compare(
     run_a: Annotated[str, Argument(metavar="RUN_A")],
     run_b: Annotated[str, Argument(metavar="RUN_B")],
-    criterion: Annotated[
-        str | None, Option(metavar="ID", help="Count a grader's passes on this. Default: recorded scores.")
-    ] = None,
-    grader: Annotated[str | None, Option(metavar="NAME", help="Default: the one with most verdicts.")] = None,
+    criterion: Criterion = None,
+    grader: Grader = None,
+    out: Out = None,
     where: Where = None,
     db: Db = None,
     json: Json = False,
@@ -36,15 +41,27 @@ def compare(
     """Compare two runs on the tasks that both hold."""
     from stepmark_analysis import comparison_tables as tables
 
-    c = stepmark.Workspace(db).compare(run_a, run_b, where=where, criterion=criterion, grader=grader)
+    c = stepmark.Workspace(db).compare(run_a, run_b, where=where, criterion=criterion, grader=grader, out=out)
+    if out:
+        note(f"Wrote {out}.")
     if json:
         return print_json(c)
     say(c.finding)
     for letter, side in (("A", c.a), ("B", c.b)):
         passed = f" passes {side.pass_rate.percent()}, by {c.basis}" if side.pass_rate else ""
         say(f"{letter}: {side.run}{passed}")
-    if left_out := tables.left_out(c):
-        say(left_out)
+    for sentence in tables.notes(c):
+        say(sentence)
+    if c.difference:
+        moved = tables.slices([one for one in c.slices if one.notable])
+        for shown, about in (
+            (moved, tables.slices_note(c)),
+            (tables.causes(c.causes), tables.causes_note(c)),
+        ):
+            say(f"\n{about}")
+            if shown.rows:
+                table(shown.columns, shown.rows)
+        say("")
     for title, tasks in (("Fixed", c.fixed), ("Broke", c.broke)):
         if tasks:
             more = ", and more, which --json lists" if len(tasks) > TASKS_SHOWN else ""
@@ -58,6 +75,39 @@ def compare(
             say(f"\n{wins.criterion}, by {wins.judge}:")
             matrix = tables.matrix(wins)
             table(matrix.columns, matrix.rows)
+    return None
+
+
+@app.command()
+def trend(
+    context: Context,
+    run: Run = None,
+    where: Where = None,
+    by: Annotated[
+        Literal["run", "day", "week"] | None, Option(help="Default: run, or day or week within a single run.")
+    ] = None,
+    criterion: Criterion = None,
+    grader: Grader = None,
+    out: Out = None,
+    db: Db = None,
+    json: Json = False,
+) -> None:
+    """Show the pass rate, causes, tool errors, tokens and cost over time."""
+    from stepmark_analysis import trend_tables as tables
+
+    t = stepmark.Workspace(db).trend(**passed_on(context))
+    if out:
+        note(f"Wrote {out}.")
+    problems("Warning", tables.warnings(t))
+    if json:
+        return print_json(t.points)
+    for sentence in (tables.answer(t), *tables.notes(t), ""):
+        say(sentence)
+    for shown, about in ((tables.table(t), ""), (tables.causes(t), tables.causes_note(t))):
+        if about:
+            say(f"\n{about}")
+        if shown.rows:
+            table(shown.columns, shown.rows)
     return None
 
 

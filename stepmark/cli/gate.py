@@ -31,6 +31,16 @@ def gate(
     trusted: Annotated[bool, Option("--trusted", help="Each grader must meet its rubric's targets.")] = False,
     max_unscored: Annotated[float | None, _share("Items unscored or never graded. Default: 0.05.")] = None,
     max_unknown: Annotated[float | None, _share("Items answered with unknown. Default: 0.25.")] = None,
+    baseline: Annotated[
+        str | None,
+        Option(metavar="RUN", help="Fail if --run passes less often than this, overall or in a slice."),
+    ] = None,
+    max_drop: Annotated[
+        float | None, _share("The fall from the baseline that is allowed. Default: 0.")
+    ] = None,
+    max_missing: Annotated[
+        float | None, _share("The baseline's tasks with no pass or fail in the run. Default: 0.05.")
+    ] = None,
     cautious: Annotated[
         bool, Option("--cautious", help="Judge each rate by the worse end of its 95% interval.")
     ] = False,
@@ -47,7 +57,7 @@ def gate(
     db: Db = None,
     json: Json = False,
 ) -> None:
-    """Exit with 1 if a pass rate, the tool-error rate or a grader's agreement misses a threshold."""
+    """Exit with 1 if a rate or a grader's agreement misses a threshold, or a run has regressed."""
     result = stepmark.Workspace(db).gate(criteria=criterion or (), **passed_on(context, "criterion"))
     if json:
         print_json(result)

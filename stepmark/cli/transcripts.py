@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
@@ -11,10 +11,16 @@ from stepmark.cli.options import Db, Json, Run, Scheduler, Where
 from stepmark.cli.output import note, print_json, problems, progress, records, say, table
 from stepmark.cluster import executor_at
 from stepmark_core.errors import UsageError
+from stepmark_core.model.selection import NOT_RECORDED
 
 if TYPE_CHECKING:
     from stepmark_ingest.files.session_folders import SessionFolder
     from stepmark_services.ingesting import IngestResult
+
+BRIEF = (
+    *("transcripts", "passed", "pass_rate"),
+    *("tool_calls", "tool_errors_marked", "tool_errors_inferred", "cost_usd"),
+)
 
 app = Typer()
 
@@ -110,7 +116,10 @@ def show_ingested(result: "IngestResult", *, json: bool) -> None:
 def stats(
     run: Run = None,
     where: Where = None,
-    by: Annotated[Literal["run", "model", "task", "tool"] | None, Option(help="A row for each.")] = None,
+    by: Annotated[
+        str | None,
+        Option(metavar="FIELD", help="A row for each run, model, task, tool, cause, or value of a field."),
+    ] = None,
     db: Db = None,
     json: Json = False,
 ) -> None:
@@ -123,13 +132,27 @@ def stats(
             else table(["", ""], [*(("Where", one) for one in where or ()), *_described(totals)])
         )
     frame = stepmark.Workspace(db).stats_by(by, run=run, where=where)
+    rows = [_with_figure(row) for row in records(frame)]
     if json:
-        return print_json(records(frame))
-    brief = ("transcripts", "passed", "tool_calls", "tool_errors_marked", "tool_errors_inferred", "cost_usd")
-    shown = [by, *(name for name in brief if name in frame)]
-    return table(
-        [name.replace("_", " ") for name in shown], ([*row.values()] for row in records(frame[shown]))
-    )
+        return print_json(rows)
+    part, shown = frame.columns[0], [name for name in BRIEF if name in frame]
+    for row in rows:
+        row |= {
+            part: row[part] or NOT_RECORDED,
+            "pass_rate": (rate := row.get("pass_rate")) and rate.percent(),
+        }
+    headings = [part, *(name.replace("_", " ") for name in shown)]
+    return table(headings, ([row[name] for name in (part, *shown)] for row in rows))
+
+
+def _with_figure(row: dict[str, Any]) -> dict[str, Any]:
+    """A frame holds a pass rate in three columns, and JSON in one figure."""
+    from stepmark_core.stats.intervals import Figure
+
+    if "pass_rate" in row:
+        value, low, high = row["pass_rate"], row.pop("pass_rate_low"), row.pop("pass_rate_high")
+        row["pass_rate"] = None if value is None else Figure(value, low, high, row["scored"])
+    return row
 
 
 @app.command()

@@ -89,7 +89,7 @@ def test_runs_that_cannot_be_compared_say_why(workspace):
 
 def test_the_first_differing_action_ignores_wording_and_key_order(workspace):
     look = used("look", '{"a": 1, "b": 2}', "x")
-    base, reworded, astray, short = add(
+    base, reworded, astray, short, thoughtful = add(
         workspace,
         *(
             {"id": str(number), "messages": [user("Go."), *messages]}
@@ -99,13 +99,19 @@ def test_the_first_differing_action_ignores_wording_and_key_order(workspace):
                     [*used("look", '{"b":2,"a":1}', "y"), *used("pay", {}, "ok"), agent("Paid.")],
                     [agent("Hm."), *look, *used("cancel", {}, "ok")],
                     look,
+                    [
+                        *used("think", {"of": 1}, ""),
+                        *look,
+                        *used("mcp__x__think", {}, ""),
+                        *used("cancel", {}, ""),
+                    ],
                 ]
             )
         ),
     )
 
-    found = [first_difference(base, other) for other in (base, reworded, astray, short)]
-    assert found == [None, (4, 4), (3, 4), (3, None)]
+    found = [first_difference(base, other) for other in (base, reworded, astray, short, thoughtful)]
+    assert found == [None, (4, 4), (3, 4), (3, None), (3, 5)]
 
 
 def test_a_grader_that_always_prefers_the_first_gives_no_wins_and_full_position_bias(samples, server):

@@ -11,7 +11,7 @@ def opened(page, state=None, /, **query):
         "from stepmark_core.store import Store\n"
         "from stepmark_dashboard.widgets import navigation\n"
         f"from stepmark_dashboard.pages.{page} import draw\n"
-        "others = dict.fromkeys(['transcripts', 'review', 'grade', 'calibration', 'causes'], print)\n"
+        "others = dict.fromkeys(['transcripts', 'review', 'grade', 'calibration', 'causes', 'compare'], print)\n"
         "navigation.run(Store(), {'overview': draw} | others)",
         default_timeout=60,
     )

@@ -62,7 +62,7 @@ def test_a_chart_says_which_runs_it_leaves_out(workspace):
     app = opened("overview.page")
 
     assert "(latest 12 of 14 runs)" in text_of(app)
-    ticks = json.loads(app.get("plotly_chart")[0].proto.spec)["layout"]["yaxis"]["ticktext"]
+    ticks = json.loads(app.get("plotly_chart")[-1].proto.spec)["layout"]["yaxis"]["ticktext"]
     assert ticks == [f"week-{n}" for n in range(3, 15)]
 
 

@@ -10,10 +10,10 @@ from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, clustered_rate, proportion
 from stepmark_core.store import Store
 from stepmark_core.store.queries import diagnoses, outcomes
+from stepmark_core.store.queries.splits import UNEXPLAINED as UNEXPLAINED
 from stepmark_core.text import plural
 
 EXAMPLES = 3
-UNEXPLAINED = "Unexplained"
 BLAMED = {
     "agent": "the agent",
     "user": "the user",

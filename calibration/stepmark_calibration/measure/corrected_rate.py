@@ -42,9 +42,7 @@ def corrected_rate(groups: ArrayLike, clusters: ArrayLike, counts: ArrayLike, la
 
     weight = np.bincount(group, count) / items
     n, passes = np.bincount(group, count * labelled), np.bincount(group, count * (label == 1))
-    p = np.where(n > 0, passes / np.maximum(n, 1), 0.5)
-    low = np.where(passes > 0, betaincinv(passes + 0.5, n - passes + 0.5, 0.025), 0)
-    high = np.where(passes < n, betaincinv(passes + 0.5, n - passes + 0.5, 0.975), 1)
+    p, low, high = group_rates(passes, n)
 
     rate = min(float(weight @ p), 1.0)
     deviation = np.where(labelled, label, p[group]) - rate
@@ -58,6 +56,16 @@ def corrected_rate(groups: ArrayLike, clusters: ArrayLike, counts: ArrayLike, la
         int(items),
         float(weight @ (smoothed * (1 - smoothed))),
         math.sqrt(between),
+    )
+
+
+def group_rates(passes: ArrayLike, labels: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """The share of each group's labels that pass, and its Jeffreys limits. With no label it could be anything."""
+    hits, n = np.asarray(passes, dtype=float), np.asarray(labels, dtype=float)
+    return (
+        np.divide(hits, n, out=np.full(len(n), 0.5), where=n > 0),
+        np.where(hits > 0, betaincinv(hits + 0.5, n - hits + 0.5, 0.025), 0),
+        np.where(hits < n, betaincinv(hits + 0.5, n - hits + 0.5, 0.975), 1),
     )
 
 

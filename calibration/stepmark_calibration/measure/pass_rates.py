@@ -11,8 +11,8 @@ from stepmark_calibration.measure.corrected_rate import Estimate, corrected_rate
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, proportion, rate
 from stepmark_core.store import Store
-from stepmark_core.store.queries import summaries, verdict_counts
-from stepmark_core.store.queries.summaries import Grouping
+from stepmark_core.store.queries import splits, summaries, verdict_counts
+from stepmark_core.store.queries.splits import Grouping, Split
 
 
 class PassRates(Struct, frozen=True, kw_only=True):
@@ -62,7 +62,20 @@ def raw_rate(counts: pd.DataFrame) -> Figure | None:
 
 
 def corrected(counts: pd.DataFrame, *, steps: bool = False) -> Estimate | str:
-    """The estimate, or the reason that there is none. What was left ungraded counts too, as it may not be typical."""
+    """The estimate, or the reason that there is none."""
+    rows = audited(counts, steps=steps)
+    return (
+        rows
+        if isinstance(rows, str)
+        else corrected_rate(rows["group"], rows["cluster"], rows["n"], rows["label"])
+    )
+
+
+def audited(counts: pd.DataFrame, *, steps: bool = False) -> pd.DataFrame | str:
+    """The `group`, `cluster`, `n` and `label` that a correction takes, or the reason that there can be none.
+
+    What was left ungraded counts too, as it may not be typical.
+    """
     if counts.empty:
         return "Nothing is graded."
     groups, labels = counts["side"].clip(lower=-1).to_numpy(), counts["passed"]
@@ -85,7 +98,7 @@ def corrected(counts: pd.DataFrame, *, steps: bool = False) -> Estimate | str:
             # The audit is the graded sample itself, so its labels stand for the rest, whatever the verdicts.
             groups = 0 * groups
         groups = groups + 4 * pd.factorize(strata, sort=True)[0]
-    return corrected_rate(groups, counts["cluster"], counts["n"], labels)
+    return pd.DataFrame({"group": groups, "cluster": counts["cluster"], "n": counts["n"], "label": labels})
 
 
 def by_run(
@@ -125,14 +138,22 @@ def pass_rates(
     known = LabelledItems(store, criterion or "", selection)
     labels = known.reference
     labels = labels[labels["label"].isin(["pass", "fail"]) & ~labels["targeted"] & labels["run"].notna()]
-    counts = tally(known, grader or "", by=by)
-    frames = (
-        summaries.scores(store, selection, by=by),
-        counts[counts["stratum"] != verdict_counts.ELSEWHERE],
-        labels.assign(part=labels[by]),
-    )
+
+    def frames_by(by: Grouping) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+        counts = tally(known, grader or "", by=by)
+        return (
+            summaries.scores(store, selection, by=by),
+            counts[counts["stratum"] != verdict_counts.ELSEWHERE],
+            labels.assign(part=labels[by])
+            if by in labels.columns
+            else labels.merge(splits.parts_of(store, by, list(labels["transcript_id"])), on="transcript_id"),
+        )
+
+    frames = frames_by(by)
     parts = [_split(frame, groups) for frame in frames]
-    return _rates(*frames), [_rates(*own) for own in zip(*parts, strict=True)]
+    # A field's parts may overlap, so they do not add up to the whole.
+    whole = frames_by("run") if isinstance(by, Split) else frames
+    return _rates(*whole), [_rates(*own) for own in zip(*parts, strict=True)]
 
 
 def _split(frame: pd.DataFrame, groups: Sequence[str | None]) -> list[pd.DataFrame]:

@@ -72,14 +72,15 @@ def gate(
     *,
     criteria: Sequence[str] = (),
     grader: str | None = None,
+    others: Sequence[GateCheck] = (),
 ) -> GateResult:
-    """Rates are those of the selection. Agreement is measured on every run, since a new run has no labels yet."""
+    """Rates are those of the selection. Agreement is measured on every run, since a new run has no labels yet.
+
+    `others` are checks that were made elsewhere.
+    """
     for name, limit in asdict(limits).items():
-        if limit is not None and not 0 <= limit <= 1:
-            raise UsageError(
-                f"--{name.replace('_', '-')} is {limit:g}. Give a share from 0 to 1, such as 0.9."
-            )
-    checks = list(_transcript_checks(store, limits, selection))
+        require_share(name, limit)
+    checks = [*others, *_transcript_checks(store, limits, selection)]
     if checks and not (criteria or grader or limits.concern_graders()):
         return GateResult(all(check.passed for check in checks), checks, [], 0)
     gradings = verdict_counts.gradings(store)
@@ -107,6 +108,11 @@ def gate(
     elif not criteria:
         checks.append(GateCheck("any criterion", "graded", False, nothing))
     return GateResult(all(check.passed for check in checks), checks, failures, failed)
+
+
+def require_share(name: str, limit: float | None) -> None:
+    if limit is not None and not 0 <= limit <= 1:
+        raise UsageError(f"--{name.replace('_', '-')} is {limit:g}. Give a share from 0 to 1, such as 0.9.")
 
 
 def _transcript_checks(store: Store, limits: Limits, selection: Selection) -> Iterator[GateCheck]:

@@ -17,7 +17,7 @@ def junit(result: GateResult) -> bytes:
     root = ElementTree.Element("testsuites", counts)
     suite = ElementTree.SubElement(root, "testsuite", counts, name="stepmark gate", errors="0")
     for check in result.checks:
-        case = ElementTree.SubElement(suite, "testcase", classname=text(check.subject), name=check.name)
+        case = ElementTree.SubElement(suite, "testcase", classname=text(check.subject), name=text(check.name))
         if check.passed:
             ElementTree.SubElement(case, "system-out").text = text(check.detail)
         else:

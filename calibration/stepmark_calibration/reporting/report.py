@@ -129,7 +129,7 @@ def _context(store: Store, selection: Selection, found: Calibrations) -> Context
         if d.step
     }
     steps = {
-        t.transcript_id: {s.number: _start(s) for s in t.steps if (t.transcript_id, s.number) in wanted}
+        t.transcript_id: {s.number: step_start(s) for s in t.steps if (t.transcript_id, s.number) in wanted}
         for t in transcripts.load(store, sorted({id_ for id_, _ in wanted}))
     }
     return Context(
@@ -143,7 +143,7 @@ def _context(store: Store, selection: Selection, found: Calibrations) -> Context
     )
 
 
-def _start(step: Step) -> str:
+def step_start(step: Step) -> str:
     calls = [f"{c.tool}({c.arguments}) → {c.result.text if c.result else 'no result'}" for c in step.calls]
     return excerpt(mask_secrets(without_escapes(" ".join([step.text, *calls]))), STEP_CHARS)
 

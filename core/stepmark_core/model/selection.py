@@ -42,6 +42,13 @@ class Condition(Struct, frozen=True):
         return self.field + self.operator + (self.value if is_plain else f'"{self.value}"')
 
     @property
+    def is_writable(self) -> bool:
+        """Whether its text reads back as itself. It does not if the field's name has an operator in it."""
+        with suppress(UsageError):
+            return self.parse(str(self)) == self
+        return False
+
+    @property
     def is_blank(self) -> bool:
         return self.value in ("", NOT_RECORDED)
 
@@ -88,8 +95,14 @@ class Selection(Struct, frozen=True):
 
     def narrowed(self, field: str, value: str) -> "Selection":
         """The part of it with one value of one field."""
-        others = (one for one in self.where if (one.field, one.operator) != (field, "="))
-        return Selection(self.run, (*others, Condition(field, "=", value)))
+        return self.with_part([Condition(field, "=", value)])
+
+    def with_part(self, conditions: Iterable[Condition]) -> "Selection":
+        """The part of it that fits these too. An `=` takes the place of those that would be its alternatives."""
+        added = tuple(conditions)
+        replaced = {(one.field, "=") for one in added if one.operator == "="}
+        others = (one for one in self.where if (one.field, one.operator) not in replaced)
+        return Selection(self.run, (*others, *added))
 
 
 EVERYTHING = Selection()

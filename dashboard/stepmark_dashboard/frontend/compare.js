@@ -14,10 +14,12 @@ function drawSide(side, differ) {
   if (last.kind === "injected" && last.text.includes("\ndiff --git ")) {
     list.children[last.n - 1].querySelector(".long, .prose")?.replaceWith(long(last.text, diff, 80));
   }
-  const toDifference = () => jump(side.differs_at);
+  const toDifference = () => jump(side.differs_at ?? (differ ? last.n : null));
   const mark = marked
     ? el("button.link", { onclick: toDifference }, `Differs at step ${side.differs_at}`)
-    : el("span.quiet", null, differ ? "Stops where the other goes on" : "Same actions");
+    : differ
+    ? el("button.link", { onclick: toDifference }, "Stops where the other goes on")
+    : el("span.quiet", null, "Same actions");
   const failed = new Set([...side.verdicts, ...side.labels].filter((one) => one.verdict === "fail" && one.mode !== "self_review").map((one) => one.criterion));
   const judged = folded(
     ["Verdicts and labels ", failed.size > 0 && el("span.badge.fail", null, `✕ ${[...failed].join(", ")}`)],

@@ -1,6 +1,7 @@
 """Two runs on the tasks that both hold, and any one task as two transcripts side by side."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -8,15 +9,18 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from stepmark_analysis import comparison_tables as tables
-from stepmark_analysis.run_comparison import Comparison, bases, compare_tasks, first_difference
+from stepmark_analysis.run_comparison import Comparison, bases, first_difference
 from stepmark_core.figure_tables import MISSING
 from stepmark_core.model.selection import Selection
+from stepmark_core.stats.intervals import Figure
 from stepmark_core.store import Store
 from stepmark_core.store.queries import paired_runs, runs, transcripts
 from stepmark_core.store.queries.paired_runs import Attempt, Basis
 from stepmark_core.store.queries.selections import select
-from stepmark_core.text import excerpt, plural, told_apart
+from stepmark_core.text import digest, excerpt, plural, told_apart
 from stepmark_dashboard.widgets import display, frontend, navigation, selection_bar, url, viewer
+from stepmark_services.change_reports import comparison
+from stepmark_services.comparing import compare
 
 COMPACT: dict[str, Any] = {"label_visibility": "collapsed", "width": 170}
 CHANGES = {-1: "✕ broke", 0: "same", 1: "✓ fixed"}
@@ -42,10 +46,12 @@ def draw(store: Store) -> None:
 def _choices(
     store: Store, names: list[str], places: Sequence[DeltaGenerator], **look: Any
 ) -> tuple[str, str, Basis]:
+    earlier, latest = paired_runs.latest_pair(store) or names[-2:]
     with places[0]:
-        a = display.choose_run("Run A", names, key="a", **look)
+        a = display.choose_run("Run A", names, key="a", default=earlier, **look)
     with places[1]:
-        b = display.choose_run("Run B", paired_runs.rivals(store, a), key="b", **look)
+        rival = latest if a == earlier else paired_runs.rivals(store, a)[0]
+        b = display.choose_run("Run B", [name for name in names if name != a], key="b", default=rival, **look)
     known = {str(basis): basis for basis in bases(store, a, b)}
     with places[2]:
         return a, b, known[display.choose("Passes by", list(known), key="by", **look)]
@@ -56,19 +62,28 @@ def _runs(store: Store, names: list[str]) -> None:
     a, b, basis = _choices(store, names, boxes)
     selection = selection_bar.conditions(store, where_box)
     display.sample_notice(store, Selection.of(None, {"run": [a, b]}))
-    c, shared = compare_tasks(store, a, b, basis, selection)
-    st.markdown(f"**{display.plain(c.finding)}**")
+    c, shared = compare(store, a, b, basis, selection)
+    said, buttons = st.columns([3, 1], vertical_alignment="center")
+    said.markdown(f"**{display.plain(c.finding)}**")
     if not c.tasks:
         return
+    with buttons.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
+        display.send_buttons(partial(comparison.render, store, c, selection), name="comparison")
     _cards(c)
-    if left_out := tables.left_out(c):
-        st.caption(left_out)
+    if notes := tables.notes(c):
+        st.caption(display.plain(" ".join(notes)))
     left, right = st.columns([9, 11])
     with left:
+        if c.slices:
+            _slices(c, selection)
+        st.subheader("Tasks", anchor=False)
         if (task := _tasks(shared)) is not None:
-            st.query_params["task"] = task
+            # The runs go in the address too, since the latest two will be others next week.
+            st.query_params.update(a=a, b=b, task=task)
             st.rerun()
     with right:
+        st.container(horizontal=True).subheader("What changed", anchor=False)
+        _causes(c)
         display.figures_table(tables.measures(c), key="measures")
         if (trials := tables.trials(c)).rows:
             display.figures_table(trials, key="trials")
@@ -77,22 +92,54 @@ def _runs(store: Store, names: list[str]) -> None:
 
 
 def _cards(c: Comparison) -> None:
-    columns = st.columns(4, border=True)
+    columns = st.columns(4 + bool(c.corrected_difference), border=True)
     names = told_apart([c.a.run, c.b.run], 24)
     for column, letter, side, name in zip(columns, "AB", (c.a, c.b), names, strict=False):
         with column:
             title = f"{letter} passed · {display.plain(name)}"
             display.figure_card(title, side.pass_rate, absent="No passes or fails to count.")
-    card, d = columns[2].container(gap=None), c.difference
-    card.metric("B less A", f"{d.value * 100:+z.0f} points" if d else MISSING)
+    d = c.difference
+    _difference_card(columns[2], "B less A", d, "paired on", "task")
+    if c.corrected_difference:
+        _difference_card(columns[3], "B less A, corrected", c.corrected_difference, "by", "audit label")
+    card = columns[-1].container(gap=None)
+    card.metric("Tasks", f"{len(c.fixed):,} fixed, {len(c.broke):,} broke" if d else MISSING)
+    card.caption("B passes a fixed task more often than A, and a broken one less often.")
+
+
+def _difference_card(column: DeltaGenerator, title: str, d: Figure | None, by: str, noun: str) -> None:
+    card = column.container(gap=None)
+    card.metric(title, f"{d.value * 100:+z.0f} points" if d else MISSING)
     card.caption(
-        f"{d.low * 100:+z.0f} to {d.high * 100:+z.0f} · paired on {plural(d.n, 'task')}"
+        f"{d.low * 100:+z.0f} to {d.high * 100:+z.0f} · {by} {plural(d.n, noun)}"
         if d
         else "Needs passes in both runs."
     )
-    card = columns[3].container(gap=None)
-    card.metric("Tasks", f"{len(c.fixed):,} fixed, {len(c.broke):,} broke" if d else MISSING)
-    card.caption("B passes a fixed task more often than A, and a broken one less often.")
+
+
+def _slices(c: Comparison, selection: Selection) -> None:
+    row = st.container(horizontal=True, vertical_alignment="center")
+    row.subheader("Slices that moved", anchor=False, width="stretch")
+    is_all = row.toggle(f"Show all {len(c.slices):,}", key="all-slices")
+    shown = [one for one in c.slices if one.notable or is_all]
+    # A table keeps its clicked cell for as long as its key, and would narrow the page again.
+    key = f"slices-{digest(c.conditions, is_all)}"
+    at = display.figures_table(tables.slices(shown), key=key, rows=6) if shown else None
+    if at is not None and (narrower := shown[at].within(selection)) != selection:
+        url.choose("where", narrower.conditions)
+        st.rerun()
+    more = "Among so many, some intervals leave out 0 by chance." if is_all else "Click one to see it alone."
+    said = f"{tables.slices_note(c)} {more if shown else ''}"
+    st.caption(display.plain(said), help=display.plain(tables.fields_left_out(c)) or None)
+
+
+def _causes(c: Comparison) -> None:
+    table = tables.causes(c.causes)
+    if c.causes and (at := display.figures_table(table, key="causes")) is not None:
+        cause = next(one for one in c.causes if one.name == table.rows[at][0])
+        navigation.go("causes", run=c.b.run if cause.count_b else c.a.run, cause=cause.name)
+    if c.difference:
+        st.caption(display.plain(tables.causes_note(c)))
 
 
 def _tasks(shared: pd.DataFrame) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -129,6 +130,12 @@ def download(frame: Callable[[], pd.DataFrame], *, key: str) -> None:
         icon=":material/download:",
         on_click="ignore",
     )
+
+
+def send_buttons(render: Callable[[str], bytes], *, name: str) -> None:
+    """One page to send. `render` is given the file's ending, and runs only when a button is pressed."""
+    st.download_button(f"Download {name}", partial(render, ".html"), f"{name}.html", on_click="ignore")
+    st.download_button("Markdown", partial(render, ".md"), f"{name}.md", type="tertiary", on_click="ignore")
 
 
 def bar_column(counts: Iterable[int]) -> Any:

@@ -13,6 +13,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import runs, selections
 from stepmark_dashboard.widgets import display, url
 
+MOST_FIELDS = 1000
 HELP = (
     "Choose a condition, or type one and press Enter: `tier=gold`, `score<1`, `time>=2026-03-01`. "
     "The fields are run, model, task, score, time, format and any in the metadata."
@@ -58,6 +59,15 @@ def conditions(
         st.info("No transcript fits these filters. Clear one to see more.")
         st.stop()
     return selection
+
+
+def fields(store: Store) -> list[str]:
+    return _fields(store.path, tuple(runs.names(store)), time.monotonic() // 60)
+
+
+@lru_cache(maxsize=4)
+def _fields(path: Path, runs: tuple[str, ...], minute: float) -> list[str]:
+    return selections.fields(Store(path))[:MOST_FIELDS]
 
 
 @lru_cache(maxsize=4)

@@ -1,3 +1,4 @@
+import re
 import subprocess
 from pathlib import Path
 
@@ -11,7 +12,7 @@ def open_first_task(page):
     """A table is a canvas, which takes a click only once it has seen the pointer move over it."""
     expect(page.get_by_role("link", name="Label pairs blind")).to_be_attached()
     settle(page)
-    tasks = page.get_by_test_id("stDataFrame").first
+    tasks = page.locator(".st-key-tasks").get_by_test_id("stDataFrame")
     expect(tasks.locator("td").first).to_be_attached()
     tasks.hover(position={"x": 40, "y": 52})
     tasks.click(position={"x": 60, "y": 50}, delay=100)
@@ -49,7 +50,7 @@ def test_a_task_opens_at_the_attempt_that_broke_and_the_filter_outlasts_it(works
     page.get_by_role("button", name="All tasks").click()
 
     expect(page.get_by_text("1 task. Click one")).to_be_visible()
-    expect(page).to_have_url(address)
+    expect(page).to_have_url(re.compile(r"only=Broke&a=first&b=second$"))
 
 
 def test_names_stay_text(workspace, url, page):

@@ -52,16 +52,23 @@ class Attempt(Struct, frozen=True):
     ended: str | None
 
 
-def tasks(store: Store, a: str, b: str, basis: Basis, selection: Selection) -> Frame:
-    """A row for each `task` of either run, with `_a` and `_b` columns of its trials, scored, passes and MEASURES."""
-    columns = {"trials": "count(*)", "scored": "count(passed)", "passes": "count_if(passed)"}
-    sides = ", ".join(
-        f"({total} FILTER (run = ${side}))::DOUBLE AS {name}_{side}"
-        for side in "ab"
-        for name, total in (columns | {name: f"avg({name})" for name in MEASURES}).items()
-    )
-    by_task = f"SELECT name AS task, {sides} FROM ({_attempts(selection)}) GROUP BY name"
-    return store.frame(f"FROM ({by_task}) ORDER BY {natural('task')}", a=a, b=b, **asdict(basis))
+def every_attempt(store: Store, a: str, b: str, basis: Basis, selection: Selection) -> Frame:
+    """A row for each transcript of either run, in order of `task`, with its MEASURES, its fields and its diagnosis.
+
+    `passed` and `scored_pass` are 1, 0 or NaN. `by_rules` is NaN for a transcript that has no diagnosis.
+    """
+    sql = f"""
+    WITH attempts AS ({_attempts(selection)})
+    SELECT transcript_id, name AS task, place, t.run = $b AS is_b, passed::DOUBLE AS passed,
+        (t.score = 1)::DOUBLE AS scored_pass, {", ".join(f"t.{name}::DOUBLE AS {name}" for name in MEASURES)},
+        t.model, t.format, metadata, cause, (diagnosed_by = 'rules')::DOUBLE AS by_rules
+    FROM attempts t JOIN (SELECT transcript_id, metadata FROM transcripts WHERE run IN ($a, $b)) USING (transcript_id)
+    JOIN (
+        SELECT name, row_number() OVER (ORDER BY {natural("name")}) AS place FROM (SELECT DISTINCT name FROM attempts)
+    ) USING (name)
+    LEFT JOIN current_diagnoses USING (transcript_id) ORDER BY place, {_IN_TURN}
+    """
+    return store.frame(sql, a=a, b=b, **asdict(basis))
 
 
 def attempts(store: Store, a: str, b: str, task: str, basis: Basis, selection: Selection) -> list[Attempt]:
@@ -103,14 +110,29 @@ def gradings(store: Store, a: str, b: str) -> list[Basis]:
     return store.structs(Basis, sql, a=a, b=b)
 
 
+def latest_pair(store: Store) -> list[str]:
+    """The latest two runs that have a task in common, the earlier first. Empty if no two have."""
+    sql = f"""
+    WITH places AS ({runs.places()})
+    SELECT run FROM places WHERE place IN (
+        SELECT unnest(max(latest)) FROM (
+            SELECT max(place, 2) AS latest
+            FROM (SELECT DISTINCT {TASK} AS name, run FROM transcripts t WHERE parent_id IS NULL)
+            JOIN places USING (run) GROUP BY name HAVING count(*) > 1
+        )
+    ) ORDER BY place
+    """
+    return store.column(sql)
+
+
 def rivals(store: Store, run: str) -> list[str]:
-    """The other runs, those that share most tasks with this one first."""
+    """The other runs, those that share most tasks with this one first, and of those the latest."""
     sql = f"""
     WITH named AS (SELECT DISTINCT run, {TASK} AS name FROM transcripts t WHERE parent_id IS NULL)
     SELECT run FROM ({runs.places()}) LEFT JOIN (
         SELECT run, count(*) AS shared FROM named
         WHERE name IN (SELECT name FROM named WHERE run = $run) GROUP BY run
-    ) USING (run) WHERE run <> $run ORDER BY shared DESC NULLS LAST, place
+    ) USING (run) WHERE run <> $run ORDER BY shared DESC NULLS LAST, place DESC
     """
     return store.column(sql, run=run)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import date, datetime
 from difflib import get_close_matches
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 from duckdb import ConstantExpression
 
@@ -32,7 +32,7 @@ def select(store: Store, run: str | None = None, where: Where = None) -> Selecti
                 f"There is no run named {name!r}. The workspace has: {', '.join(known) or 'none'}."
             )
     for condition in selection.where:
-        _check(store, condition)
+        check(store, condition)
     return selection
 
 
@@ -52,7 +52,7 @@ def finished(column: str = "transcript_id") -> str:
 def _fits(selection: Selection, columns: tuple[str, ...]) -> str:
     if selection == EVERYTHING:
         return "true"
-    tests = [] if selection.run is None else [f"run = {_literal(selection.run)}"]
+    tests = [] if selection.run is None else [f"run = {literal(selection.run)}"]
     alternatives = defaultdict(list)
     for one in () if selection.is_extracted else selection.where:
         alternatives[_stored(one.field) if one.operator == "=" else one].append(_test(one))
@@ -71,7 +71,7 @@ def is_empty(store: Store, selection: Selection) -> bool:
 
 def narrower_audits(selection: Selection) -> str:
     """A query for the audits that were drawn under a condition that the selection lacks, and so do not sample it."""
-    conditions = f"[{', '.join(map(_literal, selection.conditions))}]::TEXT[]"
+    conditions = f"[{', '.join(map(literal, selection.conditions))}]::TEXT[]"
     return f"SELECT audit_id FROM audits WHERE NOT list_has_all({conditions}, conditions)"
 
 
@@ -82,7 +82,7 @@ def fields(store: Store) -> list[str]:
     """
     counts = Counter[str]()
     for metadata, count in store.mapping(sql).items():
-        counts.update({field: count for field, _ in _flattened(loads(metadata))})
+        counts.update({field: count for field, _ in flattened(loads(metadata))})
     return [*COLUMNS, *sorted(counts, key=lambda field: (-counts[field], field))]
 
 
@@ -95,7 +95,7 @@ def suggestions(store: Store) -> list[str]:
         WHERE parent_id IS NULL ORDER BY transcript_id LIMIT {SUGGESTED_FROM}
         """
     ):
-        for field, value in (*_flattened(loads(row.pop("metadata"))), *row.items()):
+        for field, value in (*flattened(loads(row.pop("metadata"))), *row.items()):
             for one in value if isinstance(value, list) else [value]:
                 if isinstance(one, str | int | float) and one != "":
                     values[field].add(one if isinstance(one, str) else dumps(one).removesuffix(".0"))
@@ -109,7 +109,7 @@ def suggestions(store: Store) -> list[str]:
     ]
 
 
-def _check(store: Store, condition: Condition) -> None:
+def check(store: Store, condition: Condition) -> None:
     def any_has(operand: str) -> bool:
         return bool(store.column(f"SELECT 1 FROM transcripts WHERE parent_id IS NULL AND {operand} LIMIT 1"))
 
@@ -139,18 +139,18 @@ def _test(condition: Condition) -> str:
     """`!=` is all that `=` is not, so it includes the transcripts that lack the field."""
     field, operator, quantity = condition.field, condition.operator, condition.quantity
     if operator not in ("=", "!="):
-        return f"{_as_quantity(condition)} {operator} {_literal(quantity)}"
-    value, stored = _literal(condition.value), _stored(field)
+        return f"{_as_quantity(condition)} {operator} {literal(quantity)}"
+    value, stored = literal(condition.value), _stored(field)
     if condition.is_blank:
         equal = f"coalesce({_text(field)}, '') IN ('', '[]')"
     elif field in ("score", "time"):
-        equal = f"{_as_quantity(condition)} = {_literal(quantity)}"
+        equal = f"{_as_quantity(condition)} = {literal(quantity)}"
     elif field in COLUMNS:
         equal = f"{stored} = {value}"
     else:
         # 2 is 2.0, but the text "1.10" is not 1.1, and a float cannot tell long ids apart.
         is_exact = quantity is not None and (isinstance(quantity, date) or abs(quantity) < 2**53)
-        alike = f"{_as_quantity(condition)} = {_literal(quantity)}" if is_exact else "false"
+        alike = f"{_as_quantity(condition)} = {literal(quantity)}" if is_exact else "false"
         equal = f"""CASE json_type({stored})
             WHEN 'ARRAY' THEN list_contains({stored} ->> '$[*]', {value})
             WHEN 'BOOLEAN' THEN {_text(field)} = lower({value})
@@ -167,7 +167,7 @@ def _stored(field: str) -> str:
     pointers = (
         f"/{first}{''.join(map(str.__add__, joins, rest))}" for joins in product("/.", repeat=len(rest))
     )
-    return f"list_any_value(json_extract(metadata, [{', '.join(map(_literal, pointers))}]))"
+    return f"list_any_value(json_extract(metadata, [{', '.join(map(literal, pointers))}]))"
 
 
 def _text(field: str) -> str:
@@ -175,20 +175,39 @@ def _text(field: str) -> str:
 
 
 def _as_quantity(condition: Condition) -> str:
-    text = _text(condition.field)
-    if not isinstance(condition.quantity, date):
+    text, quantity = _text(condition.field), condition.quantity
+    if not isinstance(quantity, date):
+        return as_quantity(text, "number")
+    return as_quantity(text, "moment" if isinstance(quantity, datetime) else "day")
+
+
+def as_quantity(text: str, kind: Literal["number", "day", "moment"]) -> str:
+    if kind == "number":
         return f"nullif(try_cast({text} AS DOUBLE), 'nan'::DOUBLE)"
-    return f"try_cast({text} AS TIMESTAMPTZ){'' if isinstance(condition.quantity, datetime) else '::DATE'}"
+    return f"try_cast({text} AS TIMESTAMPTZ){'::DATE' if kind == 'day' else ''}"
 
 
-def _literal(value: str | float | date | None) -> str:
+def values(field: str) -> str:
+    """A list of the texts that a field equals: its own, or its items'. 2.0 is written as 2."""
+    if field in COLUMNS:
+        return f"[{_whole(_text(field)) if field == 'score' else _text(field)}]"
+    stored = _stored(field)
+    return f"""CASE json_type({stored}) WHEN 'ARRAY' THEN {stored} ->> '$[*]'
+        WHEN 'DOUBLE' THEN [{_whole(_text(field))}] ELSE [{_text(field)}] END"""
+
+
+def _whole(number: str) -> str:
+    return rf"regexp_replace({number}, '\.0$', '')"
+
+
+def literal(value: str | float | date | None) -> str:
     """Quoted by DuckDB, so that a selection can stand in any query without a parameter of its own."""
     return str(ConstantExpression(str(value)))
 
 
-def _flattened(metadata: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(metadata: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in metadata.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from flattened(value, f"{prefix}{key}.")
         else:
             yield f"metadata.{key}" if prefix + key in COLUMNS else prefix + key, value

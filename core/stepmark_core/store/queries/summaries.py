@@ -1,7 +1,5 @@
 """Totals for overviews. None of these reads step text."""
 
-from typing import Literal
-
 from msgspec import Struct
 
 from stepmark_core.model.criterion import Level
@@ -9,13 +7,10 @@ from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.stats.pass_at_k import Trials
 from stepmark_core.store import Frame
 from stepmark_core.store.engine.store import Store
-from stepmark_core.store.queries import runs
+from stepmark_core.store.queries import runs, splits
 from stepmark_core.store.queries.selections import finished, selected
-from stepmark_core.store.queries.terms import TASK, UNANSWERED, natural
-
-Grouping = Literal["run", "model", "task"]
-GROUP_COLUMNS: dict[Grouping, str] = {"run": "run", "model": "model", "task": "task"}
-"""A column's name cannot be a bound parameter, so it is looked up here."""
+from stepmark_core.store.queries.splits import Grouping
+from stepmark_core.store.queries.terms import TASK, UNANSWERED
 
 _TOTALS = f"""
 count(*) AS transcripts,
@@ -76,8 +71,8 @@ def trials(store: Store, selection: Selection) -> Trials:
 def scores(store: Store, selection: Selection, *, by: Grouping = "run") -> Frame:
     """The `hits` among `n` recorded scores, for each `part` and each task's `cluster`."""
     sql = f"""
-    SELECT {GROUP_COLUMNS[by]} AS part, hash({TASK}) AS cluster, count(*) FILTER (score = 1) AS hits, count(*) AS n
-    FROM transcripts t WHERE parent_id IS NULL AND score IS NOT NULL AND {selected(selection)} GROUP BY ALL
+    SELECT part, hash({TASK}) AS cluster, count(*) FILTER (score = 1) AS hits, count(*) AS n
+    FROM {splits.parted(by)} t WHERE parent_id IS NULL AND score IS NOT NULL AND {selected(selection)} GROUP BY ALL
     """
     return store.frame(sql)
 
@@ -99,12 +94,12 @@ def gradable(store: Store, selection: Selection, level: Level) -> int:
 
 
 def grouped(store: Store, by: Grouping, selection: Selection = EVERYTHING) -> Frame:
-    """A row for each value of `by`, with the fields of `Totals`."""
-    column = GROUP_COLUMNS[by]
+    """A row for each `part`, with the fields of `Totals`."""
     sql = f"""
-    SELECT {column}, {_TOTALS} FROM transcript_totals JOIN ({runs.places()}) USING (run)
+    SELECT part, {_TOTALS} FROM transcript_totals JOIN ({runs.places()}) USING (run)
+    JOIN (SELECT transcript_id, part FROM {splits.parted(by)}) USING (transcript_id)
     WHERE {selected(selection, running=True)}
-    GROUP BY {column} ORDER BY {"min(place)" if by == "run" else natural(column)}
+    GROUP BY part ORDER BY {"min(place)" if by == "run" else splits.order(by)}
     """
     return store.frame(sql)
 

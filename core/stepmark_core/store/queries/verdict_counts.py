@@ -9,7 +9,7 @@ from stepmark_core.model.selection import Selection
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.queries.labelled_items import LABELLED
 from stepmark_core.store.queries.selections import narrower_audits, selected
-from stepmark_core.store.queries.summaries import GROUP_COLUMNS, Grouping
+from stepmark_core.store.queries.splits import Grouping, parted
 from stepmark_core.store.queries.terms import ITEM, ITEM_TASK, LEVEL, NAME
 
 UNGRADED = -3
@@ -78,7 +78,6 @@ def tally(store: Store, criterion: str, grader: str, selection: Selection, *, by
     for the outcomes that the grader was never asked, in a run where it was asked others.
     Transcripts share a `stratum` when the same audits could have drawn them.
     """
-    column = GROUP_COLUMNS[by]
     sql = f"""
     WITH own AS (FROM {_OWN} WHERE {selected(selection)}), ungraded AS (
         SELECT transcript_id, true AS is_ungraded FROM transcripts ANTI JOIN own USING (transcript_id)
@@ -96,7 +95,7 @@ def tally(store: Store, criterion: str, grader: str, selection: Selection, *, by
             median(output_tokens) AS median_tokens, median(steps) AS median_steps
         FROM transcripts WHERE parent_id IS NULL AND {selected(selection)} GROUP BY run
     )
-    SELECT t.{column} AS part, {_CLUSTER} AS cluster,
+    SELECT t.part, {_CLUSTER} AS cluster,
         CASE WHEN t.run IS NULL THEN {ELSEWHERE} ELSE coalesce(s.stratum, {UNAUDITED}) END::UBIGINT AS stratum,
         CASE WHEN {LABELLED} THEN {ITEM} END AS item,
         CASE WHEN is_ungraded THEN {UNGRADED} WHEN verdict IS NULL THEN -2 WHEN verdict = 'unknown' THEN -1
@@ -106,7 +105,7 @@ def tally(store: Store, criterion: str, grader: str, selection: Selection, *, by
         ) AS long,
         count(*) AS n, count(score) AS scored, count(*) FILTER (score <> 1) AS score_failed,
         sum(v.cost_usd) AS cost_usd, count(v.cost_usd) AS priced
-    FROM (FROM own UNION ALL BY NAME FROM ungraded) v LEFT JOIN transcripts t USING (transcript_id)
+    FROM (FROM own UNION ALL BY NAME FROM ungraded) v LEFT JOIN {parted(by)} t USING (transcript_id)
     LEFT JOIN strata s USING (transcript_id) LEFT JOIN middles m ON m.run = t.run
     WHERE t.parent_id IS NULL GROUP BY 1, 2, 3, 4, 5, 6
     """

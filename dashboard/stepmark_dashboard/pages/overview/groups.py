@@ -1,4 +1,4 @@
-"""The Overview split by run, model or task."""
+"""The Overview split by run, model, task, cause or any other field."""
 
 import pandas as pd
 import streamlit as st
@@ -8,6 +8,7 @@ from stepmark_core.figure_tables import percent
 from stepmark_core.model.selection import NOT_RECORDED, Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import summaries
+from stepmark_core.store.queries.splits import CAUSE, NO_FAILURE, Grouping, Split
 from stepmark_dashboard.pages.overview.headline import Subject, labels_title
 from stepmark_dashboard.pages.transcripts.filters import ONLY
 from stepmark_dashboard.widgets import charts, display, navigation
@@ -29,13 +30,15 @@ BEHIND = {
 class Groups:
     """Where there are too many to show, it is the latest runs that are kept, and the first models or tasks."""
 
-    def __init__(self, store: Store, selection: Selection, by: summaries.Grouping) -> None:
+    def __init__(self, store: Store, selection: Selection, by: Grouping) -> None:
         every = summaries.grouped(store, by, selection)
+        self._selection, self._field = selection, by.field if isinstance(by, Split) else by
         self._by, self._count, self._which = by, len(every), "latest" if by == "run" else "first"
         self._totals = every.iloc[self._kept(TABLED)].reset_index(drop=True)
-        self.tabled = [None if pd.isna(group) else str(group) for group in self._totals[by]]
+        self.tabled = [None if pd.isna(group) else str(group) for group in self._totals["part"]]
 
     def draw(self, overall: PassRates, rates: list[PassRates], subject: Subject) -> None:
+        noun = "value" if isinstance(self._by, Split) else self._field
         totals, names = self._totals, [group or NOT_RECORDED for group in self.tabled]
         series = {
             RECORDED: [rate.recorded if subject.is_task_success else None for rate in rates],
@@ -43,21 +46,28 @@ class Groups:
             "Grader, raw": [rate.grader for rate in rates],
             labels_title(overall): [rate.labels for rate in rates],
         }
+        if self._by == CAUSE:
+            series = {}
 
         def open_group(row: int, figure: str = "") -> None:
-            navigation.go(
-                "transcripts", **{"run": subject.run, self._by: names[row], **BEHIND.get(figure, {})}
-            )
+            query: dict[str, object] = {"run": subject.run}
+            if self._by == CAUSE:
+                navigation.go("causes", **query, cause=None if names[row] == NO_FAILURE else names[row])
+            if isinstance(self._by, Split):
+                query["where"] = self._selection.with_part(self._by.conditions(self.tabled[row])).conditions
+            else:
+                query[self._by] = names[row]
+            navigation.go("transcripts", **query, **BEHIND.get(figure, {}))
 
         if self._count > 1 and any(map(any, series.values())):
             kept = self._kept(charts.MOST_GROUPS)
             title = f"Pass rate{'' if subject.is_task_success else f' on {subject.criterion}'}, with 95% intervals"
-            title += charts.some_of(self._count, self._by, self._which)
+            title += charts.some_of(self._count, noun, self._which)
             charted = {name: figures[kept] for name, figures in series.items()}
             if (row := charts.rates(names[kept], charted, key="rates", title=title)) is not None:
                 open_group(range(len(names))[kept][row])
         table = {
-            self._by.capitalize(): names,
+            f"By {self._field}" if isinstance(self._by, Split) else self._field.capitalize(): names,
             "Transcripts": totals["transcripts"],
             **{name: list(map(percent, figures)) for name, figures in series.items() if any(figures)},
             "Tool calls": totals["tool_calls"],
@@ -69,12 +79,12 @@ class Groups:
         }
         frame = pd.DataFrame(table).dropna(axis="columns", how="all")
         if cell := display.clicked_cell(
-            frame, key=f"by_{self._by}", right=[*series, "Cost", "Median runtime"]
+            frame, key=f"by_{self._field}", right=[*series, "Cost", "Median runtime"]
         ):
             open_group(*cell)
         if self._count > TABLED:
-            shown = f"The table has the {self._which} {TABLED} of {self._count:,} {self._by}s."
-            st.caption(f"{shown} `stepmark stats --by {self._by}` lists them all.")
+            shown = f"The table has the {self._which} {TABLED} of {self._count:,} {noun}s."
+            st.caption(f"{shown} `stepmark stats --by` lists them all.")
 
     def _kept(self, most: int) -> slice:
         return slice(-most, None) if self._by == "run" else slice(most)

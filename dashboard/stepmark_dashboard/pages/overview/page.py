@@ -1,5 +1,8 @@
 """How the agent did, what it fails on, and what it used."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import streamlit as st
 
 from stepmark_analysis.causes import ranking
@@ -7,14 +10,14 @@ from stepmark_calibration.measure.pass_rates import pass_rates
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
-from stepmark_core.store.queries import labels, rubrics, summaries, verdict_counts
+from stepmark_core.store.queries import labels, rubrics, selections, splits, summaries, verdict_counts
 from stepmark_core.text import plural
-from stepmark_dashboard.pages.overview import breakdowns, groups, headline
+from stepmark_dashboard.pages.overview import breakdowns, groups, headline, trend
 from stepmark_dashboard.pages.overview.headline import Subject
 from stepmark_dashboard.widgets import cause_bars, display, navigation, selection_bar, url
 
 TOP_CAUSES = 3
-SPLITS = ("run", "model", "task", "tool", "failure")
+SPLITS = ("run", "model", "task", "tool", "cause", "failure")
 
 
 def draw(store: Store) -> None:
@@ -26,17 +29,9 @@ def draw(store: Store) -> None:
         verb = "is" if totals.running == 1 else "are"
         note = f"{plural(totals.running, 'transcript')} {verb} still running, and {verb} in no pass rate yet."
         st.markdown(f":blue-badge[Running] :small[{note}]")
-    top = st.container()
-    split = st.container(horizontal=True, vertical_alignment="center")
-    split.subheader("Split by", anchor=False, width="content")
-    by = split.segmented_control(
-        "Split by",
-        SPLITS,
-        required=True,
-        label_visibility="collapsed",
-        **url.kept("by", SPLITS, default="run"),
-    )
-    grouping: summaries.Grouping = "model" if by == "model" else "task" if by == "task" else "run"
+    over_time = trend.Chart(store, selection, subject)
+    by = str(url.value("by", _splits(store, st.query_params.get("by", "run")), default="run"))
+    grouping = splits.grouping(store, "run" if by in ("tool", "failure") else by, selection)
     grouped = groups.Groups(store, selection, grouping)
     overall, rates = pass_rates(
         store,
@@ -46,24 +41,43 @@ def draw(store: Store) -> None:
         by=grouping,
         groups=grouped.tabled,
     )
-    failures, tools = summaries.failures(store, selection), summaries.tools(store, selection)
-    causes = (
-        ranking.rank(store, selection, SUCCESS_CRITERION, most=TOP_CAUSES)
-        if subject.is_task_success
-        else None
-    )
-    with top:
-        headline.draw(overall, subject, is_checked=bool(failures["grader"].notna().any()))
-        _totals(totals, selection.run)
-        if causes and causes.causes:
-            _top_causes(causes, subject)
-        breakdowns.rankings(failures, tools, selection)
+    failures = summaries.failures(store, selection)
+    headline.draw(overall, subject, is_checked=bool(failures["grader"].notna().any()))
+    _totals(totals, selection.run)
+    with st.container():
+        over_time.draw()
+    if subject.is_task_success:
+        _top_causes(ranking.rank(store, selection, SUCCESS_CRITERION, most=TOP_CAUSES), subject)
+    breakdowns.rankings(failures, tools := summaries.tools(store, selection), selection)
+    _split_choice(by, _splits(store)[len(SPLITS) :])
     if by == "tool":
         breakdowns.by_tool(store, tools, selection)
     elif by == "failure":
         breakdowns.by_tag(store, selection)
     else:
         grouped.draw(overall, rates, subject)
+    over_time.finish()
+
+
+def _splits(store: Store, wanted: str | None = None) -> list[str]:
+    """Listing the other fields is slow, so it is spared if the one that is wanted has a button."""
+    fields = [] if wanted in SPLITS else selection_bar.fields(store)
+    others = (name for name in fields if name not in selections.COLUMNS or name not in SPLITS)
+    return [*SPLITS, *(f"metadata.{name}" if name in SPLITS else name for name in others)]
+
+
+def _split_choice(by: str, fields: list[str]) -> None:
+    """The buttons and the box of other fields share one parameter, so choosing in one empties the other."""
+
+    def tied(key: str, options: Sequence[str]) -> dict[str, Any]:
+        st.session_state[key] = by if by in options else None
+        return {"key": key, "on_change": lambda: url.choose("by", st.session_state[key])}
+
+    row = st.container(horizontal=True, vertical_alignment="center")
+    row.subheader("Split by", anchor=False, width="content")
+    row.segmented_control("Split by", SPLITS, label_visibility="collapsed", **tied("by-button", SPLITS))
+    look: dict[str, Any] = {"placeholder": "Another field", "label_visibility": "collapsed", "width": 240}
+    row.selectbox("Another field", fields, index=None, **look, **tied("by-field", fields))
 
 
 def _controls(store: Store) -> tuple[Selection, Subject, summaries.Totals]:
@@ -96,6 +110,8 @@ def _controls(store: Store) -> tuple[Selection, Subject, summaries.Totals]:
 
 
 def _top_causes(causes: ranking.Causes, subject: Subject) -> None:
+    if not causes.causes:
+        return
     row = st.container(horizontal=True, vertical_alignment="center")
     row.subheader("Top causes of failure", anchor=False, width="content")
     with row:

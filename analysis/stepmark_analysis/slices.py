@@ -1,0 +1,94 @@
+"""The slices that moved between two runs. docs/comparing.md gives the method and its error rates."""
+
+import numpy as np
+import pandas as pd
+from msgspec import Struct
+from msgspec.structs import replace
+
+from stepmark_analysis.paired_attempts import PairedAttempts
+from stepmark_analysis.slice_fields import FEWEST_TASKS, SCATTERED, Part, fields
+from stepmark_core.model.selection import NOT_RECORDED, Condition, Selection
+from stepmark_core.stats.intervals import Figure, Floats
+from stepmark_core.stats.paired import Change, holm, p_unlike, rate_difference
+
+FIELD_LEVEL = 0.025
+"""Half of the 5% of false discoveries goes to fields that do not matter, and half to still slices of those that do."""
+SLICE_LEVEL = 0.05
+
+
+class Slice(Struct, frozen=True, kw_only=True):
+    field: str
+    value: str
+    conditions: list[str]
+    """As `--where` takes them. Empty if it cannot name the field."""
+    tasks: int
+    a: float
+    b: float
+    """The two pass rates."""
+    difference: Figure
+    notable: bool = False
+    """It moved, and unlike the other tasks, by more than looking at so many slices would explain."""
+
+    def title(self) -> str:
+        return f"{self.field}: {self.value}"
+
+    def within(self, selection: Selection) -> Selection:
+        return selection.with_part(map(Condition.parse, self.conditions))
+
+
+class _Tested(Struct, frozen=True):
+    slice: Slice
+    p_moved: float
+    p_unlike: float
+
+
+def find_slices(attempts: pd.DataFrame) -> tuple[list[Slice], dict[str, str]]:
+    """Every slice of attempts that each passed or failed, and the fields that were left out, with the reason.
+
+    Fields are tested first and their slices second. One correction over all slices would find a large rise in one
+    tier, and then miss the smaller fall in the other.
+    """
+    paired, passed = PairedAttempts(attempts), attempts["passed"].to_numpy()
+    tested: list[list[_Tested]] = []
+    left_out, seen = {}, dict[frozenset[bytes], str]()
+    for field, parts in fields(attempts, paired):
+        if isinstance(parts, str):
+            left_out[field] = parts
+            continue
+        own = [one for part in parts if (one := _test(field, part, paired, passed))]
+        if all(one.slice.value == NOT_RECORDED for one in own):
+            left_out[field] = SCATTERED
+        elif (
+            twin := seen.setdefault(frozenset(np.packbits(p.within).tobytes() for p in parts), field)
+        ) != field:
+            left_out[field] = f"splits the tasks as {twin} does"
+        else:
+            tested.append(own)
+    # Two slices that are each other's rest make one test, and have the same p-value.
+    unlike = [
+        {one.p_unlike for one in own} if len(own) == 2 else [one.p_unlike for one in own] for own in tested
+    ]
+    matters = holm([min(min(p) * len(p), 1.0) for p in unlike], FIELD_LEVEL)
+    slices = [
+        replace(one.slice, notable=field_matters and moved and one.p_unlike <= SLICE_LEVEL)
+        for own, field_matters in zip(tested, matters, strict=True)
+        for one, moved in zip(own, holm([one.p_moved for one in own], SLICE_LEVEL), strict=True)
+    ]
+    return sorted(slices, key=lambda one: (not one.notable, one.difference.value, one.title())), left_out
+
+
+def _test(field: str, part: Part, paired: PairedAttempts, passed: Floats) -> _Tested | None:
+    before, after = paired.rates(passed, part.within)
+    changes, others = after - before, paired.changes(passed, ~part.within)
+    if len(changes) < FEWEST_TASKS or not len(others) or not (difference := rate_difference(changes)):
+        return None
+    found = Slice(
+        field=field,
+        value=part.value,
+        conditions=[str(one) for one in part.conditions if one.is_writable],
+        tasks=len(changes),
+        a=float(before.mean()),
+        b=float(after.mean()),
+        difference=difference,
+    )
+    return _Tested(found, Change.of(changes).p_value(), float(f"{p_unlike(changes, others):.9g}"))

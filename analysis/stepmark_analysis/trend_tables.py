@@ -1,0 +1,214 @@
+"""A trend as words, a table and lines, for the dashboard, the terminal and the report alike."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from msgspec import Struct
+
+from stepmark_analysis import comparison_tables
+from stepmark_analysis.findings import points, slices_moved
+from stepmark_analysis.trends import Movement, Point, Trend
+from stepmark_core.figure_tables import MISSING, Table
+from stepmark_core.model.criterion import SUCCESS_CRITERION
+from stepmark_core.stats.intervals import Figure
+from stepmark_core.stats.paired import direction
+from stepmark_core.text import dollars, percent
+
+PASS_RATE, GAP = "Pass rate", "Grader gap"
+CHANGES_NAMED = 5
+
+Unit = Literal["share", "points", "count", "usd"]
+
+
+class Line(Struct, frozen=True):
+    name: str
+    figures: list[Figure | None]
+    stretches: list[list[int]]
+    """The points that are joined. A line stops where it has no figure, and a grader's where the grading changed."""
+
+
+class Lines(Struct, frozen=True):
+    title: str
+    unit: Unit
+    labels: list[str]
+    places: list[int]
+    """Where each point lies along the axis. Days with no transcript leave a space."""
+    lines: list[Line]
+    changes: dict[int, str]
+
+    def number(self, value: float) -> str:
+        return {
+            "share": percent,
+            "points": lambda share: f"{share * 100:+z.0f}",
+            "count": lambda count: (
+                f"{count:,.0f}" if count >= 100 or count % 1 == 0 else f"{count:.{1 if count >= 10 else 2}f}"
+            ),
+            "usd": dollars,
+        }[self.unit](value)
+
+    def text(self, figure: Figure | None) -> str:
+        if figure is None:
+            return MISSING
+        if self.unit in ("share", "points"):
+            return figure.percent() if self.unit == "share" else points(figure)
+        spread = f" ({self.number(figure.low)} to {self.number(figure.high)})" * (figure.low < figure.high)
+        return self.number(figure.value) + spread
+
+
+def basis(t: Trend) -> str:
+    graders = ", ".join(dict.fromkeys(point.grader for point in t.points if point.grader))
+    return f"{t.criterion}, as graded by {graders or 'no grader'}" if t.by_grader else "recorded score"
+
+
+def answer(t: Trend) -> str:
+    """With no interval in it."""
+    rated = [point for point in t.points if point.pass_rate]
+    if not rated or not (last := rated[-1].pass_rate):
+        return f"There is no pass rate yet: no score is recorded, and no grader has answered {t.criterion}."
+    if t.overall is None:
+        why = (
+            "The grading changed there, so it has nothing earlier"
+            if rated[1:]
+            else "There is nothing earlier"
+        )
+        when = _when(t, [t.points.index(rated[-1])])
+        return f"The pass rate is {percent(last.value)} {when}. {why} to be compared with."
+    broke = t.by_grader and any(point.change for point in t.points)
+    verb = ("shows no detectable change", "has risen", "has fallen")[direction(t.overall.difference)]
+    said = f"{'Since the grading last changed, the' if broke else 'The'} pass rate {verb}: {_from_to(t, t.overall)}."
+    if t.latest and direction(t.latest.difference) not in (0, direction(t.overall.difference)):
+        said += (
+            f" At the end it {'rose' if t.latest.difference.value > 0 else 'fell'}: {_from_to(t, t.latest)}."
+        )
+    if t.ends and (moved := slices_moved(t.ends.slices)):
+        said += f" Against {t.ends.a.run}, {t.ends.b.run} does {moved}."
+    return said
+
+
+def warnings(t: Trend) -> list[str]:
+    """Whether the grader's passes are pulling away from the scores or the labels."""
+    widened = {
+        noun: f"Its lead over {noun} went from {gap.before * 100:+z.0f} points {_when(t, gap.early)}, "
+        f"to {gap.after * 100:+z.0f} {_when(t, gap.late)}."
+        for gap, noun in ((t.gap_to_scores, "the recorded scores"), (t.gap_to_labels, "the labels"))
+        if gap and direction(gap.difference) > 0 and gap.after > 0
+    }
+    if not widened:
+        return []
+    is_like = t.criterion == SUCCESS_CRITERION or "the labels" in widened
+    subject = "That" if is_like else f"If {t.criterion} asks what the score measures, that"
+    sign = f"{subject} is a sign of an agent that has learnt to please its grader."
+    return [" ".join(["The grader passes more and more attempts that failed.", *widened.values(), sign])]
+
+
+def notes(t: Trend) -> list[str]:
+    said = [f"The change is {points(t.overall.difference)}, by {basis(t)}."] if t.overall else []
+    changes = [f"At {point.label}, {point.change}." for point in t.points if point.change]
+    if changes:
+        earlier = len(changes) - CHANGES_NAMED
+        said += [*changes[-CHANGES_NAMED:], *[f"Earlier changes: {earlier:,}."] * (earlier > 0)]
+        said.append("The grader’s line breaks at a change, and nothing is compared across one.")
+    return said + t.notes
+
+
+def charts(t: Trend) -> dict[str, Lines]:
+    """Those that have something to show, by a short name."""
+    changes = {at: point.change for at, point in enumerate(t.points) if point.change}
+    days = [point.start.toordinal() for point in t.points if point.start]
+    places = (
+        list(range(len(t.points)))
+        if t.by == "run"
+        else [(d - days[0]) // (7 if t.by == "week" else 1) for d in days]
+    )
+
+    def line(name: str, figure: Callable[[Point], Figure | None], *, graded: bool = False) -> Line:
+        figures, stretches = list(map(figure, t.points)), list[list[int]]()
+        for at in (at for at, one in enumerate(figures) if one):
+            if not at or not figures[at - 1] or (graded and at in changes):
+                stretches.append([])
+            stretches[-1].append(at)
+        return Line(name, figures, stretches)
+
+    def cause(name: str) -> Line:
+        return line(name, lambda point: point.causes.get(name), graded=t.by_grader)
+
+    recorded = line("Recorded score", lambda point: point.recorded_pass_rate)
+    grader = line("Grader, raw", lambda point: point.grader_pass_rate, graded=True)
+    # Beside another criterion, a recorded score would read as the grader's error.
+    rates = (
+        [recorded, grader]
+        if not t.by_grader
+        else [grader, recorded][: 1 + (t.criterion == SUCCESS_CRITERION)]
+    )
+    gaps = [
+        line("Less recorded scores", lambda point: point.gap_to_scores, graded=True),
+        line("Less labels", lambda point: point.gap_to_labels, graded=True),
+    ]
+    followed = list(map(cause, dict.fromkeys(name for point in t.points for name in point.causes)))
+    tokens = [line("In", lambda point: point.input_tokens), line("Out", lambda point: point.output_tokens)]
+    every: dict[str, tuple[str, Unit, list[Line], bool]] = {
+        PASS_RATE: ("Pass rate", "share", rates, True),
+        "Causes": ("Share of attempts that failed by each cause", "share", followed, t.by_grader),
+        "Tool errors": (
+            "Tool errors per transcript",
+            "count",
+            [line("Errors", lambda p: p.tool_errors)],
+            False,
+        ),
+        "Tokens": ("Tokens per transcript", "count", tokens, False),
+        "Cost": ("Cost per transcript", "usd", [line("Cost", lambda point: point.cost_usd)], False),
+        GAP: ("The grader’s pass rate less the reference’s, in points", "points", gaps, True),
+    }
+    labels = [point.label for point in t.points]
+    return {
+        name: Lines(title, unit, labels, places, shown, changes if is_graded else {})
+        for name, (title, unit, lines, is_graded) in every.items()
+        if (shown := [one for one in lines if one.stretches])
+    }
+
+
+def table(t: Trend) -> Table:
+    """Amounts are given without their intervals, which the charts and the JSON have."""
+    found = charts(t)
+    columns = {"Transcripts": [f"{point.transcripts:,}" for point in t.points]}
+    for name, chart in found.items():
+        for line in chart.lines if name != "Causes" else ():
+            title = {
+                PASS_RATE: line.name,
+                GAP: f"Grader {line.name.lower()}",
+                "Tokens": f"Tokens {line.name.lower()}",
+            }
+            columns[title.get(name, name)] = [
+                chart.text(one) if name in (PASS_RATE, GAP) or not one else chart.number(one.value)
+                for one in line.figures
+            ]
+    labels = [point.label + " *" * bool(point.change) for point in t.points]
+    return Table([t.by.capitalize(), *columns], list(map(list, zip(labels, *columns.values(), strict=True))))
+
+
+def causes(t: Trend) -> Table:
+    return comparison_tables.causes(t.causes, ("Early", "Late"))
+
+
+def causes_note(t: Trend) -> str:
+    if t.causes:
+        return (
+            f"{comparison_tables.CAUSE_SHARES} Early is the first third of the "
+            f"{t.by}s that can be compared, and late is the last third."
+        )
+    has_failures = any(point.pass_rate and point.pass_rate.value < 1 for point in t.points)
+    is_diagnosed = any(point.causes for point in t.points)
+    return "No failure is diagnosed. Run stepmark diagnose to find their causes." * (
+        has_failures and not is_diagnosed
+    )
+
+
+def _when(t: Trend, positions: list[int]) -> str:
+    first, last = ("the " * (t.by == "week") + t.points[at].label for at in (positions[0], positions[-1]))
+    return f"{'on' if t.by == 'day' else 'in'} {first}" + f" through {last}" * (len(positions) > 1)
+
+
+def _from_to(t: Trend, moved: Movement) -> str:
+    return (
+        f"{percent(moved.before)} {_when(t, moved.early)}, and {percent(moved.after)} {_when(t, moved.late)}"
+    )

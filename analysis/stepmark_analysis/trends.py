@@ -1,0 +1,277 @@
+"""How an agent's results moved from run to run, or from day to day. docs/trends.md gives the method."""
+
+from datetime import date
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from msgspec import Struct
+from msgspec.structs import replace
+
+from stepmark_analysis import trend_graders
+from stepmark_analysis.cause_changes import LEVEL, MOST_UNDIAGNOSED, CauseChange, failure_causes
+from stepmark_analysis.run_comparison import Comparison, Correction, bases, compare_tasks
+from stepmark_core.errors import UsageError
+from stepmark_core.model.bins import period_of
+from stepmark_core.model.criterion import SUCCESS_CRITERION
+from stepmark_core.model.selection import Selection
+from stepmark_core.stats.intervals import Figure, Floats
+from stepmark_core.stats.paired import holm
+from stepmark_core.stats.series import Codes, Series
+from stepmark_core.store import Store
+from stepmark_core.store.queries import rubrics, runs, timeline
+from stepmark_core.store.queries.paired_runs import Basis
+from stepmark_core.text import plural
+
+By = Literal["run", "day", "week"]
+AMOUNTS = ("tool_errors", "input_tokens", "output_tokens", "cost_usd")
+CAUSES_TESTED, CAUSES_FOLLOWED = 30, 6
+MOST_DAYS = 42
+SAME_TASKS = 0.8
+
+
+class Point(Struct, frozen=True, kw_only=True):
+    run: str | None
+    """None for a day or a week of several runs."""
+    label: str
+    start: date | None
+    transcripts: int
+    pass_rate: Figure | None
+    """One of the next two, the same at every point."""
+    recorded_pass_rate: Figure | None
+    grader_pass_rate: Figure | None
+    grader: str | None
+    criterion_version: str | None
+    change: str | None
+    """How the grading differs from the point before. The grader's figures cannot be compared across it."""
+    gap_to_scores: Figure | None
+    """The grader's pass rate less the recorded one, on the transcripts that have both."""
+    gap_to_labels: Figure | None
+    causes: dict[str, Figure]
+    """The share of all attempts that failed by each cause that is followed: those that moved, then the commonest."""
+    tool_errors: Figure | None
+    """This and the next three are means for a transcript."""
+    input_tokens: Figure | None
+    output_tokens: Figure | None
+    cost_usd: Figure | None
+
+
+class Movement(Struct, frozen=True):
+    """A figure at some points beside the same at some later ones. Points are named by their position."""
+
+    early: list[int]
+    late: list[int]
+    before: float
+    after: float
+    difference: Figure
+
+
+class Trend(Struct, frozen=True, kw_only=True):
+    by: By
+    criterion: str
+    by_grader: bool
+    """Whether `pass_rate` is a grader's. Otherwise it is by recorded score."""
+    points: list[Point]
+    overall: Movement | None
+    """The pass rate's first third beside its last, since the line last broke. The gaps are measured likewise."""
+    latest: Movement | None
+    """Its last point beside the one before."""
+    gap_to_scores: Movement | None
+    gap_to_labels: Movement | None
+    causes: list[CauseChange]
+    notes: list[str]
+    ends: Comparison | None = None
+    """The first run beside the last, which shows the slices that moved. `with_ends` fills it in."""
+
+
+def trend(
+    store: Store,
+    selection: Selection,
+    *,
+    by: By | None,
+    criterion: str | None,
+    grader: str | None,
+    labels: "pd.Series[float]",
+) -> Trend:
+    """`labels` holds 1 or 0 by transcript id. Naming a criterion or a grader asks for a grader's passes."""
+    is_asked, criterion = bool(criterion or grader), criterion or SUCCESS_CRITERION
+    rows, verdicts = timeline.attempts(store, selection), timeline.verdicts(store, criterion, grader)
+    if is_asked and verdicts["passed"].isna().all():
+        raise UsageError(
+            f"No outcome has a pass or a fail on {criterion!r} from {grader or 'an independent grader'}. "
+            f"The graded criteria are: {', '.join(timeline.graded_criteria(store)) or 'none'}."
+        )
+    by = by or _fitting(rows)
+    rows, notes = _timed(rows, by)
+    points, heads = _points(rows, by, runs.names(store, selection))
+    series = Series(points, pd.factorize(rows["cluster"])[0], len(heads))
+    graded, judges = trend_graders.choose(verdicts, rows["key"], points)
+    changes = {
+        at: said
+        for (_, old), (at, new) in pairwise(judges.items())
+        if (said := trend_graders.what_changed(old, new))
+    }
+    scored = rows["scored_pass"].to_numpy()
+    labelled = labels.set_axis(np.array(timeline.keys(store, list(labels.index)), dtype=np.uint64))
+    # A code check asks something narrower than a recorded score does, so the two may well differ.
+    is_check = bool((wording := rubrics.criteria(store).get(criterion)) and wording.check)
+    gaps = {
+        "gap_to_scores": graded - (np.nan if is_check else scored),
+        "gap_to_labels": graded - labelled.reindex(rows["key"]).to_numpy(dtype=float),
+    }
+    by_grader = is_asked or len(_having(series, graded)) > len(_having(series, scored))
+    last_break = max(changes, default=0)
+    passed, since = (graded, last_break) if by_grader else (scored, 0)
+    causes, undiagnosed = _causes(rows, passed, series)
+    figures = {
+        "recorded_pass_rate": series.rates(scored),
+        "grader_pass_rate": series.rates(graded),
+        **{name: series.differences(values) for name, values in gaps.items()},
+        **{name: series.means(rows[name].to_numpy()) for name in AMOUNTS},
+    }
+    figures["pass_rate"] = figures["grader_pass_rate" if by_grader else "recorded_pass_rate"]
+    moved = _cause_changes(series, causes, since)
+    followed = [*dict.fromkeys([*(one.name for one in moved if one.notable), *causes])][:CAUSES_FOLLOWED]
+    shares = {name: series.rates(causes[name]) for name in followed}
+    overall, stretch = _movement(series, passed, since), _having(series, passed, since)
+    if overall and series.shared_tasks(overall.early, overall.late) < SAME_TASKS:
+        notes.append(
+            "The tasks are not the same throughout, so a change may come from them and not from the agent."
+        )
+    if undiagnosed:
+        notes.append(
+            f"Causes are left out for {plural(undiagnosed, by)} whose failures are not diagnosed, or not in the way "
+            "that most are. Run stepmark diagnose."
+        )
+    return Trend(
+        by=by,
+        criterion=criterion,
+        by_grader=by_grader,
+        points=[
+            Point(
+                run=run,
+                label=label,
+                start=start,
+                transcripts=transcripts,
+                grader=judges[at].grader if at in judges else None,
+                criterion_version=judges[at].version if at in judges else None,
+                change=changes.get(at),
+                causes={name: share for name, own in shares.items() if (share := own[at])},
+                **{name: own[at] for name, own in figures.items()},
+            )
+            for at, (run, label, start, transcripts) in enumerate(heads)
+        ],
+        overall=overall,
+        latest=_movement(series, passed, stretch[-2]) if len(stretch) > 2 else None,
+        gap_to_scores=_movement(series, gaps["gap_to_scores"], last_break),
+        gap_to_labels=_movement(series, gaps["gap_to_labels"], last_break),
+        causes=moved,
+        notes=notes,
+    )
+
+
+def with_ends(store: Store, t: Trend, selection: Selection) -> Trend:
+    """Compare the ends of the line since it last broke, if they are runs that can be paired."""
+    if t.by != "run" or t.overall is None:
+        return t
+    first, last = t.points[t.overall.early[0]], t.points[t.overall.late[-1]]
+    basis = Basis(t.criterion, last.grader) if t.by_grader else Basis()
+    if basis not in bases(store, first.label, last.label):
+        return t
+    c = compare_tasks(store, first.label, last.label, basis, replace(selection, run=None), Correction())[0]
+    return replace(t, ends=c) if c.difference else t
+
+
+def _fitting(rows: pd.DataFrame) -> By:
+    if rows["place"].nunique() != 1 or rows["day"].nunique() < 2:
+        return "run"
+    return "day" if (rows["day"].max() - rows["day"].min()).days < MOST_DAYS else "week"
+
+
+def _timed(rows: pd.DataFrame, by: By) -> tuple[pd.DataFrame, list[str]]:
+    """The rows that can be put in order, and what to say of those that record no time."""
+    timed = rows[rows["day"].notna()]
+    if by == "run":
+        every, some = rows["place"].nunique(), timed["place"].nunique()
+        if some == every or every == 1:
+            return rows, []
+        if not some:
+            return rows, ["The runs record no times, so they are in order of name."]
+        return rows, [f"No time is recorded for {plural(every - some, 'run')}, put last in order of name."]
+    if timed.empty and not rows.empty:
+        raise UsageError(
+            f"These transcripts record no times, so they cannot be split by {by}. Split them by run."
+        )
+    untimed = len(rows) - len(timed)
+    return timed, [f"Left out: {plural(untimed, 'transcript')} with no recorded time."] if untimed else []
+
+
+def _points(
+    rows: pd.DataFrame, by: By, names: list[str]
+) -> tuple[Codes, list[tuple[str | None, str, date | None, int]]]:
+    """Each row's point, and each point's run, label, first day and transcripts."""
+    days = rows["day"] - pd.to_timedelta(rows["day"].dt.day_of_week, "D") if by == "week" else rows["day"]
+    points = pd.factorize(rows["place"] if by == "run" else days, sort=True)[0]
+    groups = rows.assign(day=days).groupby(points)
+    heads = []
+    for first, last, day, size in zip(
+        groups["place"].min(), groups["place"].max(), groups["day"].min(), groups.size(), strict=True
+    ):
+        label = names[first - 1] if by == "run" else period_of(day.date(), by).label
+        heads.append(
+            (names[first - 1] if first == last else None, label, None if pd.isna(day) else day.date(), size)
+        )
+    return points, heads
+
+
+def _causes(rows: pd.DataFrame, passed: Floats, series: Series) -> tuple[dict[str, Floats], int]:
+    """Whether each attempt failed by each of the commonest causes, and how many points have too few diagnoses."""
+    causes = failure_causes(rows[passed == 0])
+    if causes.isna().all():
+        return {}, 0
+    missing = causes.isna().groupby(series.points[passed == 0]).mean()
+    lacking = missing.index[missing > MOST_UNDIAGNOSED]
+    known = np.where(np.isnan(passed) | np.isin(series.points, lacking), np.nan, 1.0)
+    codes, names = pd.factorize(causes.reindex(rows.index), sort=True)
+    commonest = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:CAUSES_TESTED]
+    return {str(names[code]): known * (codes == code) for code in commonest}, len(lacking)
+
+
+def _cause_changes(series: Series, causes: dict[str, Floats], since: int) -> list[CauseChange]:
+    if not causes or not (ends := _ends(series, next(iter(causes.values())), since)):
+        return []
+    found = {name: moved for name, hits in causes.items() if (moved := series.change(hits, *ends))}
+    notable = holm([change.p_value() for _, _, change in found.values()], LEVEL)
+    early, late = (np.isin(series.points, end) for end in ends)
+    changes = [
+        CauseChange(
+            name=name,
+            count_a=int(np.nansum(causes[name][early])),
+            count_b=int(np.nansum(causes[name][late])),
+            a=before,
+            b=after,
+            difference=change.figure(),
+            notable=is_notable,
+        )
+        for (name, (before, after, change)), is_notable in zip(found.items(), notable, strict=True)
+    ]
+    return sorted(changes, key=lambda one: -one.difference.value)
+
+
+def _having(series: Series, values: Floats, since: int = 0) -> list[int]:
+    return [
+        at for at in np.flatnonzero(np.bincount(series.points[~np.isnan(values)])).tolist() if at >= since
+    ]
+
+
+def _ends(series: Series, values: Floats, since: int) -> tuple[list[int], list[int]] | None:
+    having = _having(series, values, since)
+    third = max(len(having) // 3, 1)
+    return (having[:third], having[-third:]) if len(having) > 1 else None
+
+
+def _movement(series: Series, values: Floats, since: int) -> Movement | None:
+    if not (ends := _ends(series, values, since)) or not (moved := series.change(values, *ends)):
+        return None
+    return Movement(*ends, moved[0], moved[1], moved[2].figure())

@@ -1,0 +1,90 @@
+"""Transcripts in parts: by one of their columns, by a field of their metadata, or by cause of failure."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from stepmark_core.model.bins import Bin, binned
+from stepmark_core.model.criterion import SUCCESS_CRITERION
+from stepmark_core.model.selection import EVERYTHING, NOT_RECORDED, Condition, Selection
+from stepmark_core.store import Frame, Store
+from stepmark_core.store.queries import selections
+from stepmark_core.store.queries.outcomes import outcomes
+from stepmark_core.store.queries.selections import literal, selected
+from stepmark_core.store.queries.terms import natural
+
+CAUSE = "cause"
+UNEXPLAINED, NO_FAILURE = "Unexplained", "No known failure"
+
+
+class Split(Struct, frozen=True):
+    """A transcript whose field is a list is in the part of each item."""
+
+    field: str
+    bins: tuple[Bin, ...] = ()
+
+    def conditions(self, part: str | None) -> list[Condition]:
+        """Those that select one part."""
+        ranges = (one.conditions(self.field) for one in self.bins if one.label == part)
+        return [
+            one for one in next(ranges, [Condition(self.field, "=", part or NOT_RECORDED)]) if one.is_writable
+        ]
+
+
+Grouping = Literal["run", "model", "task", "cause"] | Split
+
+
+def grouping(store: Store, field: str, selection: Selection) -> Grouping:
+    """How to split by what a user named. A field that the workspace lacks is an error."""
+    plain: tuple[Grouping, ...] = ("run", "model", "task", "cause")
+    if field in plain:
+        return plain[plain.index(field)]
+    selections.check(store, Condition(field, "=", ""))
+    sql = f"""
+    SELECT part, count(*) FROM {parted(Split(field))}
+    WHERE parent_id IS NULL AND part IS NOT NULL AND {selected(selection, running=True)} GROUP BY part
+    """
+    return Split(field, tuple(dict.fromkeys(binned(store.mapping(sql)).values())))
+
+
+def parted(by: Grouping) -> str:
+    """The rows of `transcripts`, each with its `part`, which is null where the field is not recorded."""
+    if by == CAUSE:
+        failures = outcomes(EVERYTHING).replace("$criterion", literal(SUCCESS_CRITERION))
+        return f"""(
+        SELECT transcripts.*, CASE WHEN failed THEN coalesce(cause, '{UNEXPLAINED}') ELSE '{NO_FAILURE}' END AS part
+        FROM transcripts LEFT JOIN ({failures}) USING (transcript_id) LEFT JOIN current_diagnoses USING (transcript_id)
+        )"""
+    if not isinstance(by, Split):
+        return f"(SELECT *, {by} AS part FROM transcripts)"
+    parts = f"list_distinct([{_label(by.bins)} FOR value IN {selections.values(by.field)} IF value <> ''])"
+    return f"""(
+    SELECT *, unnest(CASE WHEN len(parts) > 0 THEN parts ELSE [NULL] END) AS part
+    FROM (SELECT *, {parts} AS parts FROM transcripts)
+    )"""
+
+
+def order(by: Grouping) -> str:
+    """A sort key for `part`, in a query that groups by it."""
+    if by == CAUSE:
+        return f"part = '{NO_FAILURE}', part = '{UNEXPLAINED}', count(*) DESC, part"
+    labels = ", ".join(literal(one.label) for one in by.bins) if isinstance(by, Split) else ""
+    return f"list_position([{labels}]::TEXT[], part), try_cast(part AS DOUBLE), {natural('part')}"
+
+
+def parts_of(store: Store, by: Grouping, ids: Sequence[str]) -> Frame:
+    sql = f"SELECT transcript_id, part FROM {parted(by)} WHERE transcript_id IN (SELECT unnest($ids::TEXT[]))"
+    return store.frame(sql, ids=list(ids))
+
+
+def _label(bins: Sequence[Bin]) -> str:
+    if not bins:
+        return "value"
+    quantity = selections.as_quantity("value", "day" if bins[0].is_dates else "number")
+    cases = (
+        f"WHEN {' AND '.join(f'{quantity} {end.operator} {literal(end.value)}' for end in one.conditions(''))} "
+        f"THEN {literal(one.label)}"
+        for one in bins
+    )
+    return f"CASE {' '.join(cases)} ELSE value END"

@@ -1,0 +1,95 @@
+"""What such a file holds, and how it is written."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from stepmark_calibration.measure.calibration import calibrate
+from stepmark_calibration.reporting import presentation
+from stepmark_calibration.reporting.report import fill
+from stepmark_core.errors import UsageError
+from stepmark_core.figure_tables import Table
+from stepmark_core.masking import mask_secrets
+from stepmark_core.model.selection import Selection
+from stepmark_core.store import Store
+from stepmark_core.store.queries import summaries, verdict_counts
+from stepmark_services.change_reports.drawing import Plot
+
+SUFFIXES = (".html", ".md")
+TRUST = "How far the grader can be trusted"
+
+
+class Bars(Struct, frozen=True):
+    """One row of a comparison's chart."""
+
+    title: str
+    shares: tuple[float, float]
+    texts: tuple[str, str]
+    difference: str
+
+
+class Example(Struct, frozen=True):
+    heading: str
+    note: str
+    step: str
+
+
+class Section(Struct, frozen=True):
+    title: str
+    text: list[str]
+    table: Table | None = None
+    examples: list[Example] = []
+    plots: list[Plot] = []
+
+
+class Page(Struct, frozen=True, kw_only=True):
+    title: str
+    about: str
+    answer: str
+    way: int
+    """1 for good news, -1 for bad, and 0 for neither or both."""
+    caveats: list[str]
+    details: list[str]
+    runs: list[str] = []
+    bars: list[Bars] = []
+    plot: Plot | None = None
+    sections: list[Section]
+
+
+def require_format(suffix: str) -> None:
+    if suffix not in SUFFIXES:
+        raise UsageError("The page is written as .html or .md. Give the file one of those endings.")
+
+
+def render(page: Page, suffix: str) -> bytes:
+    require_format(suffix)
+    masked = msgspec.convert(_masked(msgspec.to_builtins(page)), Page)
+    return fill(f"change{suffix}", page=masked, today=f"{datetime.now(UTC):%Y-%m-%d}")
+
+
+def synthetic(store: Store, selection: Selection) -> list[str]:
+    runs = summaries.sample_runs(store, selection)
+    return [presentation.synthetic_sentence(runs)] if runs else []
+
+
+def trust(store: Store, criterion: str, grader: str, selection: Selection) -> list[str]:
+    """What calibration concludes from the labels of every run, as a gate does."""
+    if all(one.grader != grader for one in verdict_counts.gradings(store, criterion=criterion)):
+        return [f"{grader} has no verdict under the present wording of {criterion}, so it is unchecked."]
+    everywhere = Selection(where=tuple(one for one in selection.where if one.field != "run"))
+    return [
+        f"The grader {grader} was held against every run’s labels on {criterion}. {one.trust.sentence}"
+        if one.n
+        else f"The grader {grader} is unchecked: no label on {criterion} can be held against it."
+        for one in calibrate(store, everywhere, criterion=criterion, grader=grader).results
+    ]
+
+
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _masked(one) for name, one in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_masked, value))
+    return mask_secrets(value) if isinstance(value, str) else value

@@ -1,0 +1,43 @@
+"""A trend, with the labels that its grader is held against."""
+
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from stepmark_analysis import trends
+from stepmark_analysis.trends import By, Trend
+from stepmark_calibration.labels.reference import LabelledItems
+from stepmark_core.errors import UsageError
+from stepmark_core.model.criterion import SUCCESS_CRITERION
+from stepmark_core.model.selection import Selection
+from stepmark_core.store import Store
+from stepmark_core.store.queries import labels
+
+
+def trend(
+    store: Store,
+    selection: Selection,
+    *,
+    by: By | None = None,
+    criterion: str | None = None,
+    grader: str | None = None,
+) -> Trend:
+    if by not in (None, *get_args(By)):
+        raise UsageError(f"A trend goes by run, day or week, not by {by!r}.")
+    passed = pd.Series(np.zeros(0)).astype(float)
+    by_model = False
+    if (labelled := criterion or SUCCESS_CRITERION) in labels.labelled_criteria(store):
+        rows = LabelledItems(store, labelled, selection).reference
+        # Labels from a queue of likely mistakes would make a gap wherever reviewers happened to look.
+        rows = rows[~rows["targeted"] & rows["step"].isna() & rows["label"].isin(["pass", "fail"])]
+        passed = (rows["label"] == "pass").astype(float).set_axis(rows["transcript_id"])
+        by_model = bool((rows["kind"] == "model-labelled").any())
+    found = trends.trend(store, selection, by=by, criterion=criterion, grader=grader, labels=passed)
+    notes = list(found.notes)
+    if not any(point.gap_to_labels for point in found.points):
+        notes += ["No labels have checked the grader on these transcripts."] * found.by_grader
+    elif by_model:
+        notes.append("Some or all of the labels are model-labelled.")
+    return replace(found, notes=notes)
