@@ -1,4 +1,4 @@
-// Why a transcript failed: its diagnosis, the expected calls beside the agent's own, and reviewers' notes.
+// Why a transcript failed: its diagnosis, the expected calls with the agent's own, and reviewers' notes.
 import { code, drawData, prose } from "./content.js";
 import { el } from "./dom.js";
 import { drawQuote } from "./judgements.js";

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from browser import long_session
 from browser.actions import open_first_row
-from builders import SHARED, add, needs_shared, refund
+from builders import SHARED, add, agent, needs_shared, refund, user
 
 # What a reader has at the top of the list, and the marked words if they are in view, once the page has settled.
 IN_VIEW = """async (list) => {
@@ -64,6 +64,19 @@ def test_marks_hits_and_errors_are_brought_into_view_in_a_long_session(url, page
     open_first_row(page)
     expect(page.locator(".search span")).to_have_text("1 of 1")
     assert in_view(page)[1] == '-name "*.97"'
+
+
+def test_a_criterion_s_failure_opens_at_the_step_that_its_grader_quotes(url, page, workspace):
+    chat = [turn for n in range(20) for turn in (user(f"And {n}?"), agent("Yes."))]
+    [long] = add(workspace, {"messages": [*chat, *refund(result="Error: no card")["messages"]]})
+    workspace.grade("checks")
+
+    page.goto(
+        f"{url}/transcripts?criterion=no_unrecovered_error&verdict=fail&transcript={long.transcript_id}"
+    )
+
+    expect(page.locator(".step.selected .result")).to_have_text("Error: no card")
+    expect(page.locator(".step.selected .result")).to_be_in_viewport(ratio=1)
 
 
 def test_the_reference_and_metadata_are_shown_and_next_follows_the_list(url, page, workspace):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.store import Store
-from stepmark_core.store.queries import browsing, labels, places, received, selections, transcripts
+from stepmark_core.store.queries import browsing, labels, places, received, selections, transcripts, verdicts
 from stepmark_core.store.queries.browsing import Filter
 from stepmark_core.store.queries.places import Place
 from stepmark_core.text import excerpt, plural
@@ -35,6 +35,7 @@ def draw(store: Store, transcript_id: str) -> None:
         _offer_to_reopen(store, transcript_id)
         _neighbours(_listed(store, where, words), transcript_id)
     wanted = _linked_place() or places.matching_calls(store, transcript_id, where)
+    wanted = wanted or _failing_steps(store, transcript_id, where)
     viewer.show(store, transcript, wanted=wanted, passage=words)
 
 
@@ -95,3 +96,17 @@ def _linked_place() -> list[Place]:
     step, call = (st.query_params.get(name, "")[:9] for name in ("step", "call"))
     agent = st.query_params.get("agent") or None
     return [Place(int(step), int(call) if call.isdecimal() else None, agent)] if step.isdecimal() else []
+
+
+def _failing_steps(store: Store, transcript_id: str, where: Filter) -> list[Place]:
+    """In a list of a criterion's failures, the steps that its grader failed or quoted."""
+    if where.verdict != "fail":
+        return []
+    return [
+        Place(step)
+        for one in verdicts.about(store, transcript_id)
+        if one.verdict == "fail"
+        and where.criterion in (None, one.criterion)
+        and where.grader in (None, one.grader)
+        for step in ([one.step] if one.step else [quote["step"] for quote in one.quotes])
+    ]
