@@ -119,7 +119,7 @@ def trend_coverage(rate, tasks, trials, *, rounds):
     return fmean(one.low <= rate <= one.high for one in figures)
 
 
-def main():
+def report_slices():
     print("Slices: any named | both tiers | gold | mean share of the named that are false")
     for (world, (gold, basic)), (tasks, trials) in product(WORLDS.items(), SIZES):
         moved = {
@@ -133,10 +133,13 @@ def main():
             fmean(len(one - moved) / max(len(one), 1) for one in named),
         )
         print(f"{world}, {tasks} tasks × {trials}:", " | ".join(f"{one:.1%}" for one in shares), flush=True)
+
+
+def report_corrected():
     print("Corrected difference, 500 rounds a scenario: mean coverage (worst) / width; raw coverage (worst)")
     rates = ((0.5, 0.5), (0.5, 0.6), (0.9, 0.8))
     graders = (("good", "good"), ("weak", "weak"), ("good", "lenient"))
-    for (tasks, trials), labels in product(((50, 4), (200, 1), (1000, 1)), (20, 100)):
+    for (tasks, trials), labels in product(((1000, 1), (50, 4)), (20, 100)):
         held, raw, widths = zip(
             *(corrected_coverage(*one, labels, tasks, trials, rounds=500) for one in product(rates, graders)),
             strict=True,
@@ -146,6 +149,9 @@ def main():
             f"{fmean(widths):.2f}; raw {fmean(raw):.1%} ({min(raw):.1%})",
             flush=True,
         )
+
+
+def report_power():
     for tasks, trials in SIZES:
         held = min(trend_coverage(rate, tasks, trials, rounds=2000) for rate in (0.1, 0.5, 0.9))
         print(
@@ -154,4 +160,6 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    report_slices()
+    report_corrected()
+    report_power()

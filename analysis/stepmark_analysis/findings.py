@@ -60,10 +60,11 @@ def finding(
 def slices_moved(slices: Sequence[Slice]) -> str:
     """The worst and the best of those that moved, as in "worse where …, and better where …"."""
     notable = [one for one in slices if one.notable]
-    ends = (
-        *(("worse", one) for one in notable[:1] if one.difference.value < 0),
-        *(("better", one) for one in notable[-1:] if one.difference.value > 0),
-    )
+    ends = [
+        (word, max(own, key=lambda one: abs(one.difference.value)))
+        for word, way in (("worse", -1), ("better", 1))
+        if (own := [one for one in notable if direction(one.difference) == way])
+    ]
     return ", and ".join(
         f"{word} where {one.field} is {one.value} (from {percent(one.a)} to {percent(one.b)})"
         for word, one in ends

@@ -1,5 +1,7 @@
 """The slices that moved between two runs. docs/comparing.md gives the method and its error rates."""
 
+import math
+
 import numpy as np
 import pandas as pd
 from msgspec import Struct
@@ -14,6 +16,9 @@ from stepmark_core.stats.paired import Change, holm, p_unlike, rate_difference
 FIELD_LEVEL = 0.025
 """Half of the 5% of false discoveries goes to fields that do not matter, and half to still slices of those that do."""
 SLICE_LEVEL = 0.05
+
+Division = frozenset[bytes]
+"""How a field divides the attempts. Fields that divide them alike make one test."""
 
 
 class Slice(Struct, frozen=True, kw_only=True):
@@ -49,8 +54,8 @@ def find_slices(attempts: pd.DataFrame) -> tuple[list[Slice], dict[str, str]]:
     tier, and then miss the smaller fall in the other.
     """
     paired, passed = PairedAttempts(attempts), attempts["passed"].to_numpy()
-    tested: list[list[_Tested]] = []
-    left_out, seen = {}, dict[frozenset[bytes], str]()
+    tested: list[tuple[Division, list[_Tested]]] = []
+    left_out = {}
     for field, parts in fields(attempts, paired):
         if isinstance(parts, str):
             left_out[field] = parts
@@ -58,23 +63,22 @@ def find_slices(attempts: pd.DataFrame) -> tuple[list[Slice], dict[str, str]]:
         own = [one for part in parts if (one := _test(field, part, paired, passed))]
         if all(one.slice.value == NOT_RECORDED for one in own):
             left_out[field] = SCATTERED
-        elif (
-            twin := seen.setdefault(frozenset(np.packbits(p.within).tobytes() for p in parts), field)
-        ) != field:
-            left_out[field] = f"splits the tasks as {twin} does"
         else:
-            tested.append(own)
-    # Two slices that are each other's rest make one test, and have the same p-value.
-    unlike = [
-        {one.p_unlike for one in own} if len(own) == 2 else [one.p_unlike for one in own] for own in tested
-    ]
-    matters = holm([min(min(p) * len(p), 1.0) for p in unlike], FIELD_LEVEL)
+            tested.append((frozenset(np.packbits(part.within).tobytes() for part in parts), own))
+    p_fields = {division: _p_field(own) for division, own in tested}
+    matters = dict(zip(p_fields, holm(list(p_fields.values()), FIELD_LEVEL), strict=True))
     slices = [
-        replace(one.slice, notable=field_matters and moved and one.p_unlike <= SLICE_LEVEL)
-        for own, field_matters in zip(tested, matters, strict=True)
+        replace(one.slice, notable=matters[division] and moved and one.p_unlike <= SLICE_LEVEL)
+        for division, own in tested
         for one, moved in zip(own, holm([one.p_moved for one in own], SLICE_LEVEL), strict=True)
     ]
     return sorted(slices, key=lambda one: (not one.notable, one.difference.value, one.title())), left_out
+
+
+def _p_field(slices: list[_Tested]) -> float:
+    """Two slices that are each other's rest have the same p-value, and make one test."""
+    p_values = [one.p_unlike for one in slices]
+    return min(p_values) * (1 if len(slices) == 2 and math.isclose(*p_values) else len(slices))
 
 
 def _test(field: str, part: Part, paired: PairedAttempts, passed: Floats) -> _Tested | None:
@@ -91,4 +95,4 @@ def _test(field: str, part: Part, paired: PairedAttempts, passed: Floats) -> _Te
         b=float(after.mean()),
         difference=difference,
     )
-    return _Tested(found, Change.of(changes).p_value(), float(f"{p_unlike(changes, others):.9g}"))
+    return _Tested(found, Change.of(changes).p_value(), p_unlike(changes, others))

@@ -61,7 +61,6 @@ def test_fields_are_left_out_for_what_they_hold_and_not_for_their_names(workspac
             "row": n,
             "order_id": n * n * 37,
             "tenant_id": n % 3,
-            "tenant": "abc"[n % 3],
             "partial": score(run, n) / 2 + random.Random(n).random() / 2.1,
             "build": run,
             "easy": n < 20,
@@ -74,12 +73,12 @@ def test_fields_are_left_out_for_what_they_hold_and_not_for_their_names(workspac
     assert {field: why.split(" (")[0] for field, why in c.fields_left_out.items()} == {
         "row": "an id",
         "order_id": "an id",
-        "tenant_id": "splits the tasks as tenant does",
         "partial": "restates the score",
         "why": "restates the score",
         "build": "too few tasks have the same value in both runs",
         "steps": "free text",
     }
+    assert {one.value for one in c.slices if one.field == "tenant_id"} == {"0", "1", "2"}
     tags = {one.value: one.tasks for one in c.slices if one.field == "tags"}
     assert tags == {"a": 20, "b": 30, "c": 10, "not recorded": 10}
     assert {one.value for one in c.slices if one.field == "easy"} == {"true", "false"}

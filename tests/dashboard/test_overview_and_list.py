@@ -56,6 +56,20 @@ def test_the_overview_leads_with_the_best_measure_that_there_is(workspace):
     assert lead(app := opened("overview.page"))[0] == "Passed, corrected" and "–" not in metrics(app).values()
 
 
+def test_the_overview_splits_by_a_field_whose_parts_overlap(workspace):
+    add(workspace, *(refund(str(n), score=n % 2, metadata={"tags": ["all", f"x{n % 2}"]}) for n in range(4)))
+    workspace.import_labels(label_file("1,task_success,r1,human,1"))
+
+    app = opened("overview.page", by="tags")
+
+    table = app.dataframe[-1].value
+    assert table[["By tags", "Transcripts"]].values.tolist() == [["all", 4], ["x0", 2], ["x1", 2]]
+    assert [cell[:3] for cell in table["Reviewers"]] == ["100", "–", "100"]
+    assert "n\u00a0=\u00a04" in text_of(app) and "1 of the 4 transcripts" in text_of(app)
+    causes = opened("overview.page", by="cause").dataframe[-1].value
+    assert list(causes["Cause"]) == ["Unexplained", "No known failure"] and "Recorded score" not in causes
+
+
 def test_a_chart_says_which_runs_it_leaves_out(workspace):
     workspace.ingest(write_jsonl("a.jsonl", [refund(score=1, run=f"week-{n}") for n in range(1, 15)]))
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 from msgspec import Struct
+from scipy.special import stdtrit
 
 from stepmark_calibration.measure.corrected_rate import group_rates
 from stepmark_core.stats.intervals import Figure, Floats, Z
@@ -49,5 +50,7 @@ def _task_rates(rows: pd.DataFrame, tasks: np.ndarray) -> tuple[Floats, float, f
     p, low, high = group_rates(passes * scale, seen * scale)
     # What is labelled is known, so a group that is labelled in full adds nothing to the spread between tasks.
     weight = whole / len(tasks) * np.sqrt(np.maximum(1 - (seen / whole) ** 2, 0))
+    # Without this, coverage fell to 92% at twenty labels a run.
+    weight *= stdtrit(max(count @ labelled - 1, 1), 0.975) / Z
     rates = np.bincount(task, count * each * np.where(labelled, label, p[group])).astype(float)
     return rates, math.hypot(*weight * (p - low)), math.hypot(*weight * (high - p))

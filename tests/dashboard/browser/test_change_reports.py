@@ -55,6 +55,20 @@ def test_the_overviews_trend_is_drawn_and_downloaded(workspace, url, page):
     expect(file.locator("figure").first.locator("circle")).to_have_count(4)
 
 
+def test_a_click_on_a_slice_narrows_the_comparison_to_it(workspace, url, page):
+    workspace.ingest(write_jsonl("a.jsonl", weeks.records(2, noise=0)))
+    page.goto(f"{url}/compare")
+    table = page.locator("[class*=st-key-slices]").get_by_test_id("stDataFrame")
+    expect(table.locator("td").first).to_be_attached()
+    settle(page)
+
+    table.hover(position={"x": 40, "y": 52})
+    table.click(position={"x": 60, "y": 50}, delay=100)
+
+    expect(page.get_by_text("Only transcripts where tier=basic count here.")).to_be_visible()
+    expect(metric(page, "B less A")).to_have_text("-32 points")
+
+
 def test_both_panes_open_at_the_first_difference(workspace, url, page):
     looks = [message for n in range(25) for message in used("look", {"n": n}, "ok")]
     for run, ending in (("a", used("pay", {}, "ok")), ("b", used("cancel", {}, "ok")), ("c", [])):
