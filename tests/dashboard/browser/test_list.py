@@ -59,6 +59,7 @@ def test_a_cell_of_the_matrix_lists_items_that_have_no_transcript(url, page, wor
     )
     workspace.import_labels(label_file(*rows), labels_only=True)
     page.goto(f"{url}/calibration")
+    page.get_by_text("Show the 1 held back too").click()
     expect(page.get_by_text("Missed failure: lost")).to_be_visible()
 
     click_table(page, 180, 50)
