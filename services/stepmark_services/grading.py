@@ -1,6 +1,5 @@
 """Grading, estimating what it will cost, and probing a grader."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,27 +8,19 @@ from msgspec.structs import replace
 
 from stepmark_core.errors import GraderError, StepmarkError, UsageError
 from stepmark_core.model.criterion import Rubric
-from stepmark_core.model.selection import shuffled
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
-from stepmark_core.store.queries import transcripts, verdicts
-from stepmark_graders.kinds.question import total_cost
+from stepmark_core.store.queries import transcripts
 from stepmark_graders.probes import probing
 from stepmark_graders.rubrics.loading import load_rubric, path_of, rubric_of
 from stepmark_graders.run import grading
 from stepmark_graders.run.options import Options as Options
 from stepmark_graders.run.result import GradeResult
 from stepmark_graders.run.starting import prepare
-from stepmark_graders.sending.models import DEFAULT_GRADER
 from stepmark_services import rubrics
 from stepmark_services.files import PathLike
 
 ProbeResult = probing.ProbeResult
-
-ESTIMATED_FROM = 200
-"""The most transcripts that are read to estimate the cost, of those that look graded and of the rest."""
-_COUNTS = ("requests", "reused", "to_grade", "cannot_ask", "input_tokens", "output_tokens")
-_COSTS = ("cost_usd", "uncached_cost_usd", "input_cost_low_usd", "input_cost_high_usd")
 
 
 def from_file(
@@ -78,38 +69,8 @@ def obstacle(store: Store, rubric: Rubric, options: Options) -> StepmarkError | 
 
 
 def estimate(store: Store, rubric: Rubric, options: Options) -> GradeResult:
-    """A dry run that is quick on any workspace, since it scales up from samples of a large one.
-
-    Transcripts that lack a verdict are sampled apart, so that a few new ones among thousands are not missed.
-    """
-    options = replace(options, dry_run=True)
-    ids = shuffled(options.only or transcripts.ids(store, options.selection), options.seed)[: options.sample]
-    if len(ids) <= ESTIMATED_FROM or options.against:
-        return grade(store, rubric, options)
-    criteria = [criterion for criterion in options.asked_of(rubric).criteria if not criterion.check]
-    graders = options.graders or [DEFAULT_GRADER]
-    answers, outlines = verdicts.answer_counts(store, criteria, graders), transcripts.outlines(store, ids)
-    groups: dict[bool, list[str]] = defaultdict(list)
-    for id_ in ids:
-        items = sum(outlines[id_].agent_steps if criterion.level == "step" else 1 for criterion in criteria)
-        groups[answers.get(id_, 0) >= items * len(graders)].append(id_)
-    parts = [
-        (
-            grade(store, rubric, replace(options, only=group, sample=ESTIMATED_FROM)),
-            max(len(group) / ESTIMATED_FROM, 1),
-        )
-        for group in groups.values()
-    ]
-    whole, read = parts[0][0], sum(min(len(group), ESTIMATED_FROM) for group in groups.values())
-    for name in _COUNTS:
-        setattr(whole, name, sum(round(getattr(part, name) * scale) for part, scale in parts))
-    for name in _COSTS:
-        setattr(
-            whole, name, total_cost([(cost := getattr(part, name)) and cost * scale for part, scale in parts])
-        )
-    whole.warnings = list(dict.fromkeys(warning for part, _ in parts for warning in part.warnings))
-    whole.estimated_from = read if read < len(ids) else None
-    return whole
+    """A dry run that is quick on any workspace."""
+    return grade(store, rubric, replace(options, dry_run=True, rough=True))
 
 
 def configured(store: Store, options: Options) -> Options:

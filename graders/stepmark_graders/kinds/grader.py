@@ -14,6 +14,7 @@ from stepmark_core.model.verdict import Item, JudgedBy, Unscored
 from stepmark_core.settings import GraderSettings, Settings
 from stepmark_graders.kinds.question import Judgement, Question
 from stepmark_graders.prompting.prompt import Prompt
+from stepmark_graders.sending.caching import Layout
 from stepmark_graders.sending.models import Model
 from stepmark_graders.sending.providers import Completion
 
@@ -104,6 +105,10 @@ class Asking(Protocol):
     """Whatever is asked through this is reused, budgeted, batched and saved, with no help from the grader."""
 
     stop: threading.Event | None
+    only_counts: bool
+    """Whether this is a dry run with no reply to reuse. Then `count` may take the place of `ask`."""
+
+    def count(self, grader: Grader, model: Model, question: Question, layout: Layout) -> None: ...
 
     def settle(self, grader: Grader, question: Question) -> Judgement: ...
 

@@ -12,12 +12,13 @@ from stepmark_core.model.transcript import NO_USAGE, Usage
 from stepmark_core.model.verdict import MIRRORED, Quote, Scored, Unscored
 from stepmark_core.settings import Settings
 from stepmark_graders.kinds.grader import Asking, Grader, Setting
-from stepmark_graders.kinds.question import Judgement, Question, total_cost
+from stepmark_graders.kinds.question import Judgement, Question, total_cost, view_shape
 from stepmark_graders.prompting import fitting, prompt
 from stepmark_graders.prompting.prompt import Prompt, Round
 from stepmark_graders.prompting.reply import CheckQuote, read_reply, read_sweep
 from stepmark_graders.prompting.toolbox import Toolbox
 from stepmark_graders.prompting.view import View
+from stepmark_graders.sending.caching import Layout
 from stepmark_graders.sending.models import BYTES_PER_TOKEN, Model, model_for
 from stepmark_graders.sending.providers import Completion
 from stepmark_graders.sending.sender import send_each
@@ -125,14 +126,36 @@ class _Reading:
             return self._pair(self.question.other.view(self.criterion), room)
         if self.criterion.sweep:
             return self._sweep(room)
-        whole = self.whole.up_to(self.question.step)
-        view = fitting.ending(whole, room) if self.question.step else fitting.shortened(whole, room)
+        step = self.question.step
+        if step and self._session.only_counts and not self.criterion.tools:
+            return self._count(step, self._around(step, room))
+        whole = self.whole.up_to(step)
+        view = self._around(step, room).up_to(step) if step else fitting.shortened(whole, room)
         if view is None:
             return self._in_windows(room)
         asked = self.grader.wording.about_item(
             view, self.criterion, self.question.step, self.question.allowed
         )
         return self._conclude(asked, whole, view.quote, {"seen": fitting.share_seen(whole, [view])})
+
+    def _around(self, step: int, room: int) -> View:
+        name = ("endings", view_shape(self.criterion), room)
+        return self.question.subject.once(name, lambda: fitting.Endings(self.whole, room)).around(step)
+
+    def _count(self, step: int, view: View) -> Judgement:
+        """A dry run never builds a step's prompt. That would take time in the square of the number of steps."""
+        model, question = self.grader.model, self.question
+
+        def about(shown: View) -> Prompt:
+            return self.grader.wording.about_item(shown, self.criterion, step, question.allowed)
+
+        layout, blocks = question.subject.once(
+            ("layout", self.grader.name, self.criterion.id, id(view)),
+            lambda: (Layout.of(model, about(view)), {number: n for n, number in enumerate(view.steps, 2)}),
+        )
+        layout = layout.shortened(blocks[step], about(View("", {})).question, cache=question.has_company)
+        self._session.count(self.grader, model, question, layout)
+        return Judgement(Scored("unknown", confidence=0))
 
     def _in_windows(self, room: int) -> Judgement:
         windows = fitting.windows(self.whole, room)
@@ -162,8 +185,7 @@ class _Reading:
 
     def _sweep(self, room: int) -> Judgement:
         steps = self.grader.sweep_of(self.question)
-        whole = self.whole.up_to(steps[-1])
-        view = fitting.ending(whole, room)
+        whole, view = self.whole.up_to(steps[-1]), self._around(steps[-1], room).up_to(steps[-1])
         details = {"seen": fitting.share_seen(whole, [view]), "swept": [steps[0], steps[-1]]}
         if not all(step in view.steps for step in steps):
             problem = Unscored(

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import accumulate, pairwise
 
 from stepmark_graders.prompting.view import View
 
@@ -17,17 +18,44 @@ def size(texts: Iterable[str]) -> int:
     return sum(len(text) if text.isascii() else len(text.encode()) for text in texts)
 
 
+class Endings:
+    """A view that is fitted up to any of its steps. What steps have in common is worked out once."""
+
+    def __init__(self, view: View, room: int) -> None:
+        self._view, self._room = view, room
+        self._cuts: dict[int | None, tuple[View, dict[int, int]]] = {}
+        self._stretches: dict[int, View] = {}
+
+    def whole(self, last: int) -> View | None:
+        """Every step, with huge tool results cut as far as it takes for those up to `last` to fit."""
+        for cap in (None, *RESULT_CAPS):
+            if cap not in self._cuts:
+                steps = {n: _cut(text, _RESULT, cap) if cap else text for n, text in self._view.steps.items()}
+                cut = View(self._view.header, steps)
+                ends = accumulate(size([block]) for block in cut.blocks())
+                self._cuts[cap] = cut, dict(zip((0, *steps), ends, strict=True))
+            if (found := self._cuts[cap])[1][last] <= self._room:
+                return found[0]
+        return None
+
+    def around(self, last: int) -> View:
+        """A view that fits once it is cut after `last`: every step if it can, else the task and the latest ones."""
+        if whole := self.whole(last):
+            return whole
+        if not self._stretches:
+            # The start moves a stretch at a time, so that neighbouring steps share a cached prompt.
+            stretches = {0: (task := _task(self._view, self._room))}
+            for before, part in pairwise([{}, *_parts(self._view, self._room // 3)]):
+                stretches |= dict.fromkeys(
+                    part, View(task.header, dict(sorted((task.steps | before | part).items())))
+                )
+            self._stretches = stretches
+        return self._stretches[last]
+
+
 def shortened(view: View, room: int) -> View | None:
     """Every step, with huge tool results cut if need be. None if even that is too long."""
-    for cap in (None, *RESULT_CAPS):
-        cut = (
-            view
-            if cap is None
-            else View(view.header, {n: _cut(text, _RESULT, cap) for n, text in view.steps.items()})
-        )
-        if size(cut.blocks()) <= room:
-            return cut
-    return None
+    return Endings(view, room).whole(max(view.steps, default=0))
 
 
 def windows(view: View, room: int) -> list[View]:
@@ -40,12 +68,7 @@ def windows(view: View, room: int) -> list[View]:
 
 def ending(view: View, room: int) -> View:
     """The whole view if it can be shortened to fit, else the task and the latest steps."""
-    if whole := shortened(view, room):
-        return whole
-    # The start moves a stretch at a time, so that neighbouring steps share a cached prompt.
-    task, parts = _task(view, room), _parts(view, room // 3)
-    latest = {number: text for part in parts[-2:] for number, text in part.items()}
-    return View(task.header, dict(sorted((task.steps | latest).items())))
+    return Endings(view, room).around(max(view.steps, default=0))
 
 
 def share_seen(whole: View, shown: Sequence[View]) -> float:

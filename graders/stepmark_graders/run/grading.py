@@ -20,6 +20,7 @@ from stepmark_core.text import plural
 from stepmark_graders.kinds.grader import Grader
 from stepmark_graders.kinds.question import Judgement, Question, Subject
 from stepmark_graders.kinds.roster import Assignment
+from stepmark_graders.run import stand_ins
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.questions import Questions, Unit, Work
 from stepmark_graders.run.result import GradeResult, SelfAgreement, Stage, Status, Tally, usd
@@ -58,6 +59,7 @@ class _Grading:
         self._counted: set[str] = set()
         self._counting = threading.Lock()
         self._done = self._total = 0
+        self._weights: dict[str, int] = {}
 
     def run(self) -> GradeResult:
         result, assignments = self.result, self.roster.assignments
@@ -80,6 +82,8 @@ class _Grading:
             {c.id: (c, grader.first_pass) for c, grader in assignments if grader.first_pass}.values()
         )
         self._total = self.questions.size(first) + self.questions.size(assignments)
+        if isinstance(self.sender, DryRun) and not self.options.against:
+            self._choose_stand_ins(self.sender)
         try:
             self._claim_and_grade(first, assignments)
         except GraderError as error:
@@ -88,6 +92,14 @@ class _Grading:
                 raise
             raise GraderError(f"{error} It had reached {status.tally()}") from error
         return self._finish()
+
+    def _choose_stand_ins(self, dry_run: DryRun) -> None:
+        questions, assignments = self.questions, self.roster.assignments
+        weights = stand_ins.weights(self.store, questions.outlines, assignments, rough=self.options.rough)
+        dry_run.weights = self._weights = weights
+        questions.units = [unit for unit in questions.units if weights.get(unit[0], 1)]
+        if len(questions.units) < len(questions.outlines):
+            self.result.estimated_from = len(questions.units)
 
     def _claim_and_grade(self, first: Sequence[Assignment], assignments: Sequence[Assignment]) -> None:
         ids = list(self.questions.outlines)
@@ -188,8 +200,8 @@ class _Grading:
             # Batches take several passes over the work.
             if self.options.batch:
                 self._counted.add(key)
-            self._done += 1
-            self.result.count(grader.name, question, judgement, reused=session.is_stored(key))
+            self._done += (times := self._weights.get(question.subject.transcript.transcript_id, 1))
+            self.result.count(grader.name, question, judgement, reused=session.is_stored(key), times=times)
             if isinstance(judgement.answer, Unscored):
                 self.sender.spending.last_error = judgement.answer.detail
 

@@ -33,6 +33,8 @@ class Options(Struct, frozen=True, kw_only=True):
     concurrency: int = 8
     max_cost: float | None = None
     dry_run: bool = False
+    rough: bool = False
+    """Whether a dry run must be quick on any workspace, and may miss that graded transcripts would be sent again."""
     batch: bool = False
     mask: bool = True
     adopt: bool = True

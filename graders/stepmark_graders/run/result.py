@@ -142,7 +142,7 @@ class GradeResult(Struct):
         if self.cannot_ask:
             said.append(f"For {plural(self.cannot_ask, 'verdict')} there is no model to ask.")
         if self.estimated_from:
-            said.append(f"This is estimated from {self.estimated_from} of the transcripts.")
+            said.append(f"This is estimated from {self.estimated_from:,} of the transcripts.")
         return " ".join(said)
 
     def criteria_table(self) -> tuple[list[str], list[list[str | int | None]]]:
@@ -157,13 +157,16 @@ class GradeResult(Struct):
             )
         return ["criterion", "grader", "passed", "failed", "unknown", "unscored", "points"][:width], rows
 
-    def count(self, grader: str, question: Question, judgement: Judgement, *, reused: bool) -> None:
+    def count(
+        self, grader: str, question: Question, judgement: Judgement, *, reused: bool, times: int = 1
+    ) -> None:
+        """In a dry run, one item may stand for several."""
         if reused:
-            self.reused += 1
+            self.reused += times
         answer = judgement.answer
         if self.dry_run:
             if not isinstance(answer, Scored) and answer.reason == "provider_error":
-                self.cannot_ask += 1
+                self.cannot_ask += times
                 self._note(answer.detail)
             return
         for tally in self.criteria:

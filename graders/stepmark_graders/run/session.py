@@ -18,8 +18,9 @@ from stepmark_core.text import digest, loads
 from stepmark_graders.kinds.grader import Grader
 from stepmark_graders.kinds.question import Judgement, Question
 from stepmark_graders.prompting.prompt import Prompt
-from stepmark_graders.sending.caching import Marker
+from stepmark_graders.sending.caching import Layout, Marker
 from stepmark_graders.sending.circuit_breaker import CircuitBreaker
+from stepmark_graders.sending.dry_run import DryRun
 from stepmark_graders.sending.models import Model
 from stepmark_graders.sending.providers import Completion
 from stepmark_graders.sending.sender import NotSent, Request, Sender
@@ -101,7 +102,7 @@ class Session:
         self._stored, self._kept = stored, kept
         self._made, self._breakers = made, {} if breakers is None else breakers
         self._marker = Marker()
-        self.stop = stop
+        self.stop, self.only_counts = stop, isinstance(sender, DryRun) and not kept
         self._answered: dict[str, Judgement] = {}
         self._completions: dict[str, Completion] = {}
         self._changes = Changes()
@@ -151,7 +152,7 @@ class Session:
             self.flush()
             if self._saver and not self._saver.has(question.item):
                 raise NotSent
-            number, marks = breaker.number(), self._marker.marks(model, prompt)
+            number, marks = breaker.number(), self._marker.marks(model, Layout.of(model, prompt))
             self._completions[key] = self._sender.send(
                 Request(grader.name, model, prompt, marks, transcript_id, key)
             )
@@ -174,6 +175,11 @@ class Session:
             )
             breaker.note(number, transcript_id, failure, outage=completion.may_pass, proven=proven)
         return completion, value
+
+    def count(self, grader: Grader, model: Model, question: Question, layout: Layout) -> None:
+        assert isinstance(self._sender, DryRun)
+        marks = self._marker.marks(model, layout)
+        self._sender.count(grader.name, model, question.subject.transcript.transcript_id, layout, marks)
 
     def flush(self) -> None:
         changes, self._changes = self._changes, Changes()

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from stepmark_core.errors import GraderError, UsageError
 from stepmark_core.model.verdict import Unscored
-from stepmark_core.parallel import batched
 from stepmark_core.store import Store
 from stepmark_core.store.queries import transcripts
 from stepmark_core.store.tables import replies
@@ -61,6 +60,9 @@ class Batches:
         self._store, self._budget, self._stop, self._say = store, budget, stop, say
         self._clients: dict[Model, Client] = {}
         self._gathered: dict[Model, dict[str, Request]] = defaultdict(dict)
+        self._bytes = Counter[Model]()
+        self._taken: set[str] = set()
+        """The requests of this pass, submitted or not."""
         self._reserved: list[float] = []
         self._held_back: set[str] = set()
         self._asked_again: set[str] = set()
@@ -75,34 +77,40 @@ class Batches:
         self._clients[model] = Client(model)
 
     def send(self, request: Request) -> Completion:
-        custom_id = f"{request.transcript_id}-{request.key}"
-        if custom_id not in self._gathered[request.model]:
-            most = 0.0 if self._budget.limit_usd is None else worst_case(request.model, request.prompt) or 0.0
-            if self._budget.reserve(most * DISCOUNT, wait=False):
-                self._reserved.append(most * DISCOUNT)
-                self._gathered[request.model][custom_id] = request
-            else:
+        """A batch is submitted as soon as it is full, so that only one is held in memory."""
+        model, custom_id = request.model, f"{request.transcript_id}-{request.key}"
+        if custom_id not in self._taken:
+            most = 0.0 if self._budget.limit_usd is None else worst_case(model, request.prompt) or 0.0
+            if not self._budget.reserve(most * DISCOUNT, wait=False):
                 self._held_back.add(custom_id)
+                raise NotSent
+            self._reserved.append(most * DISCOUNT)
+            self._taken.add(custom_id)
+            self._gathered[model][custom_id] = request
+            self._bytes[model] += fitting.size(request.prompt.texts)
+            if len(self._gathered[model]) >= MAX_REQUESTS or self._bytes[model] >= MAX_BYTES:
+                self._submit_gathered(model)
         raise NotSent
 
     def submit(self) -> bool:
-        """Whether there was anything to submit."""
-        gathered, self._gathered = self._gathered, defaultdict(dict)
-        if self._held_back and any(gathered.values()):
+        """End a pass. Returns whether it had anything to submit."""
+        had_any = bool(self._taken)
+        if self._held_back and had_any:
             self._say(
                 f"The cost limit holds {len(self._held_back):,} requests back for later batches, "
                 "since each reserves its worst case. A higher limit needs fewer batches."
             )
         self._held_back.clear()
+        self._taken.clear()
+        for model in list(self._gathered):
+            self._submit_gathered(model)
+        return had_any
+
+    def _submit_gathered(self, model: Model) -> None:
+        del self._bytes[model]
         # On another thread, so that after Ctrl-C the batch is still recorded, and need not be looked for.
         with ThreadPoolExecutor(1) as thread:
-            for model, requests in gathered.items():
-                for part in batched(
-                    requests.items(), MAX_BYTES, lambda one: fitting.size(one[1].prompt.texts)
-                ):
-                    for chunk in batched(part, MAX_REQUESTS):
-                        thread.submit(self._submit, model, dict(chunk)).result()
-        return any(gathered.values())
+            thread.submit(self._submit, model, self._gathered.pop(model)).result()
 
     def _submit(self, model: Model, chunk: dict[str, Request]) -> None:
         """The intent is recorded first, so that whatever happens next, a later run knows to look for the batch."""

@@ -15,10 +15,13 @@ OVERHEAD_TOKENS = 2000
 
 def worst_case(model: Model, prompt: Prompt) -> float | None:
     """The most that a request can cost: a token for every byte, none read from the cache, and the longest reply."""
+    return worst_case_of(model, fitting.size(prompt.texts) + len(prompt.rounds) * model.max_output_tokens)
+
+
+def worst_case_of(model: Model, size: int) -> float | None:
     if model.price() is None:
         return None
-    earlier_turns = len(prompt.rounds) * model.max_output_tokens
-    tokens = fitting.size(prompt.texts) + OVERHEAD_TOKENS + earlier_turns
+    tokens = size + OVERHEAD_TOKENS
     costs = (model.cost_usd(Usage(tokens, model.max_output_tokens, 0, written)) for written in (0, tokens))
     return max(cost or 0.0 for cost in costs)
 

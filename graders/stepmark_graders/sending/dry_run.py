@@ -1,15 +1,13 @@
 """Counting what requests would cost, without sending them."""
 
 import re
-from collections.abc import Set
-from itertools import accumulate
+from collections.abc import Mapping, Set
 
 from stepmark_core.model.transcript import Usage
 from stepmark_core.text import dumps
-from stepmark_graders.prompting import fitting
 from stepmark_graders.prompting.toolbox import RESULT_CHARS
-from stepmark_graders.sending.budget import worst_case
-from stepmark_graders.sending.caching import prefixes
+from stepmark_graders.sending.budget import worst_case_of
+from stepmark_graders.sending.caching import Layout, Marks
 from stepmark_graders.sending.models import (
     BYTES_PER_TOKEN,
     FEWEST_BYTES_PER_TOKEN,
@@ -36,15 +34,21 @@ class DryRun:
         """The most that one request would have to reserve."""
         self._batch, self._surely_asked, self._max_turns = batch, surely_asked, max_turns
         self._writers: dict[int, str] = {}
-        self._last: dict[Model, set[int]] = {}
+        self._last: dict[Model, Layout] = {}
+        self.weights: Mapping[str, int] = {}
+        """How many transcripts one stands in for."""
 
     def admit(self, model: Model) -> None:
         """It needs no key."""
 
     def send(self, request: Request) -> Completion:
-        model, prompt = request.model, request.prompt
-        size = fitting.size(prompt.texts)
-        marked, own, anyones = self._cached(request)
+        layout = Layout.of(request.model, request.prompt)
+        self.count(request.grader, request.model, request.transcript_id, layout, request.marks)
+        return Completion(dumps({"explanation": "", "quotes": [], "verdict": "unknown", "confidence": 0}))
+
+    def count(self, grader: str, model: Model, transcript_id: str, layout: Layout, marks: Marks) -> None:
+        size, times = layout.size, self.weights.get(transcript_id, 1)
+        marked, own, anyones = self._cached(model, transcript_id, layout, marks)
         minimum = next(
             (n for name, n in _HIGHER_MINIMUMS.items() if re.search(name, model.name)), MIN_CACHED_TOKENS
         )
@@ -54,7 +58,9 @@ class DryRun:
         ) -> None:
             tokens, read, written = (int(part / per_token) for part in (size, read, max(marked - read, 0)))
             usage = Usage(tokens, output, read, written)
-            tally.add(Completion(usage=usage, cost_usd=model.cost_usd(usage)))
+            # A price may depend on one request's size, so it is worked out before it is multiplied.
+            cost, usage = model.cost_usd(usage), Usage(tokens * times, output * times)
+            tally.add(Completion(usage=usage, cost_usd=cost and cost * times), requests=times)
 
         def over(part: int, least: float) -> int:
             return part if part >= least else 0
@@ -65,11 +71,11 @@ class DryRun:
         count(self.spending, size, BYTES_PER_TOKEN, over(hit, least), over(marked, least), output)
         count(self.uncached, size, BYTES_PER_TOKEN, 0, 0, output)
         least_ever = LEAST_MIN_CACHED_TOKENS * FEWEST_BYTES_PER_TOKEN
-        if request.grader in self._surely_asked:
+        if grader in self._surely_asked:
             count(self.low, size, MOST_BYTES_PER_TOKEN, over(anyones, least_ever), over(marked, least_ever))
         sure_hit = over(hit, minimum * MOST_BYTES_PER_TOKEN) if model.takes_cache_marks else 0
-        size += len(dumps(prompt.schema))
-        for turn in range(1 + (self._max_turns if prompt.tools else 0)):
+        size += layout.schema_size
+        for turn in range(1 + (self._max_turns if layout.has_tools else 0)):
             count(
                 self.high,
                 size + turn * RESULT_CHARS,
@@ -77,22 +83,19 @@ class DryRun:
                 sure_hit,
                 over(marked, least_ever),
             )
-        self.dearest_usd = max(self.dearest_usd, worst_case(model, prompt) or 0.0)
-        return Completion(dumps({"explanation": "", "quotes": [], "verdict": "unknown", "confidence": 0}))
+        self.dearest_usd = max(self.dearest_usd, worst_case_of(model, layout.size) or 0.0)
 
-    def _cached(self, request: Request) -> tuple[int, int, int]:
+    def _cached(self, model: Model, transcript_id: str, layout: Layout, marks: Marks) -> tuple[int, int, int]:
         """In bytes: how much is marked, how much this transcript's requests have cached, and how much any has."""
-        model, prompt, hashes = request.model, request.prompt, prefixes(request.model, request.prompt)
-        sizes = (fitting.size([text]) for _, text in prompt.blocks)
-        ends = list(accumulate(sizes, initial=fitting.size([prompt.system])))[1:]
+        hashes, ends = layout.hashes, layout.ends
         if not model.takes_cache_marks:
-            last, self._last[model] = self._last.get(model, set()), set(hashes)
-            read = max((end for end, prefix in zip(ends, hashes, strict=True) if prefix in last), default=0)
+            last, self._last[model] = self._last.get(model), layout
+            read = layout.shared_with(last) if last else 0
             return 0, read, read
-        writers = {ends[at]: self._writers[hashes[at]] for at in request.marks if hashes[at] in self._writers}
-        self._writers.update((hashes[at], request.transcript_id) for at in request.marks)
+        writers = {ends[at]: self._writers[hashes[at]] for at in marks if hashes[at] in self._writers}
+        self._writers.update((hashes[at], transcript_id) for at in marks)
         return (
-            max((ends[at] for at in request.marks), default=0),
-            max((end for end, writer in writers.items() if writer == request.transcript_id), default=0),
+            max((ends[at] for at in marks), default=0),
+            max((end for end, writer in writers.items() if writer == transcript_id), default=0),
             max(writers, default=0),
         )

@@ -57,9 +57,9 @@ class Spending:
         self._in_flight: list[tuple[float, float | None]] = []
         self._lock = threading.Lock()
 
-    def add(self, completion: Completion) -> None:
+    def add(self, completion: Completion, *, requests: int = 1) -> None:
         with self._lock:
-            self.requests += 1
+            self.requests += requests
             self.input_tokens += completion.usage.input_tokens or 0
             self.output_tokens += completion.usage.output_tokens or 0
             if completion.is_paid and self.cost_usd is not None:

@@ -66,6 +66,19 @@ def outlines(store: Store, wanted: Sequence[str] | None = None) -> dict[str, Out
     return {one.transcript_id: one for one in store.structs(Outline, sql, ids=wanted)}
 
 
+def sizes(store: Store) -> dict[str, int]:
+    """The characters of each transcript's messages, arguments and results."""
+    sql = """
+    SELECT transcript_id, chars FROM transcripts JOIN (
+        SELECT serial, sum(chars)::BIGINT AS chars FROM (
+            SELECT serial, strlen(text) AS chars FROM steps
+            UNION ALL SELECT serial, strlen(arguments) + coalesce(result_chars, 0) FROM tool_calls
+        ) GROUP BY serial
+    ) USING (serial)
+    """
+    return store.mapping(sql)
+
+
 def missing(store: Store, wanted: Iterable[str]) -> set[str]:
     """Those of these ids that no transcript has."""
     sql = """

@@ -92,10 +92,13 @@ def answered_keys(store: Store, ids: Sequence[str]) -> set[str]:
 
 
 def answer_counts(store: Store, criteria: Sequence[Criterion], graders: Sequence[str]) -> dict[str, int]:
-    """For each transcript, how many of its items these graders have answered under these wordings."""
+    """For each transcript, how many of its items these graders have answered under these wordings.
+
+    One whose verdicts are all stale counts 0, and one that has none is left out.
+    """
     sql = """
-    SELECT transcript_id, count(DISTINCT (step, criterion, grader)) FROM verdicts
-    WHERE verdict IS NOT NULL AND NOT stale AND list_contains($graders::TEXT[], grader)
+    SELECT transcript_id, count(DISTINCT (step, criterion, grader)) FILTER (NOT stale) FROM verdicts
+    WHERE verdict IS NOT NULL AND list_contains($graders::TEXT[], grader)
         AND list_contains($versions::TEXT[], criterion_version) GROUP BY ALL
     """
     return store.mapping(sql, graders=graders, versions=[criterion.version for criterion in criteria])

@@ -20,6 +20,11 @@ class OpenBatch(Struct, frozen=True):
     submitted_seconds: float
 
 
+def transcript_ids(store: Store) -> list[str]:
+    """Those that have a kept reply."""
+    return store.column("SELECT DISTINCT transcript_id FROM replies")
+
+
 def save(store: Store, replies: Sequence[tuple[str, str, str]]) -> None:
     """Each is a transcript's id, a request's key and the completion as JSON."""
     store.insert(
