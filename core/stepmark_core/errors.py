@@ -1,5 +1,9 @@
 """The errors that stepmark raises on purpose. Each says where, what, and what to do next."""
 
+OUT_OF_MEMORY = (
+    "There is not enough memory for this. What was saved is safe: select fewer transcripts, or free some."
+)
+
 
 class StepmarkError(Exception):
     """A problem that the user can put right, shown as its message alone."""

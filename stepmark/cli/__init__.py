@@ -23,7 +23,7 @@ from stepmark.cli import (
     transcripts,
 )
 from stepmark.cli.output import note
-from stepmark_core.errors import StepmarkError, UsageError
+from stepmark_core.errors import OUT_OF_MEMORY, StepmarkError, UsageError
 
 app = typer.Typer(
     help="Grade AI agent transcripts with independent graders, and check the graders against blind labels.",
@@ -80,6 +80,9 @@ def main() -> None:
     except StepmarkError as error:
         note(f"Error: {error}")
         sys.exit(2 if isinstance(error, UsageError) else 1)
+    except MemoryError:
+        note(f"Error: {OUT_OF_MEMORY}")
+        sys.exit(1)
     finally:
         if before is not None:
             signal.signal(signal.SIGTERM, before)

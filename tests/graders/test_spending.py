@@ -1,6 +1,7 @@
 """Runs with real money: estimates, limits, batches and interruptions."""
 
 import json
+import random
 import signal
 import subprocess
 import threading
@@ -286,3 +287,27 @@ def test_an_outcome_beside_a_sweep_does_not_pay_for_a_cache_that_nothing_reads(m
     many.grade(rubric({}, {"id": "swept", "level": "step", "sweep": True}))
 
     assert "cache_control" not in json.dumps([r for r in server.requests if "whole run" in text_of(r)])
+
+
+def test_a_dry_run_of_many_reads_few_and_is_exact_about_what_was_graded(workspace, server, monkeypatch):
+    rng = random.Random(0)
+    records = [
+        {
+            "id": str(n),
+            "messages": [user("Go."), *used("look", {}, "x " * rng.randint(500, 900)) * (1 + n % 3)],
+        }
+        for n in range(240)
+    ]
+    add(workspace, *records)
+    steps = rubric({"level": "step"})
+    workspace.grade(steps, sample=5)
+    exact = workspace.grade(steps, dry_run=True)
+    monkeypatch.setattr("stepmark_graders.run.stand_ins.READ_WHOLE", 100)
+    monkeypatch.setattr("stepmark_graders.run.stand_ins.STAND_INS", 20)
+
+    estimate = workspace.grade(steps, dry_run=True)
+
+    assert exact.estimated_from is None and 20 <= estimate.estimated_from < 60
+    assert (estimate.requests, estimate.reused) == (exact.requests, len(server.requests))
+    assert estimate.cost_usd == pytest.approx(exact.cost_usd, rel=0.02)
+    assert estimate.input_tokens == pytest.approx(exact.input_tokens, rel=0.02)

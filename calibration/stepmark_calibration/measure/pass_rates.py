@@ -9,7 +9,7 @@ from msgspec import Struct
 from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_calibration.measure.corrected_rate import Estimate, corrected_rate
 from stepmark_core.model.selection import Selection
-from stepmark_core.stats.intervals import Figure, proportion, rate
+from stepmark_core.stats.intervals import Figure, by_cluster, clustered_rate, proportion, rate
 from stepmark_core.store import Store
 from stepmark_core.store.queries import splits, summaries, verdict_counts
 from stepmark_core.store.queries.splits import Grouping, Split
@@ -105,23 +105,30 @@ def by_run(
     counts: pd.DataFrame, order: Sequence[str], *, steps: bool, scored: bool, self_review: bool
 ) -> list[RunFigures]:
     """`scored` says whether the recorded score is a check on this criterion's passes."""
-    figures = []
-    for run, rows in sorted(counts.groupby("part"), key=lambda part: order.index(str(part[0]))):
-        passes = rows[rows["side"] == 1]
-        checked = passes[passes["passed"].notna() & ~passes["targeted"]]
-        figures.append(
-            RunFigures(
-                run=str(run),
-                grader_pass_rate=raw_rate(rows),
-                corrected_pass_rate=None if self_review else _figure(corrected(rows, steps=steps)),
-                passes_score_fails=(
-                    rate(passes["score_failed"], passes["scored"], passes["cluster"]) if scored else None
-                ),
-                passes_label_fails=proportion(checked["passed"] == 0, checked["cluster"]),
-                short_pass_rate=raw_rate(rows[~rows["long"]]) if rows["long"].any() else None,
-                long_pass_rate=raw_rate(rows[rows["long"]]),
-            )
-        )
+    side, n, long = counts["side"], counts["n"], counts["long"]
+    passed, answered = n * (side == 1), n * side.isin([0, 1])
+    checked = (side == 1) & counts["passed"].notna() & ~counts["targeted"]
+    shares = {
+        "grader_pass_rate": (passed, answered),
+        "passes_score_fails": (counts["score_failed"] * (side == 1), counts["scored"] * (side == 1) * scored),
+        "passes_label_fails": (checked & (counts["passed"] == 0), checked),
+        "short_pass_rate": (passed * ~long, answered * ~long),
+        "long_pass_rate": (passed * long, answered * long),
+    }
+    # With hundreds of runs, filtering frames takes far longer than the figures do.
+    cells = np.column_stack([column for share in shares.values() for column in share]).astype(float)
+    clusters, is_long, is_labelled = (
+        one.to_numpy() for one in (counts["cluster"], long, counts["passed"].notna())
+    )
+    figures, places = [], counts.groupby("part").indices
+    for run in filter(places.__contains__, order):
+        at = np.asarray(places[run])
+        tasks = by_cluster(cells[at], clusters[at]).reshape(-1, len(shares), 2)
+        rates = {name: clustered_rate(tasks[:, place]) for place, name in enumerate(shares)}
+        rates["short_pass_rate"] = rates["short_pass_rate"] if is_long[at].any() else None
+        can_correct = not self_review and is_labelled[at].any()
+        estimate = _figure(corrected(counts.iloc[at], steps=steps)) if can_correct else None
+        figures.append(RunFigures(run=run, corrected_pass_rate=estimate, **rates))
     return figures
 
 

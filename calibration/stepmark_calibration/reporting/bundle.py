@@ -22,6 +22,7 @@ from msgspec.structs import replace
 from stepmark_calibration.reporting.report import SUFFIXES, Report, build_report, render
 from stepmark_core.errors import InputError, UsageError
 from stepmark_core.model.selection import Selection
+from stepmark_core.parallel import batched
 from stepmark_core.store import Store
 from stepmark_core.store.catalog import BUNDLED
 from stepmark_core.store.queries import report_data
@@ -67,8 +68,10 @@ def export(store: Store, suffix: str, selection: Selection) -> bytes:
         for ending in SUFFIXES:
             archive.writestr(f"report{ending}", render(report, ending))
         for table in BUNDLED:
-            rows = report_data.extract(store, table, selection)
-            archive.writestr(f"data/{table.name}.jsonl", msgspec.json.Encoder().encode_lines(rows))
+            with archive.open(f"data/{table.name}.jsonl", "w", force_zip64=True) as file:
+                file.writelines(
+                    map(msgspec.json.Encoder().encode_lines, report_data.extract(store, table, selection))
+                )
     return out.getvalue()
 
 
@@ -82,10 +85,8 @@ def verify(name: str, data: bytes) -> Verification:
             if len(set(archive.namelist())) < len(archive.namelist()):
                 raise ValueError("it holds two files of one name.")
             documents = {ending: archive.read(f"report{ending}") for ending in SUFFIXES}
-            lines = msgspec.json.Decoder(dict[str, Any])
-            tables = [lines.decode_lines(archive.read(f"data/{table.name}.jsonl")) for table in BUNDLED]
-        stated = msgspec.json.decode(documents[".json"], type=Report)
-        recomputed = _recompute(stated, tables)
+            stated = msgspec.json.decode(documents[".json"], type=Report)
+            recomputed = _recompute(stated, archive)
         pages = {ending: render(stated, ending) for ending in (".html", ".md")}
     except (
         *(zipfile.BadZipFile, zlib.error, RuntimeError, LookupError, ValueError, UsageError),
@@ -131,14 +132,18 @@ def _figures(value: Any) -> Any:
     return kept
 
 
-def _recompute(stated: Report, tables: list[list[dict[str, Any]]]) -> Report:
+def _recompute(stated: Report, archive: zipfile.ZipFile) -> Report:
     selection = replace(
         Selection.of(stated.context.run, stated.context.conditions),
         is_extracted=bool(stated.context.conditions),
     )
     with TemporaryDirectory() as folder, closing(Store(Path(folder, "verify.duckdb"))) as store:
-        for table, rows in zip(BUNDLED, tables, strict=True):
-            store.insert(table.name, [_restored(row) | table.unbundled for row in rows])
+        decoder = msgspec.json.Decoder(dict[str, Any])
+        for table in BUNDLED:
+            with archive.open(f"data/{table.name}.jsonl") as file:
+                for lines in batched(file, report_data.BATCH_ROWS):
+                    rows = decoder.decode_lines(b"".join(lines))
+                    store.insert(table.name, [_restored(row) | table.unbundled for row in rows])
         return build_report(store, selection, context=stated.context)
 
 

@@ -42,16 +42,16 @@ _SENTENCE = re.compile(r"(?<=[.!?])\s+|\n")
 
 def unrecovered(transcript: Transcript) -> list[tuple[Step, ToolCall]]:
     """Failed calls with no successful call of the same kind in a later step."""
+    failed = [(step, call) for step, call in transcript.calls() if call.result and call.result.error]
+    tools = {call.tool for _, call in failed}
     last_success: dict[tuple[str, str | None], int] = {}
-    for step, call in transcript.calls():
-        if call.result and not call.result.error:
+    for step, call in transcript.calls() if failed else ():
+        if call.tool in tools and call.result and not call.result.error:
             last_success[call.tool, None] = last_success[call.tool, _program(call)] = step.number
     return [
         (step, call)
-        for step, call in transcript.calls()
-        if call.result
-        and call.result.error
-        and last_success.get((call.tool, _program(call)), 0) <= step.number
+        for step, call in failed
+        if last_success.get((call.tool, _program(call)), 0) <= step.number
     ]
 
 

@@ -1,6 +1,7 @@
 """95% intervals that respect clustering: trials of a task, and steps of a transcript, are not independent."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from math import sqrt
 
 import numpy as np
@@ -81,7 +82,14 @@ def _distinct(rows: Floats) -> tuple[Floats, Floats]:
 def clustered_rate(counts: ArrayLike) -> Figure | None:
     """A rate from each cluster's (hits, items): Wilson's interval, widened by resampling whole clusters."""
     table = np.asarray(counts, dtype=float).reshape(-1, 2)
-    table = table[table[:, 1] > 0]
+    patterns, times = _distinct(table[table[:, 1] > 0]) if table[:, 1].any() else (table[:0], table[:0, 0])
+    return _rate_of(patterns.tobytes(), times.tobytes())
+
+
+@lru_cache(4096)
+def _rate_of(patterns: bytes, times: bytes) -> Figure | None:
+    """Among many runs and criteria, the same counts come up again and again."""
+    table = np.frombuffer(patterns).reshape(-1, 2).repeat(np.frombuffer(times).astype(int), axis=0)
     hits, n = table.sum(axis=0).tolist()
     if not n:
         return None

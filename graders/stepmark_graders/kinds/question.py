@@ -1,7 +1,6 @@
 """What a grader is asked, and what it gives back."""
 
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
 from itertools import accumulate
 from typing import Any, Literal, TypeVar, cast
 
@@ -24,13 +23,10 @@ def view_shape(criterion: Criterion) -> Hashable:
 class Subject:
     """A transcript, with what is worked out once for all the questions about it."""
 
-    def __init__(self, transcript: Transcript, *, mask: bool) -> None:
-        self.transcript, self.mask = transcript, mask
+    def __init__(self, transcript: Transcript, *, mask: bool, content_hash: str | None = None) -> None:
+        """Its verdicts are stale once the stored `content_hash` is another."""
+        self.transcript, self.mask, self.content_hash = transcript, mask, content_hash
         self._known: dict[Hashable, Any] = {}
-
-    @cached_property
-    def content_hash(self) -> str:
-        return self.transcript.content_hash()
 
     def once(self, name: Hashable, make: Callable[[], T]) -> T:
         if name not in self._known:

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from stepmark_core.model.criterion import Level
 from stepmark_core.model.expected_calls import calls_made, expected_calls, mismatches
 from stepmark_core.model.recovery import success_claim, unrecovered
 from stepmark_core.model.transcript import ToolCall, ToolResult, Transcript
-from stepmark_core.text import digest, excerpt, loads, parsed
+from stepmark_core.text import excerpt, loads, parsed
 
 REPEATS = 3
+_SORTED = json.Encoder(order="sorted")
 CLOSING_TOOLS = ("finish", "submit", "final_answer", "task_complete", "attempt_completion")
 """A last call to one of these ends the run, and many harnesses record no result for it."""
 
@@ -52,12 +53,12 @@ def _false_success(transcript: Transcript) -> Iterator[Finding]:
 
 
 def _repeated_call(transcript: Transcript) -> Iterator[Finding]:
-    streaks: dict[str, tuple[int, ToolResult]] = {}
+    streaks: dict[tuple[str, bytes], tuple[int, ToolResult]] = {}
     previous = None
     for step, call in transcript.calls():
         if not call.result:
             continue
-        key = digest(call.tool, parsed(call.arguments))
+        key = call.tool, _SORTED.encode(parsed(call.arguments))
         times, last = streaks.get(key, (0, call.result))
         # An immediate retry's error often differs only by a time or an attempt number. After other work, such as an
         # edit between two test runs, a different result is news.

@@ -174,8 +174,11 @@ class _Grading:
 
     def _load(self, units: Sequence[Unit]) -> Load:
         ids = list(dict.fromkeys(id_ for unit in units for id_ in unit if id_))
+        with self.store.snapshot():
+            loaded, hashes = transcripts.load(self.store, ids), transcripts.content_hashes(self.store, ids)
         subjects = {
-            t.transcript_id: Subject(t, mask=self.options.mask) for t in transcripts.load(self.store, ids)
+            t.transcript_id: Subject(t, mask=self.options.mask, content_hash=hashes[t.transcript_id])
+            for t in loaded
         }
         names = [grader.name for grader in self.roster.everyone()]
         return units, subjects, verdicts.answered(self.store, ids, names), replies.load(self.store, ids)

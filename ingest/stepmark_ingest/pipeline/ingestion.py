@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import contextmanager
 
-import duckdb
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -72,7 +71,7 @@ def _failures_explained() -> Iterator[None]:
         raise InputError(
             "A parsing process died, perhaps for lack of memory. What was read is saved; run it again for the rest."
         ) from error
-    except (MemoryError, duckdb.OutOfMemoryException) as error:
+    except MemoryError as error:
         raise InputError(
             "There is not enough memory to go on. What was read is saved; run it again with more for the rest."
         ) from error

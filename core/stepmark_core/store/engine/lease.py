@@ -18,7 +18,7 @@ from pathlib import Path
 import duckdb
 from filelock import FileLock, Timeout
 
-from stepmark_core.errors import WorkspaceError
+from stepmark_core.errors import OUT_OF_MEMORY, WorkspaceError
 from stepmark_core.store.migrations import MIGRATIONS, back_up, migrate, version_of
 from stepmark_core.text import excerpt
 
@@ -26,6 +26,8 @@ LINGER_SECONDS = 2.0
 POLL_SECONDS = 0.01
 PEER_WAIT_SECONDS = 300.0
 FOREIGN_WAIT_SECONDS = 3.0
+MOST_STEPS_READ = 400_000
+"""DuckDB caches all the text that it has read, up to most of the machine's memory. Closing the file frees it."""
 
 # Without max_vacuum_tasks=0 a checkpoint can stall every writer for seconds.
 _SETTINGS = """
@@ -48,6 +50,7 @@ class Lease:
         self.writing = threading.RLock()
         """Held for a whole transaction, so that this process's writers never conflict."""
         self.in_transaction = False
+        self.steps_read = 0
         self._held = FileLock(f"{path}.lock", thread_local=False, poll_interval=POLL_SECONDS)
         self._asked = FileLock(f"{path}.ask", thread_local=False, poll_interval=POLL_SECONDS)
         self._state = threading.Condition()
@@ -70,6 +73,8 @@ class Lease:
             self._users += 1
         try:
             yield cursor
+        except duckdb.OutOfMemoryException as error:
+            raise MemoryError(OUT_OF_MEMORY) from error
         except _STORAGE_ERRORS as error:
             # After a fatal error DuckDB refuses everything until the file is opened again.
             self._failed = True
@@ -149,7 +154,7 @@ class Lease:
             if isinstance(error, _STORAGE_ERRORS):
                 raise _explained(self.path, error) from error
             raise
-        self._connection, self._failed = connection, False
+        self._connection, self._failed, self.steps_read = connection, False, 0
         threading.Thread(target=self._watch, args=(connection,), daemon=True).start()
         return connection
 
@@ -189,7 +194,7 @@ class Lease:
                 if self._connection is not connection:
                     return
                 idle = not self._users and time.monotonic() - self._last_used > LINGER_SECONDS
-                if idle or self._failed or self._is_asked_for():
+                if idle or self._failed or self.steps_read > MOST_STEPS_READ or self._is_asked_for():
                     self.release()
 
     def _is_asked_for(self) -> bool:

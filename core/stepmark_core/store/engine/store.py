@@ -106,6 +106,17 @@ class Store:
             names = [column[0] for column in cursor.description]
             return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
+    def cells(self, sql: str, **params: Any) -> list[tuple[Any, ...]]:
+        with self.reading() as cursor:
+            return cursor.execute(sql, params).fetchall()
+
+    def batches(self, sql: str, size: int) -> Iterator[list[Row]]:
+        """For more rows than memory should hold. Nothing else may be read on this thread until the last."""
+        with self.reading() as cursor:
+            names = [column[0] for column in cursor.execute(sql).description]
+            while rows := cursor.fetchmany(size):
+                yield [dict(zip(names, row, strict=True)) for row in rows]
+
     def structs(self, kind: type[S], sql: str, **params: Any) -> list[S]:
         """Each field is filled from the column of its name."""
         return [
@@ -113,13 +124,11 @@ class Store:
         ]
 
     def column(self, sql: str, **params: Any) -> list[Any]:
-        with self.reading() as cursor:
-            return [row[0] for row in cursor.execute(sql, params).fetchall()]
+        return [row[0] for row in self.cells(sql, **params)]
 
     def mapping(self, sql: str, **params: Any) -> dict[Any, Any]:
         """The second column by the first."""
-        with self.reading() as cursor:
-            return dict(cursor.execute(sql, params).fetchall())
+        return dict(self.cells(sql, **params))
 
     def frame(self, sql: str, **params: Any) -> Frame:
         with self.reading() as cursor:
@@ -144,6 +153,9 @@ class Store:
             cursor.register("batch", batch)
             cursor.execute(f"INSERT INTO {table} BY NAME SELECT * FROM batch")
             cursor.unregister("batch")
+
+    def note_read(self, steps: int) -> None:
+        self._lease.steps_read += steps
 
     def next_seq(self, table: str) -> int:
         """The next row number of an append-only table. Call it inside the transaction that uses it."""

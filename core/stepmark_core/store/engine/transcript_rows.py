@@ -44,13 +44,25 @@ _PLAIN_STEP = (
     "origin",
     "inherited",
 )
-_STEP_COLUMNS = ("step", *_PLAIN_STEP, "raw", "written_at", *Usage.__struct_fields__, "cache_write_1h_tokens")
+STEP_COLUMNS = ("step", *_PLAIN_STEP, "raw", "written_at", *Usage.__struct_fields__, "cache_write_1h_tokens")
 _CALL_COLUMNS = (
     *("step", "call", "call_id", "tool", "arguments", "subagent", "error_message", "error_fate", "is_repeat"),
     *("result", "error", "result_position", "answered_at", "result_chars", "latency_seconds", "inherited"),
 )
+LOADED_CALL = (
+    "step",
+    "tool",
+    "arguments",
+    "call_id",
+    "subagent",
+    "result",
+    "error",
+    "result_position",
+    "answered_at",
+)
 _LONG = ("text", "reasoning", "arguments", "result")
 _TIMES = ("written_at", "answered_at")
+Cells = tuple[Any, ...]
 _plain_step = attrgetter(*_PLAIN_STEP)
 
 
@@ -66,10 +78,13 @@ class Packed(Struct, frozen=True):
     def unpack(self, slots: Collection[int]) -> dict[int, Transcript]:
         import pyarrow.compute as pc
 
-        steps, calls = (defaultdict[int, list[Row]](list) for _ in range(2))
-        for table, groups in ((self.steps, steps), (self.calls, calls)):
-            for row in table.filter(pc.field("slot").isin(list(slots))).to_pylist() if slots else ():
-                groups[row["slot"]].append(row)
+        def rows_of(table: "pa.Table", names: Sequence[str]) -> dict[int, list[Cells]]:
+            columns = table.filter(pc.field("slot").isin(list(slots))).select(["slot", *names]).to_pydict()
+            return by_first(zip(*columns.values(), strict=True))
+
+        if not slots:
+            return {}
+        steps, calls = rows_of(self.steps, STEP_COLUMNS), rows_of(self.calls, LOADED_CALL)
         images = {
             slot: [self.images[image_id] for image_id in self.rows[slot]["image_ids"]] for slot in slots
         }
@@ -87,7 +102,7 @@ class Hints(Struct, frozen=True):
 def pack(transcripts: Sequence[Transcript]) -> Packed:
     return Packed(
         [transcript_row(transcript) for transcript in transcripts],
-        _table(_STEP_COLUMNS, map(_step_rows, transcripts)),
+        _table(STEP_COLUMNS, map(_step_rows, transcripts)),
         _table(_CALL_COLUMNS, map(_call_rows, transcripts)),
         {image.image_id: asdict(image) for transcript in transcripts for image in transcript.images},
         [Hints(one.id_is_unique, one.former_source_id, one.has_running_totals) for one in transcripts],
@@ -158,15 +173,22 @@ def _table(columns: Sequence[str], rows_of: Iterable[Iterable[tuple[Any, ...]]])
     )
 
 
-def from_rows(row: Row, steps: Sequence[Row], calls: Sequence[Row], images: Sequence[Row]) -> Transcript:
+def by_first(rows: Iterable[Cells]) -> dict[Any, list[Cells]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[0]].append(row)
+    return groups
+
+
+def from_rows(row: Row, steps: Iterable[Cells], calls: Iterable[Cells], images: Sequence[Row]) -> Transcript:
+    """After one cell that names their transcript, steps have `STEP_COLUMNS` and calls have `LOADED_CALL`.
+
+    Grading and exporting spend much of their time here, and dicts would double it.
+    """
     calls_of = defaultdict(list)
-    for call in calls:
-        result = None
-        if call["result"] is not None:
-            result = ToolResult(call["result"], call["error"], call["result_position"], call["answered_at"])
-        calls_of[call["step"]].append(
-            ToolCall(call["tool"], call["arguments"], call["call_id"], result, call["subagent"])
-        )
+    for _, step, tool, arguments, call_id, subagent, text, error, position, at in calls:
+        result = None if text is None else ToolResult(text, error, position, at)
+        calls_of[step].append(ToolCall(tool, arguments, call_id, result, subagent))
     return Transcript(
         **{name: row[name] for name in _PLAIN},
         usage=usage_of(row),
@@ -174,21 +196,32 @@ def from_rows(row: Row, steps: Sequence[Row], calls: Sequence[Row], images: Sequ
         tools=tuple(Tool(**tool) for tool in loads(row["tools"])),
         metadata=loads(row["metadata"]),
         images=tuple(Image(**image) for image in images),
-        steps=tuple(
-            Step(
-                **{name: step[name] for name in _PLAIN_STEP},
-                number=step["step"],
-                calls=tuple(calls_of[step["step"]]),
-                raw=tuple(step["raw"]),
-                usage=usage_of(step),
-                at=step["written_at"],
-            )
-            for step in steps
-        ),
+        steps=tuple(_step(cells, calls_of.get(cells[1], ())) for cells in steps),
+    )
+
+
+def _step(cells: Cells, calls: Iterable[ToolCall]) -> Step:
+    _, number, role, kind, speaker, text, reasoning, position, model, cost_usd, event_id, origin = cells[:12]
+    inherited, raw, at, *counts = cells[12:]
+    return Step(
+        number=number,
+        role=role,
+        kind=kind,
+        speaker=speaker,
+        text=text,
+        reasoning=reasoning,
+        position=position,
+        model=model,
+        cost_usd=cost_usd,
+        event_id=event_id,
+        origin=origin,
+        inherited=inherited,
+        raw=tuple(raw),
+        at=at,
+        usage=ItemisedUsage(*counts) if counts[-1] else Usage(*counts[:-1]),
+        calls=tuple(calls),
     )
 
 
 def usage_of(row: Row) -> Usage:
-    counts = {name: row[name] for name in Usage.__struct_fields__}
-    for_an_hour = row.get("cache_write_1h_tokens")
-    return ItemisedUsage(**counts, cache_write_1h_tokens=for_an_hour) if for_an_hour else Usage(**counts)
+    return Usage(*(row[name] for name in Usage.__struct_fields__))

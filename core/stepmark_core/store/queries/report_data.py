@@ -1,11 +1,15 @@
 """The rows that a report's figures rest on, and who labelled them."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Row, Store
 from stepmark_core.store.catalog import Table
 from stepmark_core.store.queries.selections import selected
+
+BATCH_ROWS = 20_000
 
 
 class Labeller(Struct, frozen=True):
@@ -17,13 +21,15 @@ class Labeller(Struct, frozen=True):
     picked: list[str]
 
 
-def extract(store: Store, table: Table, selection: Selection) -> list[Row]:
+def extract(store: Store, table: Table, selection: Selection) -> Iterator[list[Row]]:
     """Every label leaves, since those outside the selection show how far an audit got. Their notes do not."""
     columns, rows = table.bundled, table.rows_of(selection, running=False)
     if table.name == "labels":
         columns, rows = f"{columns} REPLACE (CASE WHEN {rows} THEN note END AS note)", "true"
     current = "AND NOT stale" if "stale" in table.unbundled else ""
-    return store.rows(f"SELECT {columns} FROM {table.name} WHERE {rows} {current} ORDER BY rowid")
+    return store.batches(
+        f"SELECT {columns} FROM {table.name} WHERE {rows} {current} ORDER BY rowid", BATCH_ROWS
+    )
 
 
 def labellers(store: Store, selection: Selection) -> list[Labeller]:

@@ -1,6 +1,5 @@
 """Loading stored transcripts."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from stepmark_core.errors import UsageError
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.store.engine.store import Row, Store, among
-from stepmark_core.store.engine.transcript_rows import from_rows
+from stepmark_core.store.engine.transcript_rows import LOADED_CALL, STEP_COLUMNS, by_first, from_rows
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.text import loads
 
@@ -35,14 +34,28 @@ def load(store: Store, ids: Sequence[str]) -> list[Transcript]:
         if (wanted := _rows_of(store, ids)) is None:
             return []
         rows = {row["transcript_id"]: row for row in store.rows(f"FROM transcripts WHERE {wanted}")}
-        steps = _grouped(store.rows(f"FROM steps WHERE {wanted} ORDER BY step"))
-        calls = _grouped(store.rows(f"FROM tool_calls WHERE {wanted} ORDER BY step, call"))
+        steps, calls = (
+            by_first(
+                store.cells(f"SELECT serial, {', '.join(names)} FROM {table} WHERE {wanted} ORDER BY {order}")
+            )
+            for table, names, order in (
+                ("steps", STEP_COLUMNS, "step"),
+                ("tool_calls", LOADED_CALL, "step, call"),
+            )
+        )
+        store.note_read(sum(map(len, steps.values())))
         images = _images(store, [image_id for row in rows.values() for image_id in row["image_ids"]])
     return [
-        from_rows(rows[id_], steps[id_], calls[id_], [images[image] for image in rows[id_]["image_ids"]])
-        for id_ in ids
-        if id_ in rows
+        from_rows(
+            row, steps[row["serial"]], calls[row["serial"]], [images[image] for image in row["image_ids"]]
+        )
+        for row in filter(None, map(rows.get, ids))
     ]
+
+
+def content_hashes(store: Store, wanted: Sequence[str]) -> dict[str, str]:
+    sql = "SELECT transcript_id, content_hash FROM transcripts WHERE transcript_id IN (SELECT unnest($ids::TEXT[]))"
+    return store.mapping(sql, ids=wanted)
 
 
 def get(store: Store, transcript_id: str) -> Transcript:
@@ -132,13 +145,6 @@ def _images(store: Store, wanted: Sequence[str]) -> dict[str, Row]:
         return {}
     rows = store.rows("FROM images WHERE image_id IN (SELECT unnest($ids::TEXT[]))", ids=wanted)
     return {row["image_id"]: row for row in rows}
-
-
-def _grouped(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row["transcript_id"]].append(row)
-    return groups
 
 
 def metadata(store: Store, selection: Selection) -> dict[str, dict[str, Any]]:
