@@ -13,6 +13,7 @@ import pytest
 from builders import add, agent, refund, rubric, settings, start, used, user, wait_until
 from scripted_server import answer, error, message, text_of
 from stepmark import GraderError, UsageError
+from stepmark_graders.sending.batches import Batches
 
 
 @pytest.fixture
@@ -311,3 +312,18 @@ def test_a_dry_run_of_many_reads_few_and_is_exact_about_what_was_graded(workspac
     assert (estimate.requests, estimate.reused) == (exact.requests, len(server.requests))
     assert estimate.cost_usd == pytest.approx(exact.cost_usd, rel=0.02)
     assert estimate.input_tokens == pytest.approx(exact.input_tokens, rel=0.02)
+
+
+def test_a_full_batch_is_submitted_before_the_rest_is_gathered(many, server, monkeypatch):
+    monkeypatch.setattr("stepmark_graders.sending.batches.MAX_REQUESTS", 5)
+    submitted, send = [], Batches.send
+
+    def watched(self, request):
+        submitted.append(len(many.sql("FROM batches")))
+        return send(self, request)
+
+    monkeypatch.setattr(Batches, "send", watched)
+
+    result = many.grade(rubric(), batch=True)
+
+    assert submitted == [0] * 5 + [1] * 5 + [2] * 2 and (result.scored, result.requests) == (12, 12)
