@@ -23,7 +23,7 @@ from stepmark_core.model.transcript import (
 )
 from stepmark_core.text import dumps, excerpt
 from stepmark_ingest import values
-from stepmark_ingest.messages import text_results, token_counts
+from stepmark_ingest.messages import common_messages, text_results, token_counts
 from stepmark_ingest.messages.content import Images, blocks, joined, split_reasoning
 from stepmark_ingest.messages.dialects import (
     RESULT_ROLES,
@@ -55,8 +55,11 @@ class Conversation:
 
     def add(self, role: Role, text: str = "", *, reasoning: str = "", **fields: Any) -> int:
         """Append a step, with any other fields of `Step`, and return its index."""
-        self.steps.append(Step(number=len(self.steps) + 1, role=role, **fields))
-        self.write(len(self.steps) - 1, text, reasoning=reasoning)
+        thought, text = split_reasoning(text) if role == "agent" and text else ("", text or "")
+        reasoning = joined(reasoning, thought) if reasoning else thought
+        self.steps.append(
+            Step(number=len(self.steps) + 1, role=role, text=text, reasoning=reasoning, **fields)
+        )
         return len(self.steps) - 1
 
     def write(self, index: int, text: str = "", *, reasoning: str = "") -> None:
@@ -115,22 +118,28 @@ class Conversation:
 
     def plain_message(self, value: Any, *, position: int) -> None:
         """Like `message`, where no reader of a format knows the other fields, so that they would be lost."""
+        if self._common_message(value, position):
+            return
         if (translated := self._translate(value)) is not None:
             for message in translated:
                 self.message(message, position=position)
             return
         before, record = len(self.steps), with_role(value) or reply_of(values.mapping(value)) or {}
-        # Most messages are some text and no more, and taking them as such saves a third of the time.
-        if text_results.is_plain(content := record.get("content")):
-            if len(record) == 2 and (role := ROLES.get(record["role"])):
-                self.add(role, str(content), position=position)
-                return
-            if record.keys() == {"role", "content", "tool_call_id"} and record["role"] == "tool":
-                self.answer(record["tool_call_id"], content, position=position)
-                return
         self.message(record or value, position=position)
         is_empty = len(self.steps) > before and self.steps[-1].is_empty()
         self.note_unread(unread_fields(record), position=position, is_empty=is_empty)
+
+    def _common_message(self, value: Any, position: int) -> bool:
+        """Add a message in one of the plainest forms of OpenAI's. Most are, and `message` takes twice as long."""
+        if (one := common_messages.read(value)) is None:
+            return False
+        if one.role == "tool":
+            self.answer(one.tool_call_id, one.content, position=position)
+            return True
+        index = self.add(ROLES[one.role], one.content or "", position=position)
+        for call in one.tool_calls:
+            self.call(index, call.function.name, call.function.arguments, call.id)
+        return True
 
     def say(self, role: Role, content: Any, **fields: Any) -> int:
         """Like `add`, for content that may be blocks in any dialect."""
