@@ -1,15 +1,16 @@
 """How the agent did, what it fails on, and what it used."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import streamlit as st
 
 from stepmark_analysis.causes import ranking
-from stepmark_calibration.measure.pass_rates import pass_rates
+from stepmark_calibration.measure.pass_rates import PassRates, pass_rates
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Selection
-from stepmark_core.store import Store
+from stepmark_core.store import Frame, Store
 from stepmark_core.store.queries import labels, rubrics, selections, splits, summaries, verdict_counts
 from stepmark_core.text import plural
 from stepmark_dashboard.pages.overview import breakdowns, groups, headline, trend
@@ -29,23 +30,17 @@ def draw(store: Store) -> None:
         verb = "is" if totals.running == 1 else "are"
         note = f"{plural(totals.running, 'transcript')} {verb} still running, and {verb} in no pass rate yet."
         st.markdown(f":blue-badge[Running] :small[{note}]")
-    over_time = trend.Chart(store, selection, subject)
     by = str(url.value("by", _splits(store, st.query_params.get("by", "run")), default="run"))
-    grouping = splits.grouping(store, "run" if by in ("tool", "failure") else by, selection)
-    grouped = groups.Groups(store, selection, grouping)
-    overall, rates = pass_rates(
-        store,
-        selection,
-        criterion=subject.criterion,
-        grader=subject.grader,
-        by=grouping,
-        groups=grouped.tabled,
-    )
-    failures = summaries.failures(store, selection)
-    headline.draw(overall, subject, is_checked=bool(failures["grader"].notna().any()))
-    _totals(totals, selection.run)
-    with st.container():
-        over_time.draw()
+    top = st.container()
+    # DuckDB reads up to 120,000 rows on one core, so the headline and the trend are worked out side by side.
+    with ThreadPoolExecutor(1) as thread:
+        figures = thread.submit(_figures, store, selection, subject, by)
+        with st.container():
+            finish_trend = trend.draw(store, selection, subject)
+    grouped, overall, rates, failures = figures.result()
+    with top:
+        headline.draw(overall, subject, is_checked=bool(failures["grader"].notna().any()))
+        _totals(totals, selection.run)
     if subject.is_task_success:
         _top_causes(ranking.rank(store, selection, SUCCESS_CRITERION, most=TOP_CAUSES), subject)
     breakdowns.rankings(failures, tools := summaries.tools(store, selection), selection)
@@ -56,7 +51,24 @@ def draw(store: Store) -> None:
         breakdowns.by_tag(store, selection)
     else:
         grouped.draw(overall, rates, subject)
-    over_time.finish()
+    if finish_trend:
+        finish_trend()
+
+
+def _figures(
+    store: Store, selection: Selection, subject: Subject, by: str
+) -> tuple[groups.Groups, PassRates, list[PassRates], Frame]:
+    grouping = splits.grouping(store, "run" if by in ("tool", "failure") else by, selection)
+    grouped = groups.Groups(store, selection, grouping)
+    overall, rates = pass_rates(
+        store,
+        selection,
+        criterion=subject.criterion,
+        grader=subject.grader,
+        by=grouping,
+        groups=grouped.tabled,
+    )
+    return grouped, overall, rates, summaries.failures(store, selection)
 
 
 def _splits(store: Store, wanted: str | None = None) -> list[str]:

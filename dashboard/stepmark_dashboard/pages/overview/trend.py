@@ -1,7 +1,7 @@
 """The Overview's chart over time."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import get_args
 
 import plotly.graph_objects as go
@@ -28,55 +28,36 @@ MOST_TICKS = 12
 FORMATS = {"share": ".0%", "points": "+.0f", "count": ",", "usd": "$,.3~r"}
 
 
-class Chart:
-    """Its figures are worked out on another thread, so that the headline above it need not wait for them."""
-
-    def __init__(self, store: Store, selection: Selection, subject: Subject) -> None:
-        self._store, self._selection, self._by = store, selection, url.value("per", get_args(By))
-        self._sentence: DeltaGenerator | None = None
-        asked = {
-            "criterion": None if subject.is_task_success else subject.criterion,
-            # With no grader chosen, each run is read by the one that graded it.
-            "grader": subject.grader if "grader" in st.query_params else None,
-        }
-        thread = ThreadPoolExecutor(1)
-        self._trend = thread.submit(trend, store, selection, by=self._by, **asked)
-        thread.shutdown(wait=False)
-
-    def draw(self) -> None:
-        try:
-            t = self._trend.result()
-        except UsageError as error:
-            # A criterion that has only labels has no trend, and that needs no word.
-            if self._by:
-                st.info(display.plain(error))
-            return
-        if not (charts := tables.charts(t)) or (len(t.points) < 2 and self._by is None):
-            return
-        row = st.container(horizontal=True, vertical_alignment="center")
-        row.subheader("Trend", anchor=False, width="content")
-        shown = _choose(row, "trend", list(charts), default=next(iter(charts)))
-        if any(point.start for point in t.points):
-            _choose(row, "per", get_args(By), default=t.by)
-        with row.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
-            display.send_buttons(
-                lambda suffix: report.render(self._store, self._whole(), self._selection, suffix),
-                name="trend",
-            )
-        self._sentence = st.empty()
-        self._sentence.markdown(display.plain(tables.answer(t)))
-        for warning in tables.warnings(t):
-            st.warning(display.plain(warning))
-        _chart(charts[shown])
-        _footer(t)
-
-    def finish(self) -> None:
-        """Add the slices that moved to its sentence. That can wait until the page is drawn."""
-        if self._sentence is not None:
-            self._sentence.markdown(display.plain(tables.answer(self._whole())))
-
-    def _whole(self) -> Trend:
-        return with_ends(self._store, self._trend.result(), self._selection)
+def draw(store: Store, selection: Selection, subject: Subject) -> Callable[[], object] | None:
+    """Returns what adds the slices that moved to its sentence, which can wait until the page is drawn."""
+    by = url.value("per", get_args(By))
+    criterion = None if subject.is_task_success else subject.criterion
+    # With no grader chosen, each run is read by the one that graded it.
+    grader = subject.grader if "grader" in st.query_params else None
+    try:
+        t = trend(store, selection, by=by, criterion=criterion, grader=grader)
+    except UsageError as error:
+        # A criterion that has only labels has no trend, and that needs no word.
+        if by:
+            st.info(display.plain(error))
+        return None
+    if not (charts := tables.charts(t)) or (len(t.points) < 2 and by is None):
+        return None
+    whole = partial(with_ends, store, t, selection)
+    row = st.container(horizontal=True, vertical_alignment="center")
+    row.subheader("Trend", anchor=False, width="content")
+    shown = _choose(row, "trend", list(charts), default=next(iter(charts)))
+    if any(point.start for point in t.points):
+        _choose(row, "per", get_args(By), default=t.by)
+    with row.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
+        display.send_buttons(lambda suffix: report.render(store, whole(), selection, suffix), name="trend")
+    sentence = st.empty()
+    sentence.markdown(display.plain(tables.answer(t)))
+    for warning in tables.warnings(t):
+        st.warning(display.plain(warning))
+    _chart(charts[shown])
+    _footer(t)
+    return lambda: sentence.markdown(display.plain(tables.answer(whole())))
 
 
 def _choose(row: DeltaGenerator, name: str, options: Sequence[str], *, default: str) -> str:
