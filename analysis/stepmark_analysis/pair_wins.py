@@ -45,6 +45,8 @@ class Wins(Struct, frozen=True, kw_only=True):
 
 def wins(store: Store, a: str, b: str, selection: Selection) -> list[Wins]:
     """For each criterion and judge: these two runs, and every run that it set against either."""
+    if not paired_runs.has_pairs(store):
+        return []
     found = []
     judged = paired_runs.judged_pairs(store, selection).groupby(["is_label", "criterion", "judge"])
     for (is_label, criterion, judge), pairs in judged:

@@ -137,6 +137,11 @@ def rivals(store: Store, run: str) -> list[str]:
     return store.column(sql, run=run)
 
 
+def has_pairs(store: Store) -> bool:
+    sql = "SELECT 1 FROM (SELECT other_id FROM verdicts UNION ALL SELECT other_id FROM labels) WHERE other_id NOT NULL"
+    return bool(store.column(f"{sql} LIMIT 1"))
+
+
 def judged_pairs(store: Store, selection: Selection) -> Frame:
     """Pairs between `run_a` and `run_b`, counted in `n` by `criterion`, `judge`, `cluster` and `result`.
 
