@@ -57,12 +57,13 @@ def weather_model(request):
     return chat("Looking.", "tool_calls", tool_calls=call["tool_calls"])
 
 
-def test_a_real_sdk_s_two_turn_agent_is_one_transcript(workspace, server):
+def test_a_real_sdk_s_two_turn_agent_is_one_transcript(workspace, server, monkeypatch):
     """The agent is traced by the snippet that the Upload page shows, under the lines that the command prints."""
     server.script = weather_model
+    monkeypatch.setenv("STEPMARK_TOKEN", "a-token-of-some-length")
     with receiver() as process:
-        printed = [process.stdout.readline() for _ in range(3)][1:]
-        exported = dict(line.removeprefix("export ").strip().split("=") for line in printed)
+        printed = [process.stdout.readline() for _ in range(4)][1:]
+        exported = dict(line.removeprefix("export ").strip().split("=", 1) for line in printed)
         assert exported["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] == process.url
         own = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "test-key", "OTEL_SERVICE_NAME": "forecaster"}
         subprocess.run([sys.executable, "-c", AGENT + PYTHON], env=os.environ | exported | own, check=True)
