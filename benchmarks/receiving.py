@@ -6,10 +6,12 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from urllib.request import ProxyHandler, Request, build_opener
 
+import psutil
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 import stepmark
@@ -30,16 +32,26 @@ def run(folder: Path):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().split()[-1]
+            before = _processor_seconds(server.pid)
             seconds, _ = _send(url, bodies, pause=0)
+            time.sleep(3)
+            after = _processor_seconds(server.pid)
         finally:
             server.terminate()
     _check(path)
+    used = [(now - then) / SECONDS for now, then in zip(after, before, strict=True)]
     yield f"Spans received a second, {size}", f"{RATE * SECONDS / seconds:,.0f}", "", ""
+    yield (
+        f"Processor time for {RATE:,} spans",
+        f"{used[0]:.2f} s, and {used[1]:.2f} s in the reader",
+        "",
+        "under 1 s each",
+    )
 
     with stepmark.Workspace(path := folder / f"serve-{time.time_ns()}.duckdb") as workspace:
         synthetic.write(folder / "short.jsonl", (synthetic.transcript(rng, n, 60) for n in range(300)))
         workspace.ingest(folder / "short.jsonl")
-    with ProcessPoolExecutor(1) as other, browser.dashboard(path) as page:
+    with ProcessPoolExecutor(1, get_context("spawn")) as other, browser.dashboard(path) as page:
         page.goto("/review?reviewer=benchmark&run=short&criterion=task_success")
         idle = [reviewing.label(page) for _ in range(10)]
         url = page.evaluate("location.origin") + "/v1/traces"
@@ -59,6 +71,12 @@ def run(folder: Path):
     for place, name in enumerate(("next item", "label saved")):
         times = [f"{median(one[place] for one in each):.0f} ms" for each in (busy, idle)]
         yield f"Key press to {name} meanwhile", times[0], f"no traces: {times[1]}", ""
+
+
+def _processor_seconds(pid):
+    """Of a process, and of its children."""
+    own = psutil.Process(pid)
+    return [sum(sum(one.cpu_times()[:2]) for one in each) for each in ([own], own.children())]
 
 
 def _check(path):

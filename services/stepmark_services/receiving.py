@@ -23,7 +23,7 @@ from stepmark_ingest.live.deliveries import Delivery
 MAX_QUIET_SECONDS = 7 * 24 * 3600
 BUSY_AFTER_SECONDS = 5.0
 """Exporters give up after ten seconds, and must have time left to try again."""
-ASSEMBLY_PAUSE_SECONDS = 0.5
+ASSEMBLY_PAUSE_SECONDS = 1.0
 """Much of an assembly's cost is the same for one trace as for hundreds."""
 RETRY_SECONDS = 5.0
 MAX_NOTICES = 1000

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import stepmark_services as services
+from stepmark.api import notebook
 from stepmark.api.base import Base, listed
 from stepmark_core.model.selection import Where
 from stepmark_services import files
@@ -32,16 +33,15 @@ class Comparing(Base):
         `out` is an .html or .md file to write.
         """
         from stepmark_analysis.run_comparison import basis_of
+        from stepmark_services.change_reports.comparison import render
         from stepmark_services.comparing import compare
 
         selection = self._select(None, where)
         basis = basis_of(self._store, run_a, run_b, criterion=criterion, grader=grader)
         found = compare(self._store, run_a, run_b, basis, selection)[0]
         if out is not None:
-            from stepmark_services.change_reports.comparison import render
-
             files.write(out, render(self._store, found, selection, files.suffix(out)))
-        return found
+        return notebook.displayed(found, lambda: render(self._store, found, selection, ".html"))
 
     def trend(
         self,

@@ -34,3 +34,4 @@ def test_results_are_shown_as_their_reports(samples):
         assert "no_false_success, graded by check/false_success" in result._repr_html_()
         assert "task_success, graded by" not in result._repr_html_()
     assert "Why the agent fails" in diagnosis._repr_html_() and 'class="caveat"' in diagnosis._repr_html_()
+    assert "Did the change help?" in samples.compare("hasty", "careful")._repr_html_()

@@ -165,6 +165,18 @@ def test_a_running_transcript_is_listed_but_not_graded_audited_or_rated(workspac
     assert workspace.grade("checks").scored == graded.scored
 
 
+def test_a_running_transcript_is_in_no_pair_and_no_comparison(workspace, send):
+    send(traced_turn("a", 10), {"stepmark.run": "old"})
+    send(traced_turn("a", 10)[:3], {"stepmark.run": "new"})
+
+    with pytest.raises(UsageError, match="no pairs to grade"):
+        workspace.grade("pairwise", run="old", against="new", dry_run=True)
+    assert workspace.compare("old", "new").tasks == 0
+
+    send(traced_turn("a", 10)[3:], {"stepmark.run": "new"})
+    assert workspace.compare("old", "new").tasks == 1
+
+
 def test_a_trace_with_no_root_is_finished_once_it_is_quiet(workspace, start):
     start(quiet_seconds=0.05)(traced_turn("a", 10)[:3])
 

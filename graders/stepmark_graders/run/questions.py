@@ -12,7 +12,7 @@ from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.model.selection import Selection, shuffled
 from stepmark_core.store import Store
-from stepmark_core.store.queries import paired_runs, transcripts
+from stepmark_core.store.queries import paired_runs, received, transcripts
 from stepmark_core.store.queries.selections import select
 from stepmark_graders.kinds.grader import Grader
 from stepmark_graders.kinds.question import Question, Subject, view_shape
@@ -86,6 +86,8 @@ def _units(store: Store, rubric: Rubric, options: Options) -> list[Unit]:
     pairs = [
         pair for a, b in combinations(runs, 2) for pair in paired_runs.pairs(store, str(a), str(b), where)
     ]
+    # A pair is selected if either of its attempts is, but both must have finished.
+    pairs = list(filter(received.running(store).isdisjoint, pairs)) if pairs else []
     if options.against and not pairs:
         raise UsageError("These runs have no selected task in common, so there are no pairs to grade.")
     ids = [

@@ -44,8 +44,8 @@ def is_any_pending(store: Store) -> bool:
     return bool(store.column("SELECT 1 FROM received_traces WHERE is_pending LIMIT 1"))
 
 
-def is_running(store: Store, transcript_id: str) -> bool:
-    return bool(store.column("FROM running_transcripts WHERE transcript_id = $id", id=transcript_id))
+def running(store: Store) -> set[str]:
+    return set(store.column("FROM running_transcripts"))
 
 
 def left_out(store: Store, selection: Selection) -> str | None:
