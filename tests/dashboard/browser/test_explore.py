@@ -3,7 +3,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from browser.actions import metric, open_first_row
+from browser.actions import click_table, metric, open_first_row
 from builders import add, agent, refund, used, user
 
 
@@ -60,7 +60,7 @@ def test_a_row_opens_its_transcripts_under_the_filters_that_were_chosen(url, pag
     expect(page).to_have_url(re.compile("run=hasty"))
     expect(metric(page, "Transcripts")).to_have_text("24")
 
-    open_first_row(page)
+    click_table(page, 30, 50, table=1)  # The first holds the causes.
 
     expect(page).to_have_url(re.compile(r"/transcripts\?run=hasty&criterion=\w+&grader=.+&verdict=fail"))
     expect(page.get_by_text("transcripts. Click one")).to_be_visible()
