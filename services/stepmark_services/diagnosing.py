@@ -88,10 +88,7 @@ def reassign(store: Store, transcript_id: str, name: str | None) -> None:
     with store.reading(), store.transaction():
         if diagnoses.frame(store, ids=[transcripts.get(store, transcript_id).transcript_id]).empty:
             raise UsageError(f"{transcript_id} has no diagnosis. Run `stepmark diagnose` first.")
-        if name is not None and (name := _spelt(store, name)) not in diagnoses.causes(store):
-            tables.save_causes(store, [Cause(name, name)], by_rules=False)
-            tables.rename_cause(store, name, name)
-        tables.reassign(store, transcript_id, name)
+        tables.reassign(store, transcript_id, None if name is None else _spelt(store, name))
 
 
 def draft_criterion(store: Store, name: str) -> Criterion:

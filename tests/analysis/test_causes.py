@@ -6,7 +6,7 @@ import pytest
 
 from builders import SHARED, add, label_file, needs_shared, refund, rubric
 from judged import store_of
-from shipping import RIGHT, add_shipped, shipping
+from shipping import RIGHT, WANTED, add_shipped, shipping
 from stepmark import UsageError
 from stepmark_core.store.queries import browsing, diagnoses
 
@@ -162,6 +162,63 @@ def test_edits_outlive_the_next_diagnosis_and_new_causes_are_flagged(shipped):
             ("Wrong items in ship", 1, True),
         ]
         assert result.unexplained == 1
+
+
+def test_a_name_that_was_given_up_can_go_to_another_cause(shipped):
+    shipped.diagnose()
+    ids = shipped.diagnoses().set_index("name")["transcript_id"]
+    shipped.rename_cause("Wrong order in ship", "Mix-up")
+    shipped.rename_cause("Missing call to ship", "Gives up")
+    shipped.rename_cause("Unexpected call to cancel", "Wrong order in ship")
+    shipped.reassign(ids["mystery"], "Missing call to ship")
+    shipped.reassign(ids["declined"], "Wrong order in ship")
+
+    assert {one.name: one.count for one in shipped.diagnose().causes} == {
+        "Mix-up": 2,
+        "Wrong order in ship": 2,
+        "Gives up": 1,
+        "Missing call to ship": 1,
+    }
+    shipped.rename_cause("Gives up", "Wrong order in ship")
+    assert "calls cancel" in shipped.diagnose().causes[0].description
+
+
+def test_diagnosing_the_rest_of_a_run_flags_nothing_as_new(shipped):
+    add(shipped, shipping("first", 0, task="early"))
+    assert shipped.diagnose(where="task=early").failed == 1
+
+    assert [one.is_new for one in shipped.diagnose().causes] == [False] * 3
+
+
+def test_a_run_learns_which_tools_matter_from_other_runs_and_says_when_nothing_shows_it(shipped):
+    wanted = {"expected_calls": [{"name": "look", "arguments": {"for": "x"}}, *WANTED["expected_calls"]]}
+    add(shipped, shipping("late", 0, reference=wanted), run="broken")
+
+    assert [one.name for one in shipped.diagnose(run="broken").causes] == ["Missing call to ship"]
+    (warning,) = shipped.diagnose().warnings
+    assert warning.startswith("No passing run uses cancel, so")
+    doubted = shipped.diagnoses().query("note.str.contains('may be harmless')")
+    assert list(doubted["name"]) == ["extra"] and not shipped.diagnose(tools="cancel").warnings
+
+
+def test_a_weak_run_s_usual_ending_is_no_cause_beside_a_stronger_run(workspace):
+    def ending(run, ended, scores):
+        records = (shipping(f"{run}{n}", s, reference=None, ended=ended) for n, s in enumerate(scores))
+        add(workspace, *records, run=run)
+
+    ending("strong", "completed", [1] * 30 + [0])
+    ending("weak", "user_stop", [1, 1] + [0] * 8)
+    ending("broken", "max_steps", [0] * 3)
+
+    assert [(one.name, one.count) for one in workspace.diagnose().causes] == [("Ended with max_steps", 3)]
+
+
+def test_passing_some_of_its_steps_does_not_pass_a_transcript(workspace):
+    add(workspace, shipping("some", 0), shipping("all", 0))
+    rows = ("some,ok,r1,human,pass,2", "all,ok,r1,human,pass,2", "all,ok,r1,human,pass,3")
+    workspace.import_labels(label_file(*rows, header="transcript,criterion,rater,kind,verdict,step"))
+
+    assert workspace.diagnose(criterion="ok").failed_by == {"score": 1} and list(found(workspace)) == ["some"]
 
 
 def test_a_drafted_criterion_can_be_graded_and_gated(shipped):

@@ -16,6 +16,7 @@ from stepmark_core.store.queries import outcomes
 
 TIMES_AS_COMMON = 2
 CHANCE = 0.05
+_SIGN = ["kind", "tool", "text"]
 _KINDS = ("loop", "error", "unanswered", "ending")
 """In order of preference: how a run ended is often only the result of what came before."""
 _OUTSIDE = re.compile(
@@ -40,34 +41,41 @@ class _Explanation(Struct, frozen=True):
 
 
 def diagnose(store: Store, selection: Selection, criterion: str, tools: Collection[str] = ()) -> Found:
-    """The passes that it learns from are the whole run's, since a condition such as score=0 leaves none."""
+    """The passes that it learns from are not only the selected ones, since a condition such as score=0 leaves none."""
     runs, failures = Selection(selection.run), outcomes.failures(store, selection, criterion)
     every = list(outcomes.compared(store, runs, criterion))
     seen = set[str]().union(*(one.tools for one in every))
     if unknown := sorted(set(tools) - seen):
         known = ", ".join(sorted(seen)) or "none"
         raise UsageError(f"No transcript with expected calls involves {unknown[0]!r}. They involve: {known}.")
-    totals = outcomes.counts(store, runs, criterion)
-    failed, passed = (
-        sum(n for (_, outcome), n in totals.items() if outcome is side) for side in (True, False)
-    )
-    explained = dict(_by_signs(outcomes.signs(store, runs, criterion), failed, passed))
+    totals = outcomes.counts_by_run(store, runs, criterion)
+    explained = dict(_by_signs(outcomes.signs(store, runs, criterion), totals))
     matter = set(tools) or outcomes.learnt_tools(every)
     # A tool that no reference asks for and no pass uses may only be a look-up, so it is the last resort.
     wanted = {mismatch.tool for one in every for mismatch in one.mismatches if mismatch.expected}
-    proven = wanted.union(*(one.tools for one in every if one.failed is False))
+    vouched = set(tools).union(*(one.tools for one in every if one.failed is False))
+    proven, doubted = wanted | vouched, set()
     for one in every:
         own = (mismatch for mismatch in one.mismatches if mismatch.tool in matter)
         if first := min(own, key=lambda mismatch: mismatch.tool not in proven, default=None):
             step = first.step or failures.get(one.transcript_id)
-            explained[one.transcript_id] = _Explanation(_cause_of(first), step, first.sentence(), "agent")
+            note = first.sentence()
+            if first.tool not in vouched and one.transcript_id in failures:
+                doubted.add(first.tool)
+                note += " No passing run uses this tool, so the difference may be harmless."
+            explained[one.transcript_id] = _Explanation(_cause_of(first), step, note, "agent")
     found, nothing = (
         Found(compared_tools=sorted(matter)),
         _Explanation(None, None, "No rule explains it.", None),
     )
-    if failures and not passed:
+    if failures and not totals["passes"].any():
         found.warnings.append(
             "No transcript passed, so there is no telling whether passes show these signs too."
+        )
+    if doubted:
+        found.warnings.append(
+            f"No passing run uses {', '.join(sorted(doubted))}, so differences there may be harmless look-ups. "
+            "Name the tools that matter with --tool."
         )
     for id_ in failures:
         why = explained.get(id_, nothing)
@@ -90,14 +98,15 @@ def _cause_of(mismatch: Mismatch) -> Cause:
     return Cause(f"Missing call to {tool}", f"The task needs a call to {tool}, and none succeeds.", tool)
 
 
-def _by_signs(signs: pd.DataFrame, failed: int, passed: int) -> Iterator[tuple[str, _Explanation]]:
+def _by_signs(signs: pd.DataFrame, totals: pd.DataFrame) -> Iterator[tuple[str, _Explanation]]:
     """A sign is a cause if it is twice as common among failures, and either no pass has it or that is no chance."""
-    kind = signs.groupby(["kind", "tool", "text"])["failed"]
+    kind = signs.groupby(_SIGN)["failed"]
+    failed, passed = _compared_with(signs, totals)
     fails = kind.transform("sum").astype(int)
     passes = kind.transform("size") - fails
-    more = fails / max(failed, 1) - TIMES_AS_COMMON * passes / max(passed, 1)
+    more = fails / failed.clip(lower=1) - TIMES_AS_COMMON * passes / passed.clip(lower=1)
     # The chance that so many of the transcripts with a sign would be failures, if it had nothing to do with failing.
-    chance = betainc(fails.clip(lower=1), passes + 1, failed / max(failed + passed, 1))
+    chance = betainc(fails.clip(lower=1), passes + 1, failed / (failed + passed))
     is_cause = (more >= 0) & ((passes == 0) | (chance < CHANCE))
     # Every run ends somehow, so only passes can show that an ending is unusual.
     is_cause &= (signs["kind"] != "ending") | (passed > 0)
@@ -105,6 +114,20 @@ def _by_signs(signs: pd.DataFrame, failed: int, passed: int) -> Iterator[tuple[s
     best = ranked.sort_values(["rank", "more", "step", "tool", "text"]).drop_duplicates("transcript_id")
     for id_, *sign in best[["transcript_id", "kind", "tool", "text", "step"]].itertuples(index=False):
         yield id_, _explanation(*sign)
+
+
+def _compared_with(signs: pd.DataFrame, totals: pd.DataFrame) -> tuple["pd.Series[int]", "pd.Series[int]"]:
+    """For each row, the failures and passes of the runs that show its sign, or of all runs if those have no pass.
+
+    Otherwise a weak run's ordinary ending would pass for a cause, where a stronger run words its own differently.
+    """
+    shown = signs[[*_SIGN, "run"]].drop_duplicates().merge(totals, on="run")
+    own = signs[_SIGN].join(shown.groupby(_SIGN)[["failures", "passes"]].sum(), on=_SIGN)
+    has_passes = own["passes"] > 0
+    return (
+        own["failures"].where(has_passes, totals["failures"].sum()),
+        own["passes"].where(has_passes, totals["passes"].sum()),
+    )
 
 
 def _explanation(kind: str, tool: str, text: str, step: int) -> _Explanation:

@@ -88,7 +88,8 @@ class _Diagnosing:
         finally:
             spending.give_up()
         known = diagnoses.by_models(self.store, self.ids)
-        spent.unfinished = sum(id_ not in known or not known[id_].is_sorted for id_ in self.ids)
+        done = sum(one.is_sorted and one.diagnosed_by == self.grader.name for one in known.values())
+        spent.unfinished = len(self.ids) - done
         spent.requests, spent.cost_usd, spent.unconfirmed_usd = (
             spending.requests,
             spending.cost_usd,

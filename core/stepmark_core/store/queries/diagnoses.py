@@ -75,13 +75,18 @@ def tools_of_causes(store: Store) -> set[str]:
 
 
 def new_causes(store: Store) -> list[str]:
-    """Those that the latest diagnosis of new failures was the first to find, if there was one before it."""
+    """Those found only in the runs that were the last to be diagnosed, if another was diagnosed before them."""
     sql = """
-    WITH rounds AS (
-        SELECT diagnosed_by = 'rules' AS by_rules, min(round) AS first, max(round) AS last FROM diagnoses GROUP BY ALL
+    WITH runs AS (
+        SELECT run, diagnosed_by = 'rules' AS by_rules, min(round) AS began
+        FROM diagnoses JOIN transcripts USING (transcript_id) GROUP BY ALL
+    ), later AS (
+        SELECT run, by_rules, began = max(began) OVER kind AND began > min(began) OVER kind AS is_later
+        FROM runs WINDOW kind AS (PARTITION BY by_rules)
     )
-    SELECT cause FROM current_diagnoses JOIN rounds ON by_rules = (diagnosed_by = 'rules')
-    WHERE cause IS NOT NULL GROUP BY cause HAVING bool_and(round = last AND last > first)
+    SELECT cause FROM current_diagnoses JOIN transcripts t USING (transcript_id)
+    JOIN later ON later.run = t.run AND by_rules = (diagnosed_by = 'rules')
+    WHERE cause IS NOT NULL GROUP BY cause HAVING bool_and(is_later)
     """
     return store.column(sql)
 

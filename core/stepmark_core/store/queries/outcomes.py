@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.expected_calls import Made, Mismatch, expected_calls, mismatches, tools_that_matter
-from stepmark_core.model.selection import Selection
+from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.parallel import batched
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.engine.store import among
@@ -31,7 +31,8 @@ class Compared(Struct, frozen=True):
 def outcomes(selection: Selection) -> str:
     """A query for each transcript, whether it `failed` and the `basis` for saying so. It takes `$criterion`.
 
-    A settled label decides, else the recorded score, else the latest grader. A failed step fails its transcript.
+    A settled label decides, else the recorded score, else the latest grader. A failed step fails its transcript,
+    and labels on steps pass it only if every agent step has one.
     """
     passes = "criterion = $criterion AND verdict IN ('pass', 'fail')"
     return f"""
@@ -39,7 +40,9 @@ def outcomes(selection: Selection) -> str:
         CASE WHEN l.failed IS NOT NULL THEN 'label' WHEN score IS NOT NULL THEN 'score'
             WHEN v.failed IS NOT NULL THEN 'grader' END AS basis
     FROM transcripts t LEFT JOIN (
-        SELECT transcript_id, bool_or(verdict = 'fail') AS failed FROM settled_labels WHERE {passes} GROUP BY ALL
+        SELECT transcript_id, bool_or(verdict = 'fail') AS failed
+        FROM settled_labels JOIN transcripts USING (transcript_id) WHERE {passes} GROUP BY transcript_id, agent_steps
+        HAVING failed OR bool_or(step IS NULL) OR count(*) >= agent_steps
     ) l USING (transcript_id) LEFT JOIN (
         SELECT transcript_id, arg_max(failed, seq) AS failed FROM (
             SELECT transcript_id, grader, bool_or(verdict = 'fail') AS failed, max(seq) AS seq
@@ -66,15 +69,27 @@ def counts(store: Store, selection: Selection, criterion: str) -> dict[tuple[str
     return store.mapping(sql, criterion=criterion)
 
 
+def counts_by_run(store: Store, selection: Selection, criterion: str) -> Frame:
+    """Each `run`'s numbers of `failures` and `passes`."""
+    sql = f"""
+    SELECT run, count(*) FILTER (failed) AS failures, count(*) FILTER (NOT failed) AS passes
+    FROM ({outcomes(selection)}) JOIN transcripts USING (transcript_id) GROUP BY run
+    """
+    return store.frame(sql, criterion=criterion)
+
+
 def signs(store: Store, selection: Selection, criterion: str) -> Frame:
-    """What is notable in each transcript that passed or `failed`: a `kind`, its `tool` and `text`, and the `step`.
+    """What is notable in each transcript that passed or `failed`: a `kind`, its `tool` and `text`, `step` and `run`.
 
     The kinds are an `error` that was never put right, a `loop` of one call, a call left `unanswered`, and an `ending`.
     """
     sql = f"""
-    WITH known AS (FROM ({outcomes(selection)}) WHERE failed IS NOT NULL),
+    WITH known AS (
+        SELECT transcript_id, failed, run FROM ({outcomes(selection)}) JOIN transcripts USING (transcript_id)
+        WHERE failed IS NOT NULL
+    ),
     calls AS (FROM tool_calls SEMI JOIN known USING (transcript_id) WHERE NOT inherited)
-    SELECT transcript_id, failed, kind, tool, text, min(step) AS step FROM (
+    SELECT transcript_id, run, failed, kind, tool, text, min(step) AS step FROM (
         SELECT transcript_id, 'error' AS kind, tool, error_message AS text, step FROM calls
         WHERE error_fate IN ('unrecovered', 'claimed_success')
         UNION ALL SELECT transcript_id, 'loop', tool, '', min(step) FROM calls
@@ -88,9 +103,11 @@ def signs(store: Store, selection: Selection, criterion: str) -> Frame:
 
 
 def compared(store: Store, selection: Selection, criterion: str = SUCCESS_CRITERION) -> Iterator[Compared]:
+    """The selected transcripts, and the passes of every run, since all of those show which tools matter."""
     sql = f"""
-    SELECT serial, (transcript_id, failed) FROM ({outcomes(selection)}) JOIN transcripts USING (transcript_id)
-    WHERE (reference LIKE '%"actions"%' OR reference LIKE '%"expected_calls"%') AND {HAS_RESULTS} ORDER BY serial
+    SELECT serial, (transcript_id, failed) FROM ({outcomes(EVERYTHING)}) JOIN transcripts USING (transcript_id)
+    WHERE (reference LIKE '%"actions"%' OR reference LIKE '%"expected_calls"%') AND {HAS_RESULTS}
+        AND (NOT failed OR {selected(selection)}) ORDER BY serial
     """
     known = store.mapping(sql, criterion=criterion)
     for serials in batched(known, COMPARED_BATCH):

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from stepmark_core.model.diagnosis import Cause, Diagnosis, Note
 from stepmark_core.store import Store
+from stepmark_core.text import digest
 
 
 def next_round(store: Store) -> int:
@@ -22,8 +23,15 @@ def save_diagnoses(store: Store, diagnoses: Sequence[Diagnosis], round: int, *, 
         rounds = store.mapping(f"SELECT transcript_id, round FROM diagnoses WHERE {same_kind}", ids=ids)
         hashes = store.mapping(f"SELECT transcript_id, content_hash FROM transcripts WHERE {theirs}", ids=ids)
         store.execute(f"DELETE FROM diagnoses WHERE {same_kind}", ids=ids)
+        # Rules name a cause as it was found, and a model as it is named now.
+        keys = {} if by_rules else _keys(store)
         rows = [
-            to_builtins(one) | {"round": rounds.get(id_, round), "content_hash": hashes[id_]}
+            to_builtins(one)
+            | {
+                "cause": keys.get(one.cause, one.cause),
+                "round": rounds.get(id_, round),
+                "content_hash": hashes[id_],
+            }
             for one in diagnoses
             if (id_ := one.transcript_id) in hashes
         ]
@@ -41,25 +49,37 @@ def save_causes(store: Store, causes: Iterable[Cause], *, by_rules: bool) -> Non
 
 
 def rename_cause(store: Store, name: str, new_name: str) -> None:
-    """Giving it another cause's name merges the two. The new name is a cause too, so that it can be assigned."""
+    """Giving it another cause's name merges the two, under that one's description.
+
+    The new name is kept as a cause too, so that a model that is sorting into it outlasts a second renaming.
+    """
+    renaming = """
+    UPDATE causes SET name = $new,
+        description = coalesce((SELECT any_value(description) FROM causes WHERE name = $new), description)
+    WHERE name = $name
+    """
+    keeping = """
+    INSERT INTO causes SELECT * REPLACE ($new AS cause) FROM causes
+    WHERE name = $new AND $new NOT IN (SELECT cause FROM causes) ORDER BY rowid LIMIT 1
+    """
     with store.transaction():
-        store.execute(
-            """
-            INSERT INTO causes SELECT * REPLACE ($new AS cause) FROM causes
-            WHERE name = $name AND $new NOT IN (SELECT cause FROM causes) ORDER BY cause <> name LIMIT 1
-            """,
-            name=name,
-            new=new_name,
-        )
-        store.execute(
-            "UPDATE causes SET name = $new WHERE name = $name OR cause = $new", name=name, new=new_name
-        )
+        store.execute(renaming, name=name, new=new_name)
+        store.execute(keeping, new=new_name)
 
 
-def reassign(store: Store, transcript_id: str, cause: str | None) -> None:
+def reassign(store: Store, transcript_id: str, name: str | None) -> None:
+    """A name that no cause has now makes a new one, even if a renamed cause was found under it."""
     with store.transaction():
+        if (cause := _keys(store).get(name)) is None and name is not None:
+            cause = digest(name, store.column("SELECT count(*) FROM causes"))
+            store.insert("causes", [{"cause": cause, "name": name, "description": name, "by_rules": False}])
         store.execute("DELETE FROM reassignments WHERE transcript_id = $id", id=transcript_id)
         store.insert("reassignments", [{"transcript_id": transcript_id, "cause": cause}])
+
+
+def _keys(store: Store) -> dict[str | None, str]:
+    """From each name to a cause that has it now."""
+    return store.mapping("SELECT name, first(cause ORDER BY cause <> name, rowid) FROM causes GROUP BY name")
 
 
 def save_note(store: Store, note: Note) -> None:
