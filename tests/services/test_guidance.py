@@ -59,6 +59,20 @@ def test_guidance_takes_effect_only_once_accepted_and_outlives_the_rubric_s_file
         workspace.accept_guidance("notes")
 
 
+def test_accepted_guidance_can_be_withdrawn_after_its_name_is_used_again(workspace, server):
+    add_graded(workspace, server)
+    server.script = partial(script, notes=["Be fair."])
+    guide(workspace)
+    with pytest.raises(UsageError, match="is not in force"):
+        workspace.withdraw_guidance("notes")
+    workspace.accept_guidance("notes")
+    workspace.grade("mine.yaml")
+    server.script = script
+    assert guide(workspace).guidance == [NOTE]
+
+    assert workspace.withdraw_guidance("notes").guidance == ()
+
+
 def test_a_note_that_quotes_a_task_is_rejected(workspace, server):
     retried = next(t for t in add_graded(workspace, server)[1::4] if is_dev(t.task))
     quoting = f"Fail order {retried.steps[0].text.split()[-1]}"

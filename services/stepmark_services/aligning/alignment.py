@@ -75,7 +75,7 @@ class Alignment(Proof, frozen=True, kw_only=True):
         if self.dry_run:
             return f"{plural(self.requests, 'request')} to send, at about {usd(self.cost_usd)}."
         if self.method == "guidance" and not self.guidance:
-            return "The model wrote no note that can be used, so there is nothing to measure."
+            return "The model wrote no new note that can be used, so there is nothing to measure."
         unit = UNITS[self.to] if self.method == "critic" else f"held-back {UNITS[self.to]}"
         return self.finding(self.baseline or "always giving the commoner answer", unit)
 

@@ -1,5 +1,7 @@
 """Guidance: written from the dev half, measured on the held-back half, and in force only once it is accepted."""
 
+from collections import defaultdict
+
 import msgspec
 import pandas as pd
 from msgspec import Struct
@@ -68,7 +70,8 @@ def guide(store: Store, request: Request, options: Options) -> Alignment:
         rejected=written.rejected,
         dry_run=options.dry_run,
     )
-    if written.notes:
+    is_new = bool(written.notes) and new != old
+    if is_new:
         limit = options.max_cost and max(options.max_cost - (spent.cost_usd or 0) - spent.unconfirmed_usd, 0)
         options = replace(options, only=sorted(set(held["transcript_id"])), max_cost=limit)
         graded = grading.grade(store, Rubric(name=result.name, criteria=(new,)), options)
@@ -82,43 +85,49 @@ def guide(store: Store, request: Request, options: Options) -> Alignment:
         )
     if options.dry_run:
         return result
-    if written.notes:
+    if is_new:
         if result.unfinished:
             missing = f"These figures lack {plural(result.unfinished, 'verdict')}. Run it again to finish."
             result = replace(result, warnings=[*result.warnings, missing])
         known = alignment.reference(store, request, options)
         result = replace(result, guidance=written.notes, diff=alignment.diff(old, new))
         result = alignment.measured(known, result, prove(held, known.compared(result.grader, new.version)))
-    alignment.save(store, result, _Proposal(old, new if written.notes else old))
+    alignment.save(store, result, _Proposal(old, new if is_new else old))
     return result
 
 
 def accept(store: Store, name: str) -> Criterion:
     """Put proposed guidance in force. Verdicts under the wording before it are hidden, and nothing is deleted."""
     with store.reading(), store.transaction():
-        proposal = _proposal(store, name)
+        proposal = _proposals(store, name)[0]
         return _reword(store, proposal.old, proposal.new)
 
 
 def withdraw(store: Store, name: str) -> Criterion:
     """Go back to the wording from before, and its verdicts."""
     with store.reading(), store.transaction():
-        proposal = _proposal(store, name)
+        # The name may have been used again since, for guidance that was never accepted.
+        accepted = (one for one in _proposals(store, name) if _is_in_force(store, one))
+        if (proposal := next(accepted, None)) is None:
+            raise UsageError(f"The guidance {name} is not in force, so nothing was changed.")
         return _reword(store, proposal.new, proposal.old)
 
 
 def is_accepted(store: Store, name: str) -> bool:
-    new = _proposal(store, name).new
-    return stored_rubrics.criteria(store).get(new.id) == new
+    """Whether the latest guidance of this name is."""
+    return _is_in_force(store, _proposals(store, name)[0])
 
 
-def _proposal(store: Store, name: str) -> _Proposal:
-    proposed = {
-        row.name: msgspec.json.decode(row.definition, type=_Proposal)
-        for row in alignments.latest(store).values()
-        if row.method == "guidance"
-    }
-    proposed = {name: one for name, one in proposed.items() if one.new.guidance}
+def _is_in_force(store: Store, proposal: _Proposal) -> bool:
+    return stored_rubrics.criteria(store).get(proposal.new.id) == proposal.new
+
+
+def _proposals(store: Store, name: str) -> list[_Proposal]:
+    """Those under this name that change the wording, the newest first."""
+    proposed = defaultdict(list)
+    for row in alignments.of_guidance(store):
+        if (one := msgspec.json.decode(row.definition, type=_Proposal)).new != one.old:
+            proposed[row.name].append(one)
     if name not in proposed:
         raise UsageError(f"No guidance is named {name!r}. There is: {', '.join(proposed) or 'none'}.")
     return proposed[name]

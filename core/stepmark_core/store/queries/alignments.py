@@ -33,6 +33,11 @@ def critics(store: Store) -> dict[str, Critic]:
     return {row.name: msgspec.json.decode(row.definition, type=Critic) for row in rows}
 
 
+def of_guidance(store: Store) -> list[Stored]:
+    """Every proposal, the newest first."""
+    return store.structs(Stored, "FROM alignments WHERE method = 'guidance' ORDER BY seq DESC")
+
+
 def was_proposed(store: Store, wording: Criterion) -> bool:
     sql = "SELECT definition ->> 'new' FROM alignments WHERE method = 'guidance' AND criterion = $id"
     return any(
