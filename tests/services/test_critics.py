@@ -9,6 +9,7 @@ from stepmark import UsageError
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.critic import fold_of
 from stepmark_graders.critics import facts, training
+from stepmark_graders.critics.answering import answer
 from strict import MODEL, add_graded, add_labelled, attempt, import_verdicts
 
 
@@ -33,7 +34,8 @@ def test_a_critic_learns_the_team_s_standard_for_free_and_is_then_a_grader(works
     add(workspace, attempt(101), attempt(102), run="next")
     assert workspace.grade("mine.yaml", graders="strict", dry_run=True).requests == 2
     assert workspace.grade("mine.yaml", graders="strict").requests == 2
-    assert list(workspace.verdicts(run="next").query("grader == 'strict'")["verdict"]) == ["fail", "pass"]
+    later = workspace.verdicts(run="next").query("grader == 'strict'")
+    assert dict(later[["source_id", "verdict"]].values) == {"t101": "fail", "t102": "pass"}
     assert workspace.grade("mine.yaml", graders="strict").reused == 62
 
 
@@ -118,12 +120,34 @@ def test_a_task_s_labels_never_touch_the_fit_that_grades_it():
     rng, tasks = random.Random(0), [f"task{n // 3}" for n in range(90)]
     rows = [{"the size": rng.random(), f"a mark of {task}": 1.0} for task in tasks]
     passed = [row["the size"] + rng.gauss(0, 0.3) > 0.5 for row in rows]
-    flipped = [answer != (task == "task0") for answer, task in zip(passed, tasks, strict=True)]
+    flipped = [one != (task == "task0") for one, task in zip(passed, tasks, strict=True)]
 
     before, after = (training.train(rows, answers, tasks) for answers in (passed, flipped))
 
     assert [fold for fold in range(10) if before[fold] == after[fold]] == [fold_of("task0")]
     assert "a mark of task0" not in before[fold_of("task0")].terms
+
+
+def test_a_rare_failure_is_caught_where_it_is_far_likelier_than_usual_and_the_confidence_says_so():
+    rows = [{"a slip": float(n % 5 == 0)} for n in range(400)]
+    passed = [n % 25 not in (0, 5) for n in range(400)]
+
+    fit = training.train(rows, passed, [f"task{n // 25}" for n in range(400)])[0]
+
+    slipped, usual = (answer(fit, row, {}) for row in rows[:2])
+    assert (slipped.verdict, usual.verdict) == ("fail", "pass")
+    assert (
+        slipped.confidence == pytest.approx(0.4, abs=0.05) and "draws the line at 71%" in slipped.explanation
+    )
+
+
+def test_labels_that_a_critic_cannot_use_are_counted(workspace):
+    add_labelled(workspace)
+    import_verdicts(workspace, 56)
+
+    (warning,) = workspace.align("ok", grader="judge", dry_run=True).warnings
+
+    assert "leave out 4 labels" in warning and "a verdict by judge" in warning
 
 
 def test_training_again_replaces_the_verdicts_and_counts_the_attempts(workspace):

@@ -14,6 +14,8 @@ class Fit(Struct, frozen=True):
     intercept: float
     terms: dict[str, tuple[float, float]]
     """By fact: its mean in training, and the weight of its distance from that."""
+    threshold: float = 0.5
+    """An item passes if its chance is above this."""
 
 
 class Critic(Struct, frozen=True, kw_only=True):

@@ -18,7 +18,7 @@ def answer(fit: Fit, facts: Facts, beneath: Mapping[str, Scored]) -> Scored:
     facts = facts | of_verdicts(beneath)
     pushes = {name: (facts.get(name, 0.0) - mean) * weight for name, (mean, weight) in fit.terms.items()}
     chance = (1 + tanh((fit.intercept + sum(pushes.values())) / 2)) / 2
-    verdict = "pass" if chance > 0.5 else "fail"
+    verdict = "pass" if chance > fit.threshold else "fail"
     reasons = {
         f"{grader} said {one.verdict}": sum(pushes.pop(name, 0) for name in of_verdicts({grader: one}))
         for grader, one in beneath.items()
@@ -27,6 +27,9 @@ def answer(fit: Fit, facts: Facts, beneath: Mapping[str, Scored]) -> Scored:
         reasons[_worded(name, is_high=facts.get(name, 0.0) > fit.terms[name][0])] = push
     strongest = sorted(reasons, key=lambda reason: -abs(reasons[reason]))
     said = [f"The critic puts the chance of a pass at {percent(chance)}."]
+    confidence = chance if verdict == "pass" else 1 - chance
+    if confidence < 0.5:
+        said.append(f"A {verdict} is the rarer label, so it draws the line at {percent(fit.threshold)}.")
     for side, sign in (("a pass", 1), ("a fail", -1))[:: 1 if verdict == "pass" else -1]:
         if named := [reason for reason in strongest if reasons[reason] * sign >= LEAST_PUSH][:REASONS]:
             said.append(f"For {side}: {'; '.join(named)}.")
@@ -34,7 +37,7 @@ def answer(fit: Fit, facts: Facts, beneath: Mapping[str, Scored]) -> Scored:
         ((grader, one) for grader, one in beneath.items() if one.verdict == verdict), ("", Scored(verdict))
     )
     said += [f"{grader} explained: {agreeing.explanation}"] * bool(agreeing.explanation)
-    return Scored(verdict, " ".join(said), agreeing.quotes, round(max(chance, 1 - chance), 4), agreeing.fix)
+    return Scored(verdict, " ".join(said), agreeing.quotes, round(confidence, 4), agreeing.fix)
 
 
 def _worded(fact: str, *, is_high: bool) -> str:

@@ -53,7 +53,16 @@ def _fit(names: list[str], facts: Floats, passed: np.ndarray, folds: np.ndarray,
     return Fit(
         round(float(model.intercept_[0]), 6),
         {names[at]: (round(float(mean), 6), round(float(weight), 6)) for at, mean, weight in terms},
+        _threshold(passed),
     )
+
+
+def _threshold(passed: np.ndarray) -> float:
+    """Halfway from 50% to the labels' pass rate, which is the best for kappa when kappa is about 0.5.
+
+    At 50%, a critic would pass nearly everything where failures are rare, as they are among steps.
+    """
+    return round(float(0.5 + passed.mean()) / 2, 6)
 
 
 def _strength(facts: Floats, passed: np.ndarray, parts: np.ndarray) -> float:

@@ -52,6 +52,7 @@ def train_critic(store: Store, request: Request, options: Options) -> Alignment:
         grader=request.named,
         learnt_from=len(rows),
         dry_run=options.dry_run,
+        warnings=_left_out(len(known.reference) - len(rows), UNITS[request.to], level, names),
     )
     if options.dry_run:
         return result
@@ -103,6 +104,13 @@ def _examples(
                     said = {name: answers[item] for name, answers in beneath.items()}
                     examples[places[item]] = own | facts.of_verdicts(said)
     return rows.iloc[sorted(examples)], [examples[at] for at in sorted(examples)]
+
+
+def _left_out(count: int, unit: str, level: Level, graders: Sequence[str]) -> list[str]:
+    needs = "an agent step" if level == "step" else "a transcript"
+    judged = f", and a verdict by {' and '.join(graders)}" if graders else ""
+    said = f"These figures leave out {plural(count, unit)}. A critic needs {needs} in the workspace{judged}."
+    return [said] if count else []
 
 
 def _require_enough(rows: pd.DataFrame, unit: str, graders: Sequence[str]) -> None:
