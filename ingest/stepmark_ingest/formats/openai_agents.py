@@ -69,4 +69,5 @@ def _span(export: Json) -> Span:
     else:
         # A turn and a task repeat their model calls' usage, and count only where those have none.
         span.usage = token_counts.usage(dig(data, "data", "usage"))
+        span.unread = tuple(f"{data.get('type')}.{side}" for side in ("input", "output") if data.get(side))
     return span

@@ -22,6 +22,8 @@ from stepmark_ingest.values import Json
 
 Key = tuple[str | None, ...]
 
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
+
 
 class _Call(Struct, eq=False):
     """A call that waits for its result."""
@@ -269,7 +271,7 @@ def block_key(role: Role, block: Json) -> Key:
     """What stays the same when a block is sent back. A call's id and white space do not."""
     match block.get("type"):
         case "tool_use":
-            return "call", block["name"], json.dumps(_arguments(block["input"]), sort_keys=True)
+            return "call", block["name"], _sorted_json(_arguments(block["input"]))
         case "tool_result":
             return ("result", block["id"]) if block["id"] else ("result", None, dumps(block["content"]))
         case "text":

@@ -162,7 +162,7 @@ def test_hermes_calls_that_are_broken_unanswered_or_only_thought_of(workspace):
     turns = [
         ("human", "Go."),
         ("gpt", '<think><tool_call>{"name": "no"}</tool_call></think>A <tool_call> tag holds a call.'),
-        ("gpt", "<tool_call>\n{'name': 'find', 'arguments': {'item': 'a'}}\n</tool_call>"),
+        ("finder", "<tool_call>\n{'name': 'find', 'arguments': {'item': 'a'}}\n</tool_call>"),
         ("human", "<tool_response>\nShelf 1\n</tool_response>"),
         ("gpt", '<tool_call>\n{"name": "find", "arguments": {"item": '),
     ]

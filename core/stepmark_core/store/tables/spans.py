@@ -76,7 +76,7 @@ def save_spans(store: Store, files: Sequence[tuple[Sequence[StoredSpan], bool]])
     ):
         run, trace_id, span_id, *marks = row.values()
         starts[trace_id.partition("~")[0]].setdefault((run, trace_id), {})[span_id] = _Marks(*marks)
-    rows, touched = {}, []
+    rows, touched, repeated = {}, [], set()
     for spans, run_is_named in files:
         traces: dict[str, list[StoredSpan]] = defaultdict(list)
         for span in spans:
@@ -86,11 +86,20 @@ def save_spans(store: Store, files: Sequence[tuple[Sequence[StoredSpan], bool]])
             home = _home(own, starts[trace_id], run_is_named=run_is_named)
             touched[-1].add(home)
             for span in own:
-                starts[trace_id].setdefault(home, {}).setdefault(span.span_id, _Marks.of(span))
+                if span.span_id in (held := starts[trace_id].setdefault(home, {})):
+                    repeated.add(home[1])
+                else:
+                    held[span.span_id] = _Marks.of(span)
                 key = (*home, span.span_id, str(span.is_half and span.started_at is None), str(span.is_half))
                 rows[key] = asdict(span) | {"run": home[0], "trace_id": home[1]}
     first = store.next_seq("spans")
     store.insert("spans", [row | {"seq": seq} for seq, row in enumerate(rows.values(), first)])
+    if repeated:
+        _drop_earlier_copies(store, repeated)
+    return touched
+
+
+def _drop_earlier_copies(store: Store, trace_ids: Collection[str]) -> None:
     store.execute(
         f"""
         DELETE FROM spans WHERE seq IN (
@@ -99,9 +108,8 @@ def save_spans(store: Store, files: Sequence[tuple[Sequence[StoredSpan], bool]])
             ) > 1
         )
         """,
-        ids=[*{trace_id for each in touched for _, trace_id in each}],
+        ids=[*trace_ids],
     )
-    return touched
 
 
 def _home(spans: list[StoredSpan], held: dict[Trace, dict[str, _Marks]], *, run_is_named: bool) -> Trace:

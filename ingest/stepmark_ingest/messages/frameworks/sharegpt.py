@@ -59,11 +59,12 @@ def messages(record: Json, earlier: Sequence[Json]) -> list[Json]:
         listed = literal(written.strip())
         each = map(dumps, listed) if isinstance(listed, list) else [written]
         reply = {"role": "assistant", "content": thought, "tool_calls": [*map(_call, each)]}
-    elif (role in _CALLS or role in _ROLES) and isinstance(said, str):
+    elif role not in ("human", "user", "system", "developer") and isinstance(said, str):
         thought, written = _thought(said)
         prose, inside = _tagged(written, "tool_call")
         if inside:
-            reply = {"role": "assistant", "content": thought + prose, "tool_calls": [*map(_call, inside)]}
+            reply |= {"content": thought + prose, "tool_calls": [*map(_call, inside)]}
+            reply["role"] = "assistant" if role in _CALLS else reply["role"]
     return [rest | reply]
 
 
