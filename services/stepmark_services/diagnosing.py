@@ -58,6 +58,7 @@ def diagnose(
     found, spent = rules.diagnose(store, options.selection, criterion, tools), diagnoser.Spent()
     if not options.dry_run:
         with store.transaction():
+            tables.withdraw_passed(store, options.selection, criterion)
             tables.save_causes(store, found.causes.values(), by_rules=True)
             tables.save_diagnoses(store, found.diagnoses, tables.next_round(store), by_rules=True)
     if options.graders and found.diagnoses:

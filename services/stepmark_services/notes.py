@@ -23,7 +23,7 @@ def add(
         raise UsageError(
             f"A note needs a reviewer's name, and a tag or up to {MAX_NOTE_CHARS:,} characters of text."
         )
-    if step is not None and not 1 <= step <= steps:
+    if step is not None and step not in range(1, steps + 1):
         raise UsageError(f"This transcript has no step {step}; it has {steps}.")
     save_note(
         store, Note(transcript_id=transcript_id, step=step, reviewer=reviewer.strip(), note=text, tags=tags)

@@ -24,9 +24,11 @@ def rename(store: Store, run: str, new_name: str) -> None:
 def delete(store: Store, run: str, *, with_labels: bool) -> None:
     with store.reading(), store.transaction():
         select(store, run)
-        if (labels := sum(one.labels for one in runs.listing(store) if one.run == run)) and not with_labels:
+        own = next(one for one in runs.listing(store) if one.run == run)
+        written = [plural(n, kind) for kind, n in (("label", own.labels), ("note", own.notes)) if n]
+        if written and not with_labels:
             raise UsageError(
-                f"Run {run!r} has {plural(labels, 'label')}, which would be deleted with it. Nothing was."
+                f"Run {run!r} has {' and '.join(written)}, which would be deleted with it. Nothing was."
             )
         delete_run(store, run)
 

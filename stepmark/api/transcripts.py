@@ -110,7 +110,7 @@ class Transcripts(Base):
         services.runs.rename(self._store, run, new_name)
 
     def delete_run(self, run: str, *, with_labels: bool = False) -> None:
-        """Delete a run's transcripts and verdicts. One that has labels is refused, unless `with_labels`."""
+        """Delete a run's transcripts and verdicts. One with labels or notes is refused, unless `with_labels`."""
         self._catch_up()
         services.runs.delete(self._store, run, with_labels=with_labels)
 

@@ -50,17 +50,19 @@ def delete(
     context: Context,
     run: Annotated[str, Argument()],
     yes: Annotated[
-        bool, Option("--yes", "-y", help="Delete its labels and paid verdicts without asking.")
+        bool, Option("--yes", "-y", help="Delete its labels, notes and paid verdicts without asking.")
     ] = False,
     db: Db = None,
     json: Json = False,
 ) -> None:
-    """Delete a run with its transcripts and verdicts. Asks first if it has labels, or at a terminal paid verdicts."""
+    """Delete a run with its transcripts and verdicts. Asks about labels, notes or, at a terminal, paid verdicts."""
     from stepmark_core.text import plural
 
     workspace = stepmark.Workspace(db or context.obj)
-    labels = sum(row["labels"] for row in records(workspace.runs()) if row["run"] == run)
+    own = [row for row in records(workspace.runs()) if row["run"] == run]
+    labels, notes = (sum(row[kind] for row in own) for kind in ("labels", "notes"))
     lost = [f"{plural(labels, 'label')}, which `labels export` can save first"] if labels else []
+    lost += [f"{plural(notes, 'note')}, which `notes --out` can save first"] if notes else []
     # A script has no one to ask, and has always been able to delete verdicts.
     if (
         sys.stdin

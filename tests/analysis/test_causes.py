@@ -61,6 +61,25 @@ def test_the_user_can_list_the_tools_and_a_slice_still_learns_from_the_passes(sh
         shipped.diagnose(tools="shop")
 
 
+def test_expected_calls_are_read_as_each_sdk_writes_them_and_others_are_reported(workspace):
+    calls = {
+        "openai": {"type": "function", "function": {"name": "ship", "arguments": '{"order": 8}'}},
+        "anthropic": {"type": "tool_use", "name": "ship", "input": {"order": 8}},
+        "langchain": {"name": "ship", "args": {"order": 8}},
+        "text": "ship",
+        "nameless": {"name": None},
+    }
+    add(
+        workspace,
+        *(shipping(name, 0, RIGHT, reference={"expected_calls": [one]}) for name, one in calls.items()),
+    )
+
+    result = workspace.diagnose()
+
+    assert [(one.name, one.count) for one in result.causes] == [("Wrong order in ship", 3)]
+    assert any("expected_calls of 2 failures" in warning for warning in result.warnings)
+
+
 def test_the_comparison_is_a_code_check_too(shipped):
     add(shipped, refund("no reference"), run="other")
 
@@ -260,6 +279,15 @@ def test_notes_need_no_rubric_and_tags_ignore_case_and_plurals(shipped, cli):
     assert ",2,r1,'=Charged twice," in Path("notes.csv").read_text()
     with pytest.raises(UsageError, match="no step 99"):
         shipped.add_note(ids[0], "x", reviewer="r1", step=99)
+
+
+def test_deleting_a_run_asks_before_it_takes_notes(shipped, cli):
+    shipped.add_note(shipped.transcripts()["transcript_id"][0], "Odd.", reviewer="r1")
+
+    with pytest.raises(UsageError, match="has 1 note, which would be deleted"):
+        shipped.delete_run("run")
+    assert "deletes 1 note" in cli("runs", "delete", "run", input="y\n").stderr
+    assert shipped.runs().empty
 
 
 @needs_shared

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from builders import add, agent, refund, settings, used, user
+from builders import add, agent, label_file, refund, settings, used, user
 from scripted_server import message, text_of
 from stepmark import UsageError
 
@@ -105,6 +105,35 @@ def test_a_dry_run_a_limit_and_resuming(failing, server, cli):
     )
 
     assert ranked(failing.diagnose(grader=MODEL))[1] == 1 and len(server.requests) == 11
+
+
+def test_a_failure_that_now_passes_loses_its_diagnosis_which_is_not_paid_for_again(failing):
+    failing.diagnose(grader=MODEL)
+
+    for label, diagnosed in (("pass", 6), ("fail", 7)):
+        failing.import_labels(label_file(f"t0,task_success,r1,human,{label}"))
+
+        assert failing.diagnose(grader=MODEL).requests == 0
+        assert list(failing.diagnoses()["diagnosed_by"]) == [MODEL] * diagnosed
+
+
+def test_a_model_cannot_propose_unexplained_or_one_cause_twice(failing, server):
+    causes = [{"name": name, "description": "So."} for name in ("Unexplained", "Late", "late")]
+    server.script = lambda request: (
+        message(json.dumps({"causes": causes}))
+        if "Propose the causes" in text_of(request)
+        else script(request)
+    )
+
+    failing.diagnose(grader=MODEL)
+
+    assert list(failing.sql("FROM causes")["name"]) == ["Late"]
+
+
+def test_another_model_s_diagnoses_do_not_count_as_this_one_s(failing):
+    failing.diagnose(grader=MODEL)
+
+    assert failing.diagnose(grader="anthropic/claude-haiku-4-5", max_cost=0.0001).unfinished == 7
 
 
 def test_batches_give_the_same_causes(failing):

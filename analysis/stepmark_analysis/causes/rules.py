@@ -13,6 +13,7 @@ from stepmark_core.model.expected_calls import Mismatch
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import outcomes
+from stepmark_core.text import plural
 
 TIMES_AS_COMMON = 2
 CHANCE = 0.05
@@ -72,6 +73,13 @@ def diagnose(store: Store, selection: Selection, criterion: str, tools: Collecti
         found.warnings.append(
             "No transcript passed, so there is no telling whether passes show these signs too."
         )
+    if unread := sorted(
+        (outcomes.listing_calls(store, selection) & {*failures}) - {one.transcript_id for one in every}
+    ):
+        found.warnings.append(
+            f"The expected_calls of {plural(len(unread), 'failure')}, such as {unread[0]}, could not be read. "
+            'They should be a list of objects like {"name": "refund", "arguments": {"order": 7}}.'
+        )
     if doubted:
         found.warnings.append(
             f"No passing run uses {', '.join(sorted(doubted))}, so differences there may be harmless look-ups. "
@@ -81,7 +89,14 @@ def diagnose(store: Store, selection: Selection, criterion: str, tools: Collecti
         why = explained.get(id_, nothing)
         name = found.causes.setdefault(why.cause.cause, why.cause).cause if why.cause else None
         found.diagnoses.append(
-            Diagnosis(transcript_id=id_, step=why.step, note=why.note, blame=why.blame, cause=name)
+            Diagnosis(
+                transcript_id=id_,
+                step=why.step,
+                note=why.note,
+                blame=why.blame,
+                cause=name,
+                criterion=criterion,
+            )
         )
     return found
 

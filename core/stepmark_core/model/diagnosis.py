@@ -22,6 +22,8 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     """None is unexplained."""
     diagnosed_by: str = RULES
     quotes: tuple[Quote, ...] = ()
+    criterion: str | None = None
+    """For the rules' diagnoses: the one that said what failed."""
     is_sorted: bool = True
     """False until a model's note has been set against the list of causes."""
 

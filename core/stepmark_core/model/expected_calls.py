@@ -9,6 +9,8 @@ from msgspec import Struct
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.text import dumps, excerpt, parsed
 
+ARGUMENT_KEYS = ("arguments", "kwargs", "args", "input")
+"""As OpenAI, tau-bench, LangChain and Anthropic call them."""
 RARE = 0.25
 """A tool matters if no more than this share of the passes that involve it differ from the reference on it."""
 
@@ -64,17 +66,18 @@ def expected_calls(reference: str | None) -> list[Expected] | None:
     """From `expected_calls`, or the `actions` of tau-bench and tau2. None if the reference lists no calls."""
     value = parsed(reference) if reference and reference.lstrip().startswith("{") else None
     listed = value.get("expected_calls", value.get("actions")) if isinstance(value, dict) else None
-    if not isinstance(listed, list) or not all(isinstance(one, dict) and "name" in one for one in listed):
+    if not isinstance(listed, list) or not all(isinstance(one, dict) for one in listed):
+        return None
+    listed = [one["function"] if isinstance(one.get("function"), dict) else one for one in listed]
+    if not all(isinstance(one.get("name"), str) for one in listed):
         return None
     calls = []
     for one in (one for one in listed if one.get("requestor") != "user"):
-        given = one.get("arguments", one.get("kwargs"))
+        given = next((one[key] for key in ARGUMENT_KEYS if key in one), None)
         given, only = parsed(given) if isinstance(given, str) else given, one.get("compare_args")
         arguments = given.items() if isinstance(given, dict) else ()
         calls.append(
-            Expected(
-                str(one["name"]), {k: v for k, v in arguments if not isinstance(only, list) or k in only}
-            )
+            Expected(one["name"], {k: v for k, v in arguments if not isinstance(only, list) or k in only})
         )
     return calls
 

@@ -52,6 +52,8 @@ def _confirm(store: Store, asked: runs.Run) -> None:
         f"This deletes “{name}” with its {held[0]}, {held[1]} and {held[2]}, and any sub-agents and audits in it. "
         "It cannot be undone. Your own files are not touched."
     )
+    if asked.notes:
+        st.warning(f"You would lose {plural(asked.notes, 'note')} by reviewers.")
     if (paid := runs.paid(store, asked.run)).verdicts:
         st.warning(display.plain(f"You would lose {paid.words()}."))
     with st.container(horizontal=True):
@@ -65,7 +67,7 @@ def _confirm(store: Store, asked: runs.Run) -> None:
                 "The run has changed since you were asked, so nothing was deleted. Close this and look again."
             )
             return
-        delete(store, asked.run, with_labels=asked.labels > 0)
+        delete(store, asked.run, with_labels=asked.labels + asked.notes > 0)
         _done(f"Deleted “{name}”.")
 
 

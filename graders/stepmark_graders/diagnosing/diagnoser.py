@@ -18,6 +18,7 @@ from stepmark_core.model.verdict import Unscored
 from stepmark_core.parallel import batched
 from stepmark_core.store import Store
 from stepmark_core.store.queries import diagnoses, transcripts
+from stepmark_core.store.queries.splits import UNEXPLAINED
 from stepmark_core.store.tables import replies
 from stepmark_core.store.tables.diagnoses import next_round, save_causes, save_diagnoses
 from stepmark_graders.diagnosing import prompts
@@ -175,10 +176,12 @@ class _Diagnosing:
             return [Cause("A cause", TYPICAL_NOTE)] * prompts.MOST_CAUSES
         if proposed is None:
             raise NotSent
-        taken = {one.cause.casefold() for one in known}
-        save_causes(
-            self.store, new := [one for one in proposed if one.cause.casefold() not in taken], by_rules=False
-        )
+        taken, new = {UNEXPLAINED.casefold(), *(one.cause.casefold() for one in known)}, []
+        for one in proposed:
+            if one.cause.casefold() not in taken:
+                taken.add(one.cause.casefold())
+                new.append(one)
+        save_causes(self.store, new, by_rules=False)
         return new
 
     def _sort(self, failures: Sequence[Diagnosis], causes: Sequence[Cause]) -> list[Diagnosis]:

@@ -124,6 +124,16 @@ def compared(store: Store, selection: Selection, criterion: str = SUCCESS_CRITER
                 yield Compared(transcript_id, failed, tools, mismatches(expected, made[serial]))
 
 
+def listing_calls(store: Store, selection: Selection) -> set[str]:
+    """The transcripts whose reference has the field `expected_calls`, whatever that holds."""
+    sql = f"""
+    SELECT transcript_id FROM transcripts WHERE {selected(selection)} AND {HAS_RESULTS}
+        AND CASE WHEN reference LIKE '%"expected_calls"%' AND json_valid(reference)
+            THEN reference ->> 'expected_calls' IS NOT NULL END
+    """
+    return set(store.column(sql))
+
+
 def learnt_tools(every: list[Compared]) -> set[str]:
     """With no pass to learn from, the tools that matter are those that some reference expects."""
     passes = [(one.tools, {m.tool for m in one.mismatches}) for one in every if one.failed is False]

@@ -17,6 +17,7 @@ class Run(Struct, frozen=True):
     labels: int
     """A label on a pair counts for both runs, since deleting either deletes it."""
     created: str
+    notes: int
 
 
 def places(selection: Selection = EVERYTHING) -> str:
@@ -36,7 +37,7 @@ def listing(store: Store) -> list[Run]:
     SELECT run, count(t.transcript_id) FILTER (parent_id IS NULL) AS transcripts,
         coalesce(list(DISTINCT model ORDER BY model) FILTER (model IS NOT NULL), []) AS models,
         coalesce(sum(v.n), 0)::BIGINT AS verdicts, coalesce(any_value(l.n), 0) AS labels,
-        strftime(created_at, '%Y-%m-%d %H:%M') AS created
+        strftime(created_at, '%Y-%m-%d %H:%M') AS created, coalesce(any_value(w.n), 0) AS notes
     FROM runs JOIN ({places()}) USING (run) LEFT JOIN transcripts t USING (run)
     LEFT JOIN (SELECT transcript_id, count(*) AS n FROM current_verdicts GROUP BY ALL) v USING (transcript_id)
     LEFT JOIN (
@@ -44,6 +45,7 @@ def listing(store: Store) -> list[Run]:
         FROM (SELECT seq, unnest([transcript_id, other_id]) AS transcript_id FROM current_labels WHERE NOT deferred)
         JOIN transcripts USING (transcript_id) GROUP BY run
     ) l USING (run)
+    LEFT JOIN (SELECT run, count(*) AS n FROM notes JOIN transcripts USING (transcript_id) GROUP BY run) w USING (run)
     GROUP BY run, created_at, place ORDER BY place
     """
     return store.structs(Run, sql)

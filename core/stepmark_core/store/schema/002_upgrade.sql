@@ -143,7 +143,8 @@ CREATE TABLE diagnoses (
     quotes STRUCT(step INTEGER, text TEXT, found BOOLEAN)[] NOT NULL,
     is_sorted BOOLEAN NOT NULL,
     round INTEGER NOT NULL,
-    content_hash TEXT NOT NULL
+    content_hash TEXT NOT NULL,
+    criterion TEXT
 );
 
 -- `cause` is the name that it was found under. Renaming and merging change only `name`.
@@ -157,13 +158,15 @@ CREATE TABLE causes (
 
 CREATE TABLE reassignments (transcript_id TEXT NOT NULL, cause TEXT);
 
+-- Every failure has a diagnosis by the rules. A model's is kept without one, since it was paid for, but is not shown.
 CREATE VIEW current_diagnoses AS
 SELECT d.transcript_id, step, c.name AS cause, note, blame, diagnosed_by, quotes, is_sorted, round,
     r.transcript_id IS NOT NULL AS is_reassigned
 FROM diagnoses d SEMI JOIN transcripts t ON t.transcript_id = d.transcript_id AND t.content_hash = d.content_hash
 LEFT JOIN reassignments r ON r.transcript_id = d.transcript_id
 LEFT JOIN causes c ON c.cause = CASE WHEN r.transcript_id IS NULL THEN d.cause ELSE r.cause END
-QUALIFY row_number() OVER (PARTITION BY d.transcript_id ORDER BY diagnosed_by = 'rules', d.round DESC) = 1;
+QUALIFY row_number() OVER (PARTITION BY d.transcript_id ORDER BY diagnosed_by = 'rules', d.round DESC) = 1
+    AND bool_or(diagnosed_by = 'rules') OVER (PARTITION BY d.transcript_id);
 
 -- The traces that were sent to the receiver. One is pending from when its spans are stored until they are assembled.
 CREATE TABLE received_traces (

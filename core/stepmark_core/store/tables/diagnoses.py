@@ -6,7 +6,9 @@ from msgspec import to_builtins
 from msgspec.structs import asdict
 
 from stepmark_core.model.diagnosis import Cause, Diagnosis, Note
+from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
+from stepmark_core.store.queries.outcomes import outcomes
 from stepmark_core.text import digest
 
 
@@ -36,6 +38,15 @@ def save_diagnoses(store: Store, diagnoses: Sequence[Diagnosis], round: int, *, 
             if (id_ := one.transcript_id) in hashes
         ]
         store.insert("diagnoses", rows)
+
+
+def withdraw_passed(store: Store, selection: Selection, criterion: str) -> None:
+    """Those of transcripts that once failed on this criterion, and no longer do."""
+    sql = f"""
+    DELETE FROM diagnoses WHERE criterion = $criterion
+        AND transcript_id IN (SELECT transcript_id FROM ({outcomes(selection)}) WHERE failed IS NOT TRUE)
+    """
+    store.execute(sql, criterion=criterion)
 
 
 def save_causes(store: Store, causes: Iterable[Cause], *, by_rules: bool) -> None:
