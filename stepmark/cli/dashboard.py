@@ -11,7 +11,7 @@ import stepmark
 from stepmark.api import OTLP_PORT, QUIET_SECONDS
 from stepmark.cli.diagnosing import show_causes
 from stepmark.cli.options import Db
-from stepmark.cli.output import note, progress
+from stepmark.cli.output import note, problems, progress
 from stepmark.cli.transcripts import show_ingested
 
 app = Typer()
@@ -75,7 +75,8 @@ def open_files(
         raise Exit(1)
     with progress("Checking") as on_progress:
         workspace.grade("checks", on_progress=on_progress)
-    show_causes(workspace.diagnose(), examples=0)
+    problems("Warning", (causes := workspace.diagnose()).warnings)
+    show_causes(causes, examples=0)
     workspace.serve(port=port, browser=not no_browser)
 
 

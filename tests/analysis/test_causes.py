@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from builders import SHARED, add, label_file, needs_shared, refund, rubric
+from builders import SHARED, add, label_file, needs_shared, refund, rubric, write_jsonl
 from judged import store_of
 from shipping import RIGHT, WANTED, add_shipped, shipping
-from stepmark import UsageError
+from stepmark import UsageError, Workspace
 from stepmark_core.store.queries import browsing, diagnoses
 
 
@@ -218,6 +218,12 @@ def test_a_run_learns_which_tools_matter_from_other_runs_and_says_when_nothing_s
     assert warning.startswith("No passing run uses cancel, so")
     doubted = shipped.diagnoses().query("note.str.contains('may be harmless')")
     assert list(doubted["name"]) == ["extra"] and not shipped.diagnose(tools="cancel").warnings
+
+
+def test_open_passes_on_the_diagnosis_s_warnings(cli, monkeypatch):
+    monkeypatch.setattr(Workspace, "serve", lambda *_, **__: None)
+
+    assert "No transcript passed" in cli("open", write_jsonl("runs.jsonl", [shipping("a", 0)])).stderr
 
 
 def test_a_weak_run_s_usual_ending_is_no_cause_beside_a_stronger_run(workspace):
