@@ -20,7 +20,7 @@ from stepmark_core.model.transcript import Transcript
 from stepmark_core.stats.intervals import Figure, clustered_rate
 from stepmark_core.stats.paired import Sensitivity, direction, rate_difference, sensitivity
 from stepmark_core.stats.pass_at_k import pass_at_k, pass_hat_k
-from stepmark_core.store import Store
+from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import paired_runs
 from stepmark_core.store.queries.paired_runs import Basis
 from stepmark_core.store.queries.selections import select
@@ -90,6 +90,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     pairs: list[Wins]
 
 
+@remembered
 def bases(store: Store, a: str, b: str) -> list[Basis]:
     """What both runs have passes by. Those that measure task success come first."""
     graded = paired_runs.gradings(store, a, b)

@@ -19,7 +19,7 @@ from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, Floats
 from stepmark_core.stats.paired import holm
 from stepmark_core.stats.series import Codes, Series
-from stepmark_core.store import Store
+from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import rubrics, runs, timeline
 from stepmark_core.store.queries.paired_runs import Basis
 from stepmark_core.text import plural
@@ -171,6 +171,7 @@ def trend(
     )
 
 
+@remembered
 def with_ends(store: Store, t: Trend, selection: Selection) -> Trend:
     """Compare the ends of the line since it last broke, if they are runs that can be paired."""
     if t.by != "run" or t.overall is None:

@@ -48,6 +48,7 @@ STYLE = """<style>
 
 
 def draw(store: Store) -> None:
+    store.remembers = True
     st.set_page_config(page_title="stepmark", page_icon=ICON, layout="wide")
     st.logo(ICON)
     st.html(STYLE)

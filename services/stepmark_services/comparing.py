@@ -7,11 +7,12 @@ from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_calibration.measure import pass_rates
 from stepmark_calibration.measure.corrected_difference import corrected_difference
 from stepmark_core.model.selection import Condition, Selection
-from stepmark_core.store import Store
+from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import labels
 from stepmark_core.store.queries.paired_runs import Basis
 
 
+@remembered
 def compare(
     store: Store, a: str, b: str, basis: Basis, selection: Selection
 ) -> tuple[Comparison, pd.DataFrame]:

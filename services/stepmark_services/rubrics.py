@@ -56,6 +56,8 @@ def holding(store: Store, criteria: Sequence[str]) -> Rubric | None:
 
 def with_accepted_guidance(store: Store, rubric: Rubric) -> Rubric:
     """Accepted guidance is in no file. It stays in force for a file that has the wording that it was written for."""
+    if not store.path.exists():
+        return rubric
     accepted = (
         one
         for one in rubrics.criteria(store).values()

@@ -12,10 +12,11 @@ from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Selection
-from stepmark_core.store import Store
+from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import labels
 
 
+@remembered
 def trend(
     store: Store,
     selection: Selection,

@@ -85,7 +85,7 @@ def test_a_chart_says_which_runs_it_leaves_out(workspace):
     [
         ("overview.page", {"run": "gone"}, "run “gone”, which is not here. The page ignores it."),
         (
-            "calibration",
+            "calibration.page",
             {"criterion": "gone"},
             "criterion “gone”, which is not here. The page shows “all_calls",
         ),

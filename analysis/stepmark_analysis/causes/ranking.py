@@ -8,7 +8,7 @@ from stepmark_core.figure_tables import Table, percent
 from stepmark_core.model.diagnosis import RULES
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, clustered_rate, proportion
-from stepmark_core.store import Store
+from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import diagnoses, outcomes
 from stepmark_core.store.queries.splits import UNEXPLAINED as UNEXPLAINED
 from stepmark_core.text import plural
@@ -103,6 +103,7 @@ def blame_text(counts: dict[str, int]) -> str:
     return ", ".join(name if len(counts) == 1 else f"{name} {count:,}" for name, count in counts.items())
 
 
+@remembered
 def rank(store: Store, selection: Selection, criterion: str, *, most: int | None = None) -> Causes:
     rows, totals = (
         diagnoses.of_failures(store, selection, criterion),

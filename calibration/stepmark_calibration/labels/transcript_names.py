@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from stepmark_core.model.transcript import file_names
-from stepmark_core.store import Store
+from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import labels, transcripts
 from stepmark_core.text import plural
 
@@ -25,6 +25,7 @@ class Names:
         return next((index[name] for index in self._indexes if name in index), [])
 
 
+@remembered
 def unattached_warning(store: Store) -> str | None:
     """Set when items were imported with no transcript, and one of that name has been ingested since."""
     if not (unattached := labels.unattached(store)):

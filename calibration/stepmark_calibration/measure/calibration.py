@@ -21,7 +21,7 @@ from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import MAX_SCALE_POINTS, Level, Targets
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.stats.intervals import Figure, clustered_rate
-from stepmark_core.store import Store
+from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import labels, summaries, verdict_counts
 from stepmark_core.store.queries.verdict_counts import Grading
 from stepmark_core.text import plural
@@ -121,6 +121,7 @@ class Calibrations(Struct, frozen=True):
     synthetic_runs: list[str]
 
 
+@remembered
 def calibrate(
     store: Store,
     selection: Selection = EVERYTHING,

@@ -10,7 +10,7 @@ from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_calibration.measure.corrected_rate import Estimate, corrected_rate
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, by_cluster, clustered_rate, proportion, rate
-from stepmark_core.store import Store
+from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import splits, summaries, verdict_counts
 from stepmark_core.store.queries.splits import Grouping, Split
 
@@ -132,6 +132,7 @@ def by_run(
     return figures
 
 
+@remembered
 def pass_rates(
     store: Store,
     selection: Selection,

@@ -3,7 +3,6 @@
 import re
 import time
 from functools import lru_cache
-from pathlib import Path
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -39,7 +38,7 @@ def conditions(
     store: Store, box: DeltaGenerator, run: str | None = None, *, blind: bool = False
 ) -> Selection:
     """A `blind` reviewer is offered no values, since they would show the scores and models that there are."""
-    offered = [] if blind else _suggestions(store.path, tuple(runs.names(store)), time.monotonic() // 60)
+    offered = [] if blind else _suggestions(store, tuple(runs.names(store)), time.monotonic() // 60)
     st.session_state["url-where"] = given = list(dict.fromkeys(st.query_params.get_all("where")))
     box.multiselect(
         "Where",
@@ -62,15 +61,15 @@ def conditions(
 
 
 def fields(store: Store) -> list[str]:
-    return _fields(store.path, tuple(runs.names(store)), time.monotonic() // 60)
+    return _fields(store, tuple(runs.names(store)), time.monotonic() // 60)
 
 
 @lru_cache(maxsize=4)
-def _fields(path: Path, runs: tuple[str, ...], minute: float) -> list[str]:
-    return selections.fields(Store(path))[:MOST_FIELDS]
+def _fields(store: Store, runs: tuple[str, ...], minute: float) -> list[str]:
+    return selections.fields(store)[:MOST_FIELDS]
 
 
 @lru_cache(maxsize=4)
-def _suggestions(path: Path, runs: tuple[str, ...], minute: float) -> list[str]:
+def _suggestions(store: Store, runs: tuple[str, ...], minute: float) -> list[str]:
     """Read again when a run is added, and otherwise once a minute."""
-    return selections.suggestions(Store(path))
+    return selections.suggestions(store)

@@ -26,6 +26,7 @@ LINGER_SECONDS = 2.0
 POLL_SECONDS = 0.01
 PEER_WAIT_SECONDS = 300.0
 FOREIGN_WAIT_SECONDS = 3.0
+HEADER_BYTES = 3 * 4096
 MOST_STEPS_READ = 400_000
 """DuckDB caches all the text that it has read, up to most of the machine's memory. Closing the file frees it."""
 
@@ -51,6 +52,9 @@ class Lease:
         """Held for a whole transaction, so that this process's writers never conflict."""
         self.in_transaction = False
         self.steps_read = 0
+        self.changes = 0
+        """It rises with each transaction here, and when the file is not as this process left it."""
+        self._left: object = None
         self._held = FileLock(f"{path}.lock", thread_local=False, poll_interval=POLL_SECONDS)
         self._asked = FileLock(f"{path}.ask", thread_local=False, poll_interval=POLL_SECONDS)
         self._state = threading.Condition()
@@ -132,6 +136,7 @@ class Lease:
                         connection.execute("CHECKPOINT")
                     with suppress(duckdb.Error):
                         connection.close()
+                    self._left = _fingerprint(self.path)
                     self._held.release()
             finally:
                 self._closing = False
@@ -139,6 +144,7 @@ class Lease:
 
     def _open(self) -> duckdb.DuckDBPyConnection:
         self._lock()
+        self.changes += self._left is None or self._left != _fingerprint(self.path)
         connection = None
         try:
             connection = self._connect(read_only=False)
@@ -203,6 +209,17 @@ class Lease:
                 return False
         except OSError:
             return True
+
+
+def _fingerprint(path: Path) -> object:
+    """Call it only while the file is closed: closing any handle on it would drop DuckDB's lock.
+
+    The headers count checkpoints, which a file system's coarse clock could hide. With a log, there is no telling.
+    """
+    with suppress(OSError), path.open("rb") as file:
+        if not Path(f"{path}.wal").exists():
+            return path.stat().st_mtime_ns, file.read(HEADER_BYTES)
+    return None
 
 
 def _explained(path: Path, error: duckdb.Error) -> WorkspaceError:

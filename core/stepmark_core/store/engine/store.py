@@ -1,7 +1,7 @@
 """A handle on one workspace, and the few ways in which SQL is run on it."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -39,6 +39,15 @@ class Store:
         self.path = Path(path or os.environ.get("STEPMARK_DB") or "stepmark.duckdb").expanduser().absolute()
         self._lease = lease_of(self.path)
         self._schemas: dict[str, pa.Schema] = {}
+        self.remembers = False
+        """Whether `remembered` functions keep their answers."""
+
+    def state(self) -> Hashable | None:
+        """It differs whenever a query's answer could. None during a write, which may yet be undone."""
+        with self.reading():
+            # A transcript stops running when time passes, with no write.
+            state = self._lease, self._lease.changes, *self.column("SELECT count(*) FROM running_transcripts")
+        return None if self._lease.in_transaction else state
 
     def create(self) -> None:
         with self._lease.cursor():
@@ -87,6 +96,7 @@ class Store:
                     cursor.rollback()
                 raise
             finally:
+                self._lease.changes += 1
                 self._lease.in_transaction = False
 
     @contextmanager

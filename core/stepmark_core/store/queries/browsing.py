@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Frame, Row, Store
+from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.queries import runs
 from stepmark_core.store.queries.selections import finished, selected
 from stepmark_core.store.queries.terms import UNANSWERED, tag_key
@@ -79,6 +80,7 @@ _ORDERS = {
 }
 
 
+@remembered
 def listing(
     store: Store, where: Filter, *, sort: Sort = "run", limit: int | None = None, offset: int = 0
 ) -> Frame:
@@ -92,6 +94,7 @@ def listing(
     )
 
 
+@remembered
 def count(store: Store, where: Filter) -> int:
     sql, params = _filtered(where)
     return int(store.column(f"SELECT count(*) FROM ({sql})", **params)[0])
@@ -145,6 +148,7 @@ def search(store: Store, where: Filter, words: str, part: int, *, limit: int) ->
     return store.structs(Hit, sql, **params, **spellings, limit=limit)
 
 
+@remembered
 def tool_names(store: Store) -> list[str]:
     return store.column("SELECT DISTINCT tool FROM tool_calls ORDER BY tool")
 

@@ -7,6 +7,7 @@ import msgspec
 from stepmark_core.model.diagnosis import Cause, Diagnosis, Note
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Frame, Store
+from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.queries.outcomes import outcomes
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import NAME, tag_key
@@ -26,6 +27,7 @@ def of_failures(store: Store, selection: Selection, criterion: str) -> Frame:
     return store.frame(sql, criterion=criterion)
 
 
+@remembered
 def under(store: Store, selection: Selection, criterion: str, cause: str | None) -> list[str]:
     """The diagnosed failures of one cause, or of none. Each task comes once before any comes twice."""
     sql = f"""

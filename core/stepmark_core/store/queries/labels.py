@@ -10,6 +10,7 @@ from stepmark_core.model.label import Audit, Label
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.verdict import Item
 from stepmark_core.store import Frame, Row, Store
+from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.queries import labelled_items
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import LEVEL
@@ -94,6 +95,7 @@ def in_same_runs(store: Store, transcript_ids: Sequence[str]) -> list[str]:
     return store.column(sql, ids=transcript_ids)
 
 
+@remembered
 def criteria_in_use(store: Store) -> list[CriterionInUse]:
     """Each criterion that has stored answers."""
     sql = f"""
@@ -105,6 +107,7 @@ def criteria_in_use(store: Store) -> list[CriterionInUse]:
     return store.structs(CriterionInUse, sql)
 
 
+@remembered
 def labelled_criteria(store: Store) -> dict[str, bool]:
     """Each criterion that has labels, and whether they pass and fail whole transcripts."""
     sql = f"""

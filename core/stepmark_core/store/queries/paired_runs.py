@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Frame, Store
+from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.queries import runs
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import LEVEL, TASK, natural
@@ -110,6 +111,7 @@ def gradings(store: Store, a: str, b: str) -> list[Basis]:
     return store.structs(Basis, sql, a=a, b=b)
 
 
+@remembered
 def latest_pair(store: Store) -> list[str]:
     """The latest two runs that have a task in common, the earlier first. Empty if no two have."""
     sql = f"""
@@ -125,6 +127,7 @@ def latest_pair(store: Store) -> list[str]:
     return store.column(sql)
 
 
+@remembered
 def rivals(store: Store, run: str) -> list[str]:
     """The other runs, those that share most tasks with this one first, and of those the latest."""
     sql = f"""

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Store
+from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import natural
 from stepmark_core.text import dollars, plural
@@ -28,6 +29,7 @@ def places(selection: Selection = EVERYTHING) -> str:
     """
 
 
+@remembered
 def names(store: Store, selection: Selection = EVERYTHING) -> list[str]:
     return store.column(f"{places(selection)} ORDER BY place")
 

@@ -12,6 +12,7 @@ from duckdb import ConstantExpression
 from stepmark_core.errors import UsageError
 from stepmark_core.model.selection import EVERYTHING, Condition, Selection, Where
 from stepmark_core.store import Store
+from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.text import dumps, loads
 
 COLUMNS = {name: name for name in ("run", "model", "task", "score", "format")} | {"time": "started_at"}
@@ -75,6 +76,7 @@ def narrower_audits(selection: Selection) -> str:
     return f"SELECT audit_id FROM audits WHERE NOT list_has_all({conditions}, conditions)"
 
 
+@remembered
 def fields(store: Store) -> list[str]:
     """The metadata's come last, those that most transcripts have first."""
     sql = """
@@ -86,6 +88,7 @@ def fields(store: Store) -> list[str]:
     return [*COLUMNS, *sorted(counts, key=lambda field: (-counts[field], field))]
 
 
+@remembered
 def suggestions(store: Store) -> list[str]:
     """Conditions to offer, from a sample of the transcripts. Ids and free text are left out."""
     values: dict[str, set[str]] = defaultdict(set)

@@ -9,6 +9,7 @@ from stepmark_core.model.bins import Bin, binned
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import EVERYTHING, NOT_RECORDED, Condition, Selection
 from stepmark_core.store import Frame, Store
+from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.queries import selections
 from stepmark_core.store.queries.outcomes import outcomes
 from stepmark_core.store.queries.selections import literal, selected
@@ -35,6 +36,7 @@ class Split(Struct, frozen=True):
 Grouping = Literal["run", "model", "task", "cause"] | Split
 
 
+@remembered
 def grouping(store: Store, field: str, selection: Selection) -> Grouping:
     """How to split by what a user named. A field that the workspace lacks is an error."""
     plain: tuple[Grouping, ...] = ("run", "model", "task", "cause")

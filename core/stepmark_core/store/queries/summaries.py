@@ -6,6 +6,7 @@ from stepmark_core.model.criterion import Level
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.stats.pass_at_k import Trials
 from stepmark_core.store import Frame
+from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.engine.store import Store
 from stepmark_core.store.queries import runs, splits
 from stepmark_core.store.queries.selections import finished, selected
@@ -54,6 +55,7 @@ class Totals(Struct, frozen=True):
     """Of the transcripts. Their counts so far are in the totals, but not their scores or runtimes."""
 
 
+@remembered
 def totals(store: Store, selection: Selection = EVERYTHING) -> Totals:
     sql = f"SELECT {_TOTALS} FROM transcript_totals WHERE {selected(selection, running=True)}"
     return store.structs(Totals, sql)[0]
@@ -68,6 +70,7 @@ def trials(store: Store, selection: Selection) -> Trials:
     return store.column(sql)
 
 
+@remembered
 def scores(store: Store, selection: Selection, *, by: Grouping = "run") -> Frame:
     """The `hits` among `n` recorded scores, for each `part` and each task's `cluster`."""
     sql = f"""
@@ -85,6 +88,7 @@ def tool_errors(store: Store, selection: Selection) -> Frame:
     )
 
 
+@remembered
 def gradable(store: Store, selection: Selection, level: Level) -> int:
     """How many items there are to grade. Pairs depend on the runs that are named, so none is counted."""
     count = {"outcome": "count(*)", "step": "coalesce(sum(agent_steps), 0)", "pair": "0 * count(*)"}[level]
@@ -93,6 +97,7 @@ def gradable(store: Store, selection: Selection, level: Level) -> int:
     )
 
 
+@remembered
 def grouped(store: Store, by: Grouping, selection: Selection = EVERYTHING) -> Frame:
     """A row for each `part`, with the fields of `Totals`."""
     sql = f"""
@@ -104,6 +109,7 @@ def grouped(store: Store, by: Grouping, selection: Selection = EVERYTHING) -> Fr
     return store.frame(sql)
 
 
+@remembered
 def tools(store: Store, selection: Selection = EVERYTHING) -> Frame:
     """A row for each `tool`, most called first: its calls, its errors and their fates, and its results' medians."""
     sql = f"""
@@ -135,6 +141,7 @@ def error_messages(store: Store, selection: Selection, *, limit: int) -> Frame:
     return store.frame(sql, limit=limit)
 
 
+@remembered
 def failures(store: Store, selection: Selection) -> Frame:
     """For each `criterion` and `grader`, how many transcripts it `failed` of those that it `answered`. Most first.
 
@@ -154,6 +161,7 @@ def failures(store: Store, selection: Selection) -> Frame:
     return store.frame(sql)
 
 
+@remembered
 def sample_runs(store: Store, selection: Selection) -> list[str]:
     """The selected runs that were read from stepmark's own synthetic samples."""
     synthetic = store.column(

@@ -7,6 +7,7 @@ from msgspec import Struct
 from stepmark_core.model.criterion import Level
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Frame, Store
+from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.queries.labelled_items import LABELLED
 from stepmark_core.store.queries.selections import narrower_audits, selected
 from stepmark_core.store.queries.splits import Grouping, parted
@@ -49,6 +50,7 @@ class Failure(Struct, frozen=True):
     fix: str | None
 
 
+@remembered
 def gradings(store: Store, *, criterion: str | None = None) -> list[Grading]:
     sql = f"""
     SELECT criterion, grader, max(v.level) AS level, list(DISTINCT mode ORDER BY mode) AS modes,

@@ -19,7 +19,7 @@ from stepmark_calibration.reporting import presentation as show
 from stepmark_calibration.reporting.bundle import export
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Selection
-from stepmark_core.store import Store
+from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import labels, verdict_counts
 from stepmark_core.store.queries.verdict_counts import Grading
 from stepmark_dashboard.pages.calibration import disagreements, improve
@@ -43,7 +43,7 @@ def draw(store: Store) -> None:
     display.sample_notice(store, known.selection)
     if warning := unattached_warning(store):
         st.warning(plain(warning))
-    result = calibration(known, grading, classes_of(known, own))
+    result = _measured(store, known.selection, grading, own)
     if not result.graded:
         st.info("This grader has no verdicts on these transcripts under the criterion's current wording.")
         navigation.link("grade", "Grade the transcripts")
@@ -73,6 +73,14 @@ def draw(store: Store) -> None:
         if tab.open:
             with tab:
                 section()
+
+
+@remembered
+def _measured(
+    store: Store, selection: Selection, grading: Grading, gradings: Sequence[Grading]
+) -> Calibration:
+    known = LabelledItems(store, grading.criterion, selection)
+    return calibration(known, grading, classes_of(known, gradings))
 
 
 def _controls(store: Store, gradings: Sequence[Grading]) -> tuple[LabelledItems, list[Grading], Grading]:
