@@ -76,6 +76,9 @@ def answer(t: Trend) -> str:
     broke = t.by_grader and any(point.change for point in t.points)
     verb = ("shows no detectable change", "has risen", "has fallen")[direction(t.overall.difference)]
     said = f"{'Since the grading last changed, the' if broke else 'The'} pass rate {verb}: {_from_to(t, t.overall)}."
+    if t.between:
+        went = "rose" if t.between.difference.value > 0 else "fell"
+        said += f" In between it {went} to {percent(t.between.after)}, {_when(t, t.between.late)}."
     if t.latest and direction(t.latest.difference) not in (0, direction(t.overall.difference)):
         said += (
             f" At the end it {'rose' if t.latest.difference.value > 0 else 'fell'}: {_from_to(t, t.latest)}."

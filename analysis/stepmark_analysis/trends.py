@@ -18,7 +18,7 @@ from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, Floats
 from stepmark_core.stats.paired import holm
-from stepmark_core.stats.series import Codes, Series
+from stepmark_core.stats.series import Codes, Series, Shift
 from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import rubrics, runs, timeline
 from stepmark_core.store.queries.paired_runs import Basis
@@ -28,7 +28,6 @@ By = Literal["run", "day", "week"]
 AMOUNTS = ("tool_errors", "input_tokens", "output_tokens", "cost_usd")
 CAUSES_TESTED, CAUSES_FOLLOWED = 30, 6
 MOST_DAYS = 42
-SAME_TASKS = 0.8
 
 
 class Point(Struct, frozen=True, kw_only=True):
@@ -65,6 +64,8 @@ class Movement(Struct, frozen=True):
     before: float
     after: float
     difference: Figure
+    caveat: str = ""
+    """What a reader must know of the tasks behind it."""
 
 
 class Trend(Struct, frozen=True, kw_only=True):
@@ -77,6 +78,8 @@ class Trend(Struct, frozen=True, kw_only=True):
     """The pass rate's first third beside its last, since the line last broke. The gaps are measured likewise."""
     latest: Movement | None
     """Its last point beside the one before."""
+    between: Movement | None
+    """Its first third beside a point in the middle that lies detectably outside both thirds, if one does."""
     gap_to_scores: Movement | None
     gap_to_labels: Movement | None
     causes: list[CauseChange]
@@ -135,10 +138,8 @@ def trend(
     followed = [*dict.fromkeys([*(one.name for one in moved if one.notable), *causes])][:CAUSES_FOLLOWED]
     shares = {name: series.rates(causes[name]) for name in followed}
     overall, stretch = _movement(series, passed, since), _having(series, passed, since)
-    if overall and series.shared_tasks(overall.early, overall.late) < SAME_TASKS:
-        notes.append(
-            "The tasks are not the same throughout, so a change may come from them and not from the agent."
-        )
+    if overall and overall.caveat:
+        notes.append(overall.caveat)
     if undiagnosed:
         notes.append(
             f"Causes are left out for {plural(undiagnosed, by)} whose failures are not diagnosed, or not in the way "
@@ -164,6 +165,7 @@ def trend(
         ],
         overall=overall,
         latest=_movement(series, passed, stretch[-2]) if len(stretch) > 2 else None,
+        between=_between(series, passed, figures["pass_rate"], overall) if overall else None,
         gap_to_scores=_movement(series, gaps["gap_to_scores"], last_break),
         gap_to_labels=_movement(series, gaps["gap_to_labels"], last_break),
         causes=moved,
@@ -242,20 +244,20 @@ def _causes(rows: pd.DataFrame, passed: Floats, series: Series) -> tuple[dict[st
 def _cause_changes(series: Series, causes: dict[str, Floats], since: int) -> list[CauseChange]:
     if not causes or not (ends := _ends(series, next(iter(causes.values())), since)):
         return []
-    found = {name: moved for name, hits in causes.items() if (moved := series.change(hits, *ends))}
-    notable = holm([change.p_value() for _, _, change in found.values()], LEVEL)
+    found = {name: moved for name, hits in causes.items() if (moved := series.shift(hits, *ends))}
+    notable = holm([one.change.p_value() for one in found.values()], LEVEL)
     early, late = (np.isin(series.points, end) for end in ends)
     changes = [
         CauseChange(
             name=name,
-            count_a=int(np.nansum(causes[name][early])),
-            count_b=int(np.nansum(causes[name][late])),
-            a=before,
-            b=after,
-            difference=change.figure(),
+            count_a=int(np.nansum(causes[name][early & one.counted[series.tasks]])),
+            count_b=int(np.nansum(causes[name][late & one.counted[series.tasks]])),
+            a=one.before,
+            b=one.after,
+            difference=one.change.figure(),
             notable=is_notable,
         )
-        for (name, (before, after, change)), is_notable in zip(found.items(), notable, strict=True)
+        for (name, one), is_notable in zip(found.items(), notable, strict=True)
     ]
     return sorted(changes, key=lambda one: -one.difference.value)
 
@@ -273,6 +275,36 @@ def _ends(series: Series, values: Floats, since: int) -> tuple[list[int], list[i
 
 
 def _movement(series: Series, values: Floats, since: int) -> Movement | None:
-    if not (ends := _ends(series, values, since)) or not (moved := series.change(values, *ends)):
+    if not (ends := _ends(series, values, since)) or not (moved := series.shift(values, *ends)):
         return None
-    return Movement(*ends, moved[0], moved[1], moved[2].figure())
+    return Movement(*ends, moved.before, moved.after, moved.change.figure(), _caveat(moved))
+
+
+def _caveat(moved: Shift) -> str:
+    if not moved.is_paired:
+        return "The tasks are not the same throughout, so a change may come from them and not from the agent."
+    return (
+        f"The change is measured on the {plural(moved.change.tasks, 'task')} that both ends hold, each counted once, "
+        "so its rates differ from the points’."
+    ) * (not moved.is_plain)
+
+
+def _between(series: Series, passed: Floats, rates: list[Figure | None], ends: Movement) -> Movement | None:
+    """The lowest or else the highest point in the middle. Each is the pick of many, which its test allows for."""
+    middle = {at: one for at in range(ends.early[-1] + 1, ends.late[0]) if (one := rates[at])}
+    if not middle:
+        return None
+    for way, at in (
+        (-1, min(middle, key=lambda at: middle[at].high)),
+        (1, max(middle, key=lambda at: middle[at].low)),
+    ):
+        shifts = [
+            one
+            for end in (ends.early, ends.late)
+            if (one := series.shift(passed, end, [at]))
+            and one.change.value * way > 0
+            and one.change.p_value() * len(middle) <= LEVEL
+        ]
+        if len(shifts) == 2:
+            return Movement(ends.early, [at], shifts[0].before, shifts[0].after, shifts[0].change.figure())
+    return None

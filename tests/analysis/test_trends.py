@@ -43,6 +43,41 @@ def test_runs_follow_in_order_of_time_and_not_of_name(workspace, cli):
     assert "Against z, m does worse where tier is basic" in cli("trend").stdout
 
 
+@pytest.mark.parametrize("later", [range(41), range(30), [*range(50), *[49] * 100]])
+def test_fewer_or_more_attempts_at_hard_tasks_are_no_change(workspace, later):
+    for run, tasks in (("a", range(50)), ("b", later)):
+        records = (refund(f"{run}{at}", task=f"t{n}", score=int(n < 25)) for at, n in enumerate(tasks))
+        workspace.ingest(write_jsonl(f"{run}.jsonl", records), run=run)
+
+    t, paired = workspace.trend(), workspace.compare("a", "b").difference
+
+    assert t.overall.difference == paired and paired.value == 0
+    assert f"measured on the {paired.n} tasks that both ends hold" in t.notes[-1]
+
+
+def test_runs_of_other_tasks_are_compared_with_a_warning(workspace):
+    for run, passes in (("a", 30), ("b", 10)):
+        records = (refund(f"{run}{n}", task=f"{run}{n}", score=int(n < passes)) for n in range(40))
+        workspace.ingest(write_jsonl(f"{run}.jsonl", records), run=run)
+
+    t = workspace.trend()
+
+    assert (t.overall.before, t.overall.after) == (0.75, 0.25) and "may come from them" in t.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("middle", "said"),
+    [(4, " In between it fell to 10%, in r2."), (40, " In between it rose to 100%, in r2."), (22, "")],
+)
+def test_a_dip_between_level_ends_is_told(workspace, middle, said):
+    for run, passes in (("r1", 24), ("r2", middle), ("r3", 24)):
+        run_of(workspace, run, "1" * passes + "0" * (40 - passes))
+
+    answer = trend_tables.answer(workspace.trend()).partition(" At the end")[0]
+
+    assert answer == f"The pass rate shows no detectable change: 60% in r1, and 60% in r3.{said}"
+
+
 def test_one_long_run_goes_by_day_or_week(workspace):
     records = [one | {"run": "live"} for one in weeks.records(8, 4)]
     workspace.ingest(write_jsonl("a.jsonl", [*records, refund(run="live", score=1)]))

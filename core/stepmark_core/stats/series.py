@@ -1,6 +1,7 @@
 """Figures for hundreds of points at once, with intervals that allow for trials of one task and need no resampling."""
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
@@ -8,6 +9,21 @@ from stepmark_core.stats.intervals import Figure, Floats, Z, wilson
 from stepmark_core.stats.paired import Change
 
 Codes = NDArray[np.intp]
+SAME_TASKS = 0.8
+
+
+class Shift(Struct, frozen=True):
+    """A mean over tasks at some points, and at some others."""
+
+    before: float
+    after: float
+    change: Change
+    is_paired: bool
+    """Whether it counts only the tasks that both hold."""
+    counted: NDArray[np.bool_]
+    """For each task, whether it counts."""
+    is_plain: bool
+    """Whether the plain means of all the items there are the same, to within half a point."""
 
 
 class Series:
@@ -50,25 +66,31 @@ class Series:
             )
         ]
 
-    def change(self, values: Floats, early: list[int], late: list[int]) -> tuple[float, float, Change] | None:
-        """The means over two sets of points, and their difference. It is paired as far as they share tasks."""
-        sums, counts = self._by_cell(values)
-        means, pulls, sizes = [], [], []
-        for points in (early, late):
-            within = np.isin(self._point_of, points)
-            own, n = (np.bincount(self._task_of, one * within) for one in (sums, counts))
-            if not n.any():
-                return None
-            means.append(float(own.sum() / n.sum()))
-            pulls.append((own - means[-1] * n) / n.sum())
-            sizes.append(int((n > 0).sum()))
-        variance = float(((pulls[1] - pulls[0]) ** 2).sum())
-        return means[0], means[1], Change(means[1] - means[0], variance, min(sizes))
+    def shift(self, values: Floats, early: list[int], late: list[int]) -> Shift | None:
+        """Each task counts once, so that more trials of the hard ones do not pass for a fall.
 
-    def shared_tasks(self, early: list[int], late: list[int]) -> float:
-        """Of the tasks at either set of points, the share that are at both."""
-        first, last = ({*self._task_of[np.isin(self._point_of, points)].tolist()} for points in (early, late))
-        return len(first & last) / len(first | last)
+        Where one end's tasks are mostly at the other too, only those count. A run that stopped short of its hardest
+        tasks would otherwise pass for a rise.
+        """
+        cells = self._by_cell(values)
+        sums, counts = (
+            np.array(
+                [np.bincount(self._task_of, one * np.isin(self._point_of, end)) for end in (early, late)]
+            )
+            for one in cells
+        )
+        held = counts > 0
+        if not (fewest := held.sum(axis=1).min()):
+            return None
+        if is_paired := bool(held.all(axis=0).sum() >= SAME_TASKS * fewest):
+            held &= held.all(axis=0)
+        rates, sizes = held * sums / np.maximum(counts, 1), held.sum(axis=1)
+        means = rates.sum(axis=1) / sizes
+        pulls = held * (rates - means[:, None]) / sizes[:, None]
+        before, after = means.tolist()
+        change = Change(after - before, float(((pulls[1] - pulls[0]) ** 2).sum()), int(sizes.min()))
+        is_plain = np.allclose(means, sums.sum(axis=1) / counts.sum(axis=1), atol=0.005)
+        return Shift(before, after, change, is_paired, held.any(axis=0), is_plain)
 
     def _by_cell(self, values: Floats) -> tuple[Floats, Floats]:
         known = ~np.isnan(values)
