@@ -13,6 +13,7 @@ from stepmark_analysis.paired_attempts import Mask, PairedAttempts
 from stepmark_core.model.bins import Bin, binned, number_in
 from stepmark_core.model.selection import NOT_RECORDED, Condition
 from stepmark_core.stats.intervals import Floats
+from stepmark_core.stats.paired import Change, holm
 from stepmark_core.store.queries.selections import flattened
 from stepmark_core.text import dumps, loads
 
@@ -22,10 +23,14 @@ MOST_VALUES = 100
 LONGEST_VALUE, MOST_WORDS = 60, 6
 FEW_IDS = 10
 """A field that is named as an id but has no more values than this, such as a few tenants, is a category."""
+SHIFT_LEVEL = 0.05
+STEADY_SHARE = 0.75
+"""A field belongs to the task if this share of the tasks keep one value of it."""
 UNEXPLAINED_SHARE = 0.1
 """A field restates the score if it leaves no more than this share of the guesses wrong that are wrong without it."""
 
 ID, FREE_TEXT, RESTATES = "an id", "free text", "restates the score"
+SHIFTED = "its values shifted between the runs, so it describes the attempt and not the task"
 SCATTERED = f"too few tasks have the same value in both runs ({FEWEST_TASKS} are needed)"
 _ID_NAME = re.compile(r"(^|[\W_])(?i:u?u?ids?|guid|hash|sha\d*|idx|index|seed|no|number)$|[a-z]I[dD]s?$")
 
@@ -103,6 +108,17 @@ def _parts(
         for key in sorted(holders, key=lambda key: -sizes[holders[key]].sum())[:MOST_VALUES]
         for within in [np.isin(codes, holders[key])]
     ]
+
+
+def has_shifted(parts: list[Part], paired: PairedAttempts) -> bool:
+    """Whether the change itself moved attempts from part to part, as it does with their duration or how they ended.
+
+    Such a part holds other kinds of attempt in each run, and its pass rate can fall though no task's does.
+    """
+    members = [part.within.astype(float) for part in parts]
+    if np.any([paired.varies(one) for one in members], axis=0).mean() <= 1 - STEADY_SHARE:
+        return False
+    return any(holm([Change.of(paired.changes(one)).p_value() for one in members], SHIFT_LEVEL))
 
 
 def _is_prose(value: str) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stepmark_analysis.paired_attempts import PairedAttempts
-from stepmark_analysis.slice_fields import FEWEST_TASKS, SCATTERED, Part, fields
+from stepmark_analysis.slice_fields import FEWEST_TASKS, SCATTERED, SHIFTED, Part, fields, has_shifted
 from stepmark_core.model.selection import NOT_RECORDED, Condition, Selection
 from stepmark_core.stats.intervals import Figure, Floats
 from stepmark_core.stats.paired import Change, holm, p_unlike, rate_difference
@@ -63,6 +63,8 @@ def find_slices(attempts: pd.DataFrame) -> tuple[list[Slice], dict[str, str]]:
         own = [one for part in parts if (one := _test(field, part, paired, passed))]
         if all(one.slice.value == NOT_RECORDED for one in own):
             left_out[field] = SCATTERED
+        elif has_shifted(parts, paired):
+            left_out[field] = SHIFTED
         else:
             tested.append((frozenset(np.packbits(part.within).tobytes() for part in parts), own))
     p_fields = {division: _p_field(own) for division, own in tested}

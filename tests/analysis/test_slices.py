@@ -84,6 +84,22 @@ def test_fields_are_left_out_for_what_they_hold_and_not_for_their_names(workspac
     assert {one.value for one in c.slices if one.field == "easy"} == {"true", "false"}
 
 
+def test_an_agent_that_only_gives_up_sooner_has_not_regressed(workspace):
+    for run, quick in (("old", [1, 1, 0, 0, 0, 0]), ("new", [1, 1, 0, 1, 1, 0])):
+        records = (
+            refund(f"{run}{n}-{at}", task=f"t{n}", score=int(at < 3), metadata={"quick": one, "lang": at % 2})
+            for n in range(60)
+            for at, one in enumerate(quick)
+        )
+        workspace.ingest(write_jsonl(f"{run}.jsonl", records), run=run)
+
+    c = workspace.compare("old", "new")
+
+    assert c.finding.startswith("No detectable difference") and "shifted" in c.fields_left_out["quick"]
+    assert {one.field for one in c.slices} == {"lang"}
+    assert workspace.gate(run="new", baseline="old").passed
+
+
 @pytest.mark.parametrize("world", ["nothing changed", "all tasks rose alike"])
 def test_ten_fields_of_noise_seldom_name_a_slice(world):
     assert fmean(map(bool, differences.named_slices(world, 50, 1, rounds=100))) <= 0.05
