@@ -6,6 +6,7 @@ from stepmark_analysis.cause_changes import CauseChange
 from stepmark_analysis.findings import could_have_shown, labels_could_have_shown, points
 from stepmark_analysis.pair_wins import Wins
 from stepmark_analysis.run_comparison import Comparison
+from stepmark_analysis.slice_fields import FEWEST_TASKS
 from stepmark_analysis.slices import Slice
 from stepmark_core.figure_tables import MISSING, Table, percent
 from stepmark_core.stats.intervals import Figure
@@ -47,9 +48,11 @@ def slices_note(c: Comparison) -> str:
         return "No field of these transcripts splits their tasks into slices."
     fields = list(dict.fromkeys(sorted(one.field for one in c.slices)))
     named = ", ".join(fields) if len(fields) <= FIELDS_NAMED else plural(len(fields), "field")
-    moved, looked = sum(one.notable for one in c.slices), f"{plural(len(c.slices), 'slice')} by {named}"
+    moved, looked = sum(one.notable for one in c.slices), f"{plural(len(c.slices), 'slice')} (by {named})"
     if not moved:
-        return f"Of {looked}, none moved detectably unlike the other tasks."
+        return (
+            f"Of {looked}, none moved detectably unlike the other tasks. A slice needs {FEWEST_TASKS} tasks."
+        )
     return f"Of {looked}, {moved:,} moved unlike the other tasks, by more than chance explains. The worst is first."
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from stepmark_analysis.slices import Slice
+from stepmark_core.masking import mask_secrets
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, Z
 from stepmark_core.stats.paired import Z_POWER, Sensitivity, direction
@@ -66,9 +67,14 @@ def slices_moved(slices: Sequence[Slice]) -> str:
         if (own := [one for one in notable if direction(one.difference) == way])
     ]
     return ", and ".join(
-        f"{word} where {one.field} is {one.value} (from {percent(one.a)} to {percent(one.b)})"
+        f"{word} where {one.field} is {_value(one)} (from {percent(one.a)} to {percent(one.b)})"
         for word, one in ends
     )
+
+
+def _value(one: Slice) -> str:
+    """A key may be known only by its field's name, and in a sentence that no longer stands right before it."""
+    return mask_secrets(one.title()).removeprefix(f"{mask_secrets(one.field)}: ")
 
 
 def labels_could_have_shown(corrected: Figure | None) -> str:

@@ -12,7 +12,7 @@ from stepmark_core.figure_tables import MISSING, Table
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.stats.paired import direction
-from stepmark_core.text import dollars, percent
+from stepmark_core.text import dollars, percent, plural
 
 PASS_RATE, GAP = "Pass rate", "Grader gap"
 CHANGES_NAMED = 5
@@ -76,9 +76,11 @@ def answer(t: Trend) -> str:
     broke = t.by_grader and any(point.change for point in t.points)
     verb = ("shows no detectable change", "has risen", "has fallen")[direction(t.overall.difference)]
     said = f"{'Since the grading last changed, the' if broke else 'The'} pass rate {verb}: {_from_to(t, t.overall)}."
-    if t.between:
-        went = "rose" if t.between.difference.value > 0 else "fell"
-        said += f" In between it {went} to {percent(t.between.after)}, {_when(t, t.between.late)}."
+    if middle := t.between:
+        went = "rose" if middle.difference.value > 0 else "fell"
+        said += (
+            f" In between it {went} to {percent(middle.after)}, {_when(t, middle.late)}{_counting(middle)}."
+        )
     if t.latest and direction(t.latest.difference) not in (0, direction(t.overall.difference)):
         said += (
             f" At the end it {'rose' if t.latest.difference.value > 0 else 'fell'}: {_from_to(t, t.latest)}."
@@ -92,9 +94,10 @@ def warnings(t: Trend) -> list[str]:
     """Whether the grader's passes are pulling away from the scores or the labels."""
     widened = {
         noun: f"Its lead over {noun} went from {gap.before * 100:+z.0f} points {_when(t, gap.early)}, "
-        f"to {gap.after * 100:+z.0f} {_when(t, gap.late)}."
+        f"to {gap.after * 100:+z.0f} {_when(t, gap.late)}{_counting(gap)}."
         for gap, noun in ((t.gap_to_scores, "the recorded scores"), (t.gap_to_labels, "the labels"))
-        if gap and direction(gap.difference) > 0 and gap.after > 0
+        # A harsh grader that only catches up with the reference is not being fooled.
+        if gap and gap.difference.low > max(-gap.before, 0)
     }
     if not widened:
         return []
@@ -212,6 +215,11 @@ def _when(t: Trend, positions: list[int]) -> str:
 
 
 def _from_to(t: Trend, moved: Movement) -> str:
-    return (
-        f"{percent(moved.before)} {_when(t, moved.early)}, and {percent(moved.after)} {_when(t, moved.late)}"
-    )
+    before, after = _when(t, moved.early), _when(t, moved.late)
+    return f"{percent(moved.before)} {before}, and {percent(moved.after)} {after}{_counting(moved)}"
+
+
+def _counting(moved: Movement) -> str:
+    """Why its figures are not those of the chart, if they are not."""
+    tasks = f"the {plural(moved.difference.n, 'task')} in common" if moved.is_paired else "tasks"
+    return "" if moved.is_plain else f", averaged over {tasks}"

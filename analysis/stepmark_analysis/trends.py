@@ -64,8 +64,16 @@ class Movement(Struct, frozen=True):
     before: float
     after: float
     difference: Figure
-    caveat: str = ""
-    """What a reader must know of the tasks behind it."""
+    is_paired: bool
+    """Whether it counts only the tasks that both hold."""
+    is_plain: bool
+    """Whether its figures are also those of all the transcripts at its points."""
+
+    @classmethod
+    def of(cls, early: list[int], late: list[int], shift: Shift) -> "Movement":
+        return cls(
+            early, late, shift.before, shift.after, shift.change.figure(), shift.is_paired, shift.is_plain
+        )
 
 
 class Trend(Struct, frozen=True, kw_only=True):
@@ -138,8 +146,10 @@ def trend(
     followed = [*dict.fromkeys([*(one.name for one in moved if one.notable), *causes])][:CAUSES_FOLLOWED]
     shares = {name: series.rates(causes[name]) for name in followed}
     overall, stretch = _movement(series, passed, since), _having(series, passed, since)
-    if overall and overall.caveat:
-        notes.append(overall.caveat)
+    if overall and not overall.is_paired:
+        notes.append(
+            "The tasks are not the same throughout, so a change may come from them and not from the agent."
+        )
     if undiagnosed:
         notes.append(
             f"Causes are left out for {plural(undiagnosed, by)} whose failures are not diagnosed, or not in the way "
@@ -277,16 +287,7 @@ def _ends(series: Series, values: Floats, since: int) -> tuple[list[int], list[i
 def _movement(series: Series, values: Floats, since: int) -> Movement | None:
     if not (ends := _ends(series, values, since)) or not (moved := series.shift(values, *ends)):
         return None
-    return Movement(*ends, moved.before, moved.after, moved.change.figure(), _caveat(moved))
-
-
-def _caveat(moved: Shift) -> str:
-    if not moved.is_paired:
-        return "The tasks are not the same throughout, so a change may come from them and not from the agent."
-    return (
-        f"The change is measured on the {plural(moved.change.tasks, 'task')} that both ends hold, each counted once, "
-        "so its rates differ from the points’."
-    ) * (not moved.is_plain)
+    return Movement.of(*ends, moved)
 
 
 def _between(series: Series, passed: Floats, rates: list[Figure | None], ends: Movement) -> Movement | None:
@@ -299,12 +300,12 @@ def _between(series: Series, passed: Floats, rates: list[Figure | None], ends: M
         (1, max(middle, key=lambda at: middle[at].low)),
     ):
         shifts = [
-            one
+            shift
             for end in (ends.early, ends.late)
-            if (one := series.shift(passed, end, [at]))
-            and one.change.value * way > 0
-            and one.change.p_value() * len(middle) <= LEVEL
+            if (shift := series.shift(passed, end, [at]))
+            and shift.change.value * way > 0
+            and shift.change.p_value() * len(middle) <= LEVEL
         ]
         if len(shifts) == 2:
-            return Movement(ends.early, [at], shifts[0].before, shifts[0].after, shifts[0].change.figure())
+            return Movement.of(ends.early, [at], shifts[0])
     return None

@@ -1,15 +1,17 @@
 """Two runs compared, with what labels say of the grader that decided their passes."""
 
 import pandas as pd
+from msgspec.structs import replace
 
 from stepmark_analysis.run_comparison import Comparison, Correction, compare_tasks
+from stepmark_analysis.trend_graders import Judge, what_changed
 from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_calibration.measure import pass_rates
 from stepmark_calibration.measure.corrected_difference import corrected_difference
 from stepmark_core.model.selection import Condition, Selection
 from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import labels
-from stepmark_core.store.queries.paired_runs import Basis
+from stepmark_core.store.queries.paired_runs import Basis, grader_models
 
 
 @remembered
@@ -17,7 +19,14 @@ def compare(
     store: Store, a: str, b: str, basis: Basis, selection: Selection
 ) -> tuple[Comparison, pd.DataFrame]:
     """The comparison, and the shared tasks behind it."""
-    return compare_tasks(store, a, b, basis, selection, _correction(store, (a, b), basis, selection))
+    correction = _correction(store, (a, b), basis, selection)
+    if basis.grader and (
+        changed := what_changed(
+            *(Judge(basis.grader, None, grader_models(store, run, basis)) for run in (a, b))
+        )
+    ):
+        correction = replace(correction, note=f"Between the runs, {changed}. {correction.note}")
+    return compare_tasks(store, a, b, basis, selection, correction)
 
 
 def _correction(store: Store, runs: tuple[str, str], basis: Basis, selection: Selection) -> Correction:

@@ -10,6 +10,7 @@ from stepmark_analysis.run_comparison import Comparison, bases
 from stepmark_calibration.reporting import gate as thresholds
 from stepmark_calibration.reporting.gate import GateCheck, GateResult, Limits, require_share
 from stepmark_core.errors import UsageError
+from stepmark_core.masking import mask_secrets
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.store import Store
@@ -89,9 +90,8 @@ def _checks(subject: str, c: Comparison, baseline: Baseline, *, cautious: bool) 
     fallen = [one for one in c.slices if one.notable and one.difference.value < 0]
     for one in fallen:
         rates = f"It went from {percent(one.a)} to {percent(one.b)}."
-        yield held(
-            f"regression where {', '.join(one.conditions) or one.title()}", one.difference, "task", rates
-        )
+        where = mask_secrets(", ".join(one.conditions) or one.title())
+        yield held(f"regression where {where}", one.difference, "task", rates)
     if not fallen:
         detail = f"No slice fell detectably more than the rest, of {len(c.slices):,} looked at."
         yield GateCheck(subject, "regression in a slice", True, detail)

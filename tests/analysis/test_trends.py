@@ -52,7 +52,7 @@ def test_fewer_or_more_attempts_at_hard_tasks_are_no_change(workspace, later):
     t, paired = workspace.trend(), workspace.compare("a", "b").difference
 
     assert t.overall.difference == paired and paired.value == 0
-    assert f"measured on the {paired.n} tasks that both ends hold" in t.notes[-1]
+    assert trend_tables.answer(t).endswith(f"in b, averaged over the {paired.n} tasks in common.")
 
 
 def test_runs_of_other_tasks_are_compared_with_a_warning(workspace):
@@ -154,6 +154,64 @@ def test_a_widening_gap_is_called_out(workspace, cli):
     assert (
         warning.count("from +5 points in r1, to +50 in r3") == 2 and "learnt to please its grader" in warning
     )
+
+
+def test_a_harsh_grader_that_catches_up_is_not_said_to_be_fooled(workspace):
+    for run, passes in (("r1", 10), ("r2", 31)):
+        judge(workspace, run_of(workspace, run, "1" * 30 + "0" * 30), "p" * passes + "f" * (60 - passes))
+
+    t = workspace.trend(criterion="ok")
+
+    assert t.gap_to_scores.difference.low > 0 and t.gap_to_scores.after > 0
+    assert trend_tables.warnings(t) == []
+
+
+def test_a_comparison_says_that_the_graders_model_changed(workspace):
+    for run, model in (("r1", "m1"), ("r2", "m2"), ("r3", "m2")):
+        judge(workspace, run_of(workspace, run, "??"), "pf", model=model)
+
+    changed, same = (workspace.compare(a, "r3", criterion="ok").grader_note for a in ("r1", "r2"))
+
+    assert changed == f"Between the runs, the grader’s model changed from m1 to m2. {same}"
+
+
+def test_a_page_to_send_warns_of_many_tasks_left_out(workspace):
+    run_of(workspace, "whole", "1" * 10 + "0" * 10)
+    run_of(workspace, "crashed", "1" * 10)
+
+    workspace.compare("whole", "crashed", out="c.md")
+
+    assert "> Left out of the pass rates: 10 tasks that only A has." in Path("c.md").read_text()
+
+
+def test_a_lone_line_is_named_in_the_file(workspace):
+    for run in ("r1", "r2"):
+        judge(workspace, run_of(workspace, run, "??"), "pf")
+
+    workspace.trend(criterion="ok", out="t.html")
+
+    assert '<span class="key s1">Grader, raw</span>' in Path("t.html").read_text()
+
+
+def test_a_slice_of_a_key_is_masked_in_the_answer(workspace):
+    for run in ("a", "b"):
+        records = (
+            refund(
+                f"{run}{n}",
+                task=f"t{n}",
+                score=int(run == "a" or n % 2),
+                metadata={"api_key": f"Zq81mmPw{n % 2}"},
+            )
+            for n in range(40)
+        )
+        workspace.ingest(write_jsonl(f"{run}.jsonl", records), run=run)
+
+    workspace.compare("a", "b", out="c.html")
+    workspace.trend(out="t.html")
+    workspace.gate(run="b", baseline="a", markdown="g.md")
+
+    assert "does worse where api_key is [secret]" in Path("c.html").read_text()
+    assert not any("Zq81" in Path(name).read_text() for name in ("c.html", "t.html", "g.md"))
 
 
 def test_causes_are_not_said_to_shrink_in_a_run_that_was_never_diagnosed(workspace):

@@ -90,7 +90,7 @@ class Series:
         before, after = means.tolist()
         change = Change(after - before, float(((pulls[1] - pulls[0]) ** 2).sum()), int(sizes.min()))
         is_plain = np.allclose(means, sums.sum(axis=1) / counts.sum(axis=1), atol=0.005)
-        return Shift(before, after, change, is_paired, held.any(axis=0), is_plain)
+        return Shift(before, after, change, is_paired, held[0] | held[1], is_plain)
 
     def _by_cell(self, values: Floats) -> tuple[Floats, Floats]:
         known = ~np.isnan(values)

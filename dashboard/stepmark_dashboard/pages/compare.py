@@ -135,7 +135,9 @@ def _slices(c: Comparison, selection: Selection) -> None:
 
 def _causes(c: Comparison) -> None:
     table = tables.causes(c.causes)
-    if c.causes and (at := display.figures_table(table, key="causes")) is not None:
+    # One long name would push the figures out of sight.
+    narrow: dict[str, Any] = {table.columns[0]: st.column_config.TextColumn(width=240)}
+    if c.causes and (at := display.figures_table(table, key="causes", **narrow)) is not None:
         cause = next(one for one in c.causes if one.name == table.rows[at][0])
         navigation.go("causes", run=c.b.run if cause.count_b else c.a.run, cause=cause.name)
     if c.difference:

@@ -187,6 +187,6 @@ def table(frame: pd.DataFrame, **options: Any) -> int | None:
     return None if cell is None else cell[0]
 
 
-def figures_table(shown: Table, *, key: str, rows: int = 10) -> int | None:
+def figures_table(shown: Table, *, key: str, rows: int = 10, **columns: Any) -> int | None:
     frame = pd.DataFrame(shown.rows, columns=shown.columns)
-    return table(frame, key=key, rows=rows, right=shown.columns[shown.words :])
+    return table(frame, key=key, rows=rows, right=shown.columns[shown.words :], **columns)

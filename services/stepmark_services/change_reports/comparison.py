@@ -12,12 +12,16 @@ from stepmark_services.change_reports.page import Bars, Page, Section
 
 SLICES_CHARTED = 4
 SLICES_SHOWN = 12
+NEARLY_ALL = 0.9
+"""If a smaller share of a run's tasks is counted, what is left out stands beside the answer."""
 
 
 def render(store: Store, c: Comparison, selection: Selection, suffix: str) -> bytes:
     caveats = page.synthetic(store, Selection.of(None, {"run": [c.a.run, c.b.run]}))
     caveats += [f"Only transcripts where {', '.join(c.conditions)} count here."] * bool(c.conditions)
     caveats += [c.grader_note] if c.grader_note and not c.corrected_difference else []
+    if c.difference and c.difference.n < NEARLY_ALL * max(c.a.scored_tasks, c.b.scored_tasks):
+        caveats.append(tables.left_out(c))
     way = direction(c.corrected_difference or c.difference)
     is_mixed = any(one.notable and one.difference.value * way < 0 for one in c.slices)
     content = Page(

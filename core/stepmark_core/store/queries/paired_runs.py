@@ -112,6 +112,16 @@ def gradings(store: Store, a: str, b: str) -> list[Basis]:
 
 
 @remembered
+def grader_models(store: Store, run: str, basis: Basis) -> frozenset[str]:
+    """The models that gave a grader's verdicts on a run."""
+    sql = """
+    SELECT DISTINCT v.model FROM independent_verdicts v JOIN transcripts USING (transcript_id)
+    WHERE run = $run AND criterion = $criterion AND grader = $grader AND v.model IS NOT NULL
+    """
+    return frozenset(store.column(sql, run=run, **asdict(basis)))
+
+
+@remembered
 def latest_pair(store: Store) -> list[str]:
     """The latest two runs that have a task in common, the earlier first. Empty if no two have."""
     sql = f"""
