@@ -76,7 +76,7 @@ def test_a_race_opens_with_its_patches_and_checks(workspace, url, page):
     agents = {word: f"echo {word} | tee said" for word in ("no", "yes")}
     result = workspace.race(".", "task.md", agents=agents, checks="grep yes said")
 
-    page.goto(f"{url}/compare?task={result.task}")
+    page.goto(f"{url}/compare?a=race-1/no&b=race-1/yes&task={result.task}")
 
     expect(page.locator(".attempt .added:not(:has-text('+++'))")).to_have_text(["+no", "+yes"])
     page.get_by_text("Verdicts and labels").first.click()
