@@ -167,3 +167,21 @@ def test_langfuse_s_own_attributes_are_read(workspace):
 
     transcript = stored(workspace, "t")
     assert ([step.text for step in transcript.steps], transcript.usage.input_tokens) == (["Hi", "Hello."], 25)
+
+
+def test_a_graph_s_nodes_are_no_model_calls_and_its_tools_messages_are_results(workspace):
+    asked, call, *_ = exchange("a")
+    state = {"llm.input_messages.0.message.role": "user", "llm.input_messages.0.message.content": "Find a."}
+    returned = {"type": "tool", "data": {"content": "No shelf", "tool_call_id": "a", "status": "error"}}
+    spans = [
+        span(1, None, {"openinference.span.kind": "CHAIN", **state}, lasts=9),
+        chat(2, [asked], call, parent=1),
+        span(4, None, {"openinference.span.kind": "CHAIN", "output.value": "tools", **state}, parent=1),
+        span(6, None, {"tool.name": "find", "output.value": json.dumps(returned)}, parent=1),
+    ]
+
+    ingest_each(workspace, [spans])
+
+    transcript = stored(workspace, "t")
+    assert [step.text for step in transcript.steps] == ["Find a.", ""]
+    assert [(one.result.text, one.result.error) for _, one in transcript.calls()] == [("No shelf", "marked")]

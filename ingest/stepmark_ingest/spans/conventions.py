@@ -6,7 +6,7 @@ from typing import Any
 
 from stepmark_core.model.transcript import Role, Tool, Usage
 from stepmark_ingest.messages import token_counts
-from stepmark_ingest.messages.dialects import SENTENCE_CHARS, Message
+from stepmark_ingest.messages.dialects import SENTENCE_CHARS, Message, with_role
 from stepmark_ingest.spans import payloads
 from stepmark_ingest.spans.attributes import Attributes, listed
 from stepmark_ingest.spans.span import Kind, Span
@@ -122,7 +122,7 @@ def describe(span: Span, flat: Json, events: list[Event]) -> Span:
         return span
     if span.kind == "other":
         known = [_KINDS[kind] for kind in declared if kind in _KINDS]
-        span.kind = known[0] if known else _undeclared(flat)
+        span.kind = known[0] if known else _undeclared(flat, is_chain="chain" in declared)
     if span.kind == "judge" or _is_judge(span, flat):
         span.kind = "judge"
         return span
@@ -197,12 +197,13 @@ def _unread(span: Span, flat: Json) -> Iterator[str]:
             yield key
 
 
-def _undeclared(flat: Json) -> Kind:
+def _undeclared(flat: Json, *, is_chain: bool) -> Kind:
+    """Every node of a graph is handed the messages, so on a chain they are no sign of a model call."""
     if any(key in flat for key in _TOOL_NAME):
         return "tool"
     marks = ("gen_ai.request.model", "gen_ai.response.model", "llm.model_name", "ai.prompt.messages")
     content = ("gen_ai.input.messages", "gen_ai.prompt.0.content", "llm.input_messages.0.message.role")
-    return "model" if any(key in flat for key in (*marks, *content)) else "other"
+    return "model" if any(key in flat for key in (marks if is_chain else marks + content)) else "other"
 
 
 def _describe_tool(span: Span, attributes: Attributes, events: list[Event]) -> None:
@@ -229,6 +230,11 @@ def _describe_tool(span: Span, attributes: Attributes, events: list[Event]) -> N
         span.arguments = dig(by_name.get("gen_ai.tool.message"), "content")
     if span.result is None:
         span.result = dig(by_name.get("gen_ai.choice"), "message")
+    # LangChain's tools return a message.
+    returned = with_role(mapping(decoded(span.result))) or {}
+    if returned.get("role") == "tool" and {"content", "tool_call_id"} <= returned.keys():
+        span.result, span.call_id = returned["content"], span.call_id or text(returned["tool_call_id"])
+        span.error = span.error or ("error" if returned.get("status") == "error" else None)
 
 
 def _describe_messages(span: Span, attributes: Attributes, events: list[Event]) -> None:

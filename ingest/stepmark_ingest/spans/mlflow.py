@@ -7,10 +7,6 @@ from stepmark_ingest.values import Json, dig, mapping
 def translated(written: Json) -> Json:
     flat = {key: parsed(value) if isinstance(value, str) else value for key, value in written.items()}
     kind, asked, answer = (flat.get(f"mlflow.span{name}") for name in ("Type", "Inputs", "Outputs"))
-    # LangChain's tools return a message.
-    if kind == "TOOL" and dig(answer, "type") == "tool" and "content" in mapping(answer):
-        flat |= {"error.type": "error"} if dig(answer, "status") == "error" else {}
-        answer = dig(answer, "content")
     usage = {
         f"gen_ai.usage.{name}": count for name, count in mapping(flat.get("mlflow.chat.tokenUsage")).items()
     }
