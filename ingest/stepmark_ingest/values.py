@@ -150,3 +150,8 @@ def tools(value: Any) -> tuple[Tool, ...]:
         for tool in found
         if (name := text(tool.get("name")))
     )
+
+
+def free_text(arguments: Any) -> Any:
+    """Arguments such as a patch become a JSON string, so that they do not count as JSON that is broken."""
+    return dumps(arguments) if isinstance(arguments, str) and not arguments.startswith("{") else arguments

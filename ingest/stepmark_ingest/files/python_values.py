@@ -23,6 +23,12 @@ from stepmark_ingest.messages.message_lists import messages_of
 
 RUN = "python"
 """For what names no run."""
+_SERIALISERS = (
+    # NumPy and pandas, named tuples, MLflow and smolagents.
+    *("tolist", "_asdict", "to_dict", "dict"),
+    # The OpenAI Agents SDK's traces, items and results, and Pydantic AI's results.
+    *("export", "to_input_item", "to_input_list", "all_messages"),
+)
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -86,8 +92,7 @@ def _opened(value: Any) -> Any:
     if not isinstance(value, type):
         if hasattr(value, "model_dump"):
             return value.model_dump(exclude_none=True, warnings=False)
-        # NumPy and pandas, named tuples, MLflow, smolagents, and the OpenAI Agents SDK's traces.
-        for name in ("tolist", "_asdict", "to_dict", "dict", "export"):
+        for name in _SERIALISERS:
             if callable(method := getattr(value, name, None)):
                 return method()
         if dataclasses.is_dataclass(value):

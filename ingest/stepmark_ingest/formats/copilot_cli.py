@@ -5,19 +5,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import PureWindowsPath
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
-from stepmark_core.text import dumps
+from stepmark_core.model.transcript import NO_USAGE, ItemisedUsage, Transcript, Usage
 from stepmark_ingest.files.records import Records, numbered
 from stepmark_ingest.messages import token_counts
+from stepmark_ingest.messages.content import joined
 from stepmark_ingest.messages.conversation import Conversation
-from stepmark_ingest.values import Json, count, dig, filled, first, mapping, moment, objects, text
+from stepmark_ingest.values import Json, count, dig, filled, first, free_text, mapping, moment, objects, text
 
 BOOKKEEPING = (
     *(f"assistant.{name}" for name in ("turn_start", "turn_end", "intent", "usage", "message_delta")),
     *(
-        "assistant.reasoning",
         "assistant.reasoning_delta",
         "assistant.message_start",
         "assistant.streaming_delta",
@@ -29,7 +28,7 @@ BOOKKEEPING = (
         for name in ("usage_info", "usage_checkpoint", "task_complete", "workspace_file_changed")
     ),
     *(f"subagent.{name}" for name in ("started", "completed", "failed", "selected", "deselected")),
-    *("hook.start", "hook.end", "permission.requested", "permission.completed", "tool.user_requested"),
+    *("hook.start", "hook.end", "permission.requested", "permission.completed"),
     *("tool.execution_partial_result", "tool.execution_progress"),
 )
 _INJECTED = ("system.notification", "skill.invoked")
@@ -64,7 +63,12 @@ class _Session:
         self._model: str | None = None
         self._ended: str | None = None
         self._output_tokens = 0
-        self._usage, self._is_usage_whole = NO_USAGE, False
+        self._usage: dict[str, Usage] = {}
+        """By model."""
+        self._is_usage_whole = False
+        self._thoughts: dict[str | None, str] = {}
+        """By agent, the reasoning that came ahead of its reply."""
+        self._users_calls: set[str | None] = set()
 
     def read(self, event: Json, position: int) -> bool:
         kind, data = event.get("type"), mapping(event.get("data"))
@@ -81,14 +85,24 @@ class _Session:
             conversation.message({"role": role, "content": content} | kept, **where)
         elif kind == "assistant.message":
             self._reply(agent, data, where)
+        elif kind == "assistant.reasoning":
+            self._think(agent, text(data.get("content")) or "")
+        elif kind == "tool.user_requested":
+            self._users_calls.add(call_id)
+            command = dig(data, "arguments", "command") or data.get("arguments")
+            conversation.add("user", f"$ {text(command)}", kind="injected", **where)
         elif kind == "tool.execution_start":
-            if call_id not in self._callers:
+            if call_id not in self._callers and call_id not in self._users_calls:
                 self._reply(agent, {"toolRequests": [data | {"name": data.get("toolName")}]}, where)
         elif kind == "tool.execution_complete":
             result = first(mapping(data.get("result")), "content") or dig(data, "error", "message")
-            self._agents[self._callers.get(call_id, agent)].answer(
-                call_id, result or text(data.get("error")), failed=data.get("success") is False, **where
-            )
+            result, failed = result or text(data.get("error")), data.get("success") is False
+            if call_id in self._users_calls:
+                conversation.say("user", result, kind="injected", **where)
+            else:
+                self._agents[self._callers.get(call_id, agent)].answer(
+                    call_id, result, failed=failed, **where
+                )
         elif kind == "session.compaction_complete":
             summary = text(data.get("summaryContent")) or "Conversation compacted"
             conversation.add("system", summary, kind="compaction", **where)
@@ -117,25 +131,41 @@ class _Session:
                 metadata=filled(self.start, "copilotVersion") | mapping(self.start.get("context")),
             )
             # The totals hold the sub-agents' tokens.
-            usage = self._usage if self._is_usage_whole else Usage(output_tokens=self._output_tokens or None)
-            yield replace(transcript, usage=NO_USAGE if agent else usage)
+            yield replace(transcript, usage=NO_USAGE) if agent else self._with_totals(transcript)
+
+    def _with_totals(self, transcript: Transcript) -> Transcript:
+        """Each model's tokens are priced as that model's."""
+        if not self._is_usage_whole:
+            return replace(transcript, usage=Usage(output_tokens=self._output_tokens or None))
+        model = transcript.model or max(self._usage, key=lambda name: self._usage[name].output_tokens or 0)
+        usage = Usage.sum(self._usage.values())
+        if others := tuple(one for one in self._usage.items() if one[0] != model and one[1].input_tokens):
+            usage = ItemisedUsage(**asdict(usage), other_models=others)
+        return replace(transcript, model=model, usage=usage)
+
+    def _think(self, agent: str | None, thought: str) -> None:
+        """It may come before its reply or after it, and the reply may hold it too."""
+        conversation = self._agents[agent]
+        last = conversation.steps[-1] if conversation.steps else None
+        if not last or last.role != "agent" or any(call.result for call in last.calls):
+            self._thoughts[agent] = joined(self._thoughts.get(agent), thought)
+        elif thought not in last.reasoning:
+            conversation.write(len(conversation.steps) - 1, reasoning=thought)
 
     def _reply(self, agent: str | None, data: Json, where: Json) -> None:
         conversation, output = self._agents[agent], count(data.get("outputTokens"))
+        thought = self._thoughts.pop(agent, "")
         index = conversation.say(
             "agent",
             text(data.get("content")),
-            reasoning=text(data.get("reasoningText")) or "",
+            reasoning=text(data.get("reasoningText")) or thought,
             model=text(data.get("model")) or (None if self._model == "auto" else self._model),
             usage=Usage(output_tokens=output),
             **where,
         )
         for call in objects(data.get("toolRequests")):
-            arguments = call.get("arguments")
-            # A patch is free text.
-            is_text = isinstance(arguments, str) and not arguments.startswith("{")
             conversation.call(
-                index, call.get("name"), dumps(arguments) if is_text else arguments, call.get("toolCallId")
+                index, call.get("name"), free_text(call.get("arguments")), call.get("toolCallId")
             )
             self._callers[text(call.get("toolCallId"))] = agent
         self._output_tokens += output or 0
@@ -143,10 +173,14 @@ class _Session:
 
     def _shut_down(self, data: Json) -> None:
         """Input is recorded only here. After a resume the counts may start again, which the replies' own show."""
-        models = mapping(data.get("modelMetrics")).values()
-        usage = Usage.sum([NO_USAGE, *(token_counts.usage(dig(model, "usage")) for model in models)])
-        is_running_total = 0 < self._output_tokens <= (usage.output_tokens or 0)
-        self._usage = usage if is_running_total else Usage.sum([self._usage, usage])
-        self._is_usage_whole = (
-            self._usage != NO_USAGE and (self._usage.output_tokens or 0) >= self._output_tokens
-        )
+        metrics = mapping(data.get("modelMetrics"))
+        usage = {model: token_counts.usage(dig(one, "usage")) for model, one in metrics.items()}
+        if not 0 < self._output_tokens <= _output_of(usage):
+            for model, earlier in self._usage.items():
+                usage[model] = Usage.sum([earlier, usage.get(model, NO_USAGE)])
+        self._usage = {model: used for model, used in usage.items() if used != NO_USAGE}
+        self._is_usage_whole = bool(self._usage) and _output_of(usage) >= self._output_tokens
+
+
+def _output_of(usage: dict[str, Usage]) -> int:
+    return sum(used.output_tokens or 0 for used in usage.values())

@@ -47,8 +47,9 @@ def _as_exports(records: Records) -> Iterator[Json]:
 
 def _transcript(value: Any) -> Transcript:
     info, conversation, started = mapping(dig(value, "info")), Conversation(), {}
+    first_steps: dict[str | None, int] = {}
     for position, message in enumerate(objects(dig(value, "messages"))):
-        before = len(conversation.steps)
+        before = first_steps[text(dig(message, "info", "id"))] = len(conversation.steps)
         conversation.plain_message(message, position=position)
         # A fork gives the messages that it copies new ids, but keeps their times.
         if conversation.steps[before:] and (step := conversation.steps[before]).role == "agent" and step.at:
@@ -58,6 +59,9 @@ def _transcript(value: Any) -> Transcript:
             if part.get("tool") == "task" and (session := text(dig(part, "state", "metadata", "sessionId"))):
                 started[text(part.get("callID"))] = session
     conversation.link(started)
+    # What `/undo` took back stays in the session until the next prompt.
+    if (undone := text(dig(info, "revert", "messageID"))) and undone in first_steps:
+        conversation.abandon(range(first_steps[undone], len(conversation.steps)))
     return conversation.transcript(
         source_id=text(info.get("id")),
         id_is_unique=bool(info.get("id")),

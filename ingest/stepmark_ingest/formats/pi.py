@@ -6,6 +6,7 @@ from typing import Any
 from stepmark_core.model.transcript import NO_USAGE, Transcript, event_id_of
 from stepmark_ingest.files.records import Records, numbered
 from stepmark_ingest.messages import token_counts
+from stepmark_ingest.messages.content import failed_call
 from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.values import Json, filled, mapping, moment, objects, text
 
@@ -72,7 +73,10 @@ class _Session:
         message = mapping(line.get("message")) if line.get("type") in ("message", "message_end") else {}
         kind = message.get("role") or line.get("type")
         if kind in _SUMMARIES:
-            conversation.say("system", (message or line).get("summary"), kind="compaction", **where)
+            summary, usage = ((message or line).get(key) for key in ("summary", "usage"))
+            conversation.message(
+                {"role": "system", "kind": "compaction", "content": summary, "usage": usage}, **where
+            )
         elif kind in ("custom_message", "hookMessage") or (message and kind == "custom"):
             conversation.say("user", (message or line).get("content"), kind="injected", **where)
         elif kind == "bashExecution":
@@ -83,6 +87,8 @@ class _Session:
             marks = message.get("timestamp"), message.get("content")
             if message.get("content") or token_counts.of_message(message) != NO_USAGE:
                 conversation.message(message, event_id=event_id_of(*marks) if all(marks) else None, **where)
+            if message.get("stopReason") == "error" and (error := text(message.get("errorMessage"))):
+                conversation.message(failed_call(error), **where)
             self._ended = (
                 text(message.get("stopReason")) if message.get("stopReason") in ("aborted", "error") else None
             )

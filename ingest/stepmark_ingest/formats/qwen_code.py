@@ -32,7 +32,9 @@ def _line(value: Any) -> Json:
         return line | {"subtype": "compact_boundary"}
     if (parts := dig(line, "message", "parts")) is None:
         return line
-    failed = dig(line, "toolCallResult", "status") == "error"
+    # A line may hold several results, and then its status is not every one's.
+    results = sum("functionResponse" in part for part in objects(parts))
+    failed = results == 1 and dig(line, "toolCallResult", "status") == "error"
     content = [_block(block_of(part), failed=failed) for part in objects(parts)]
     message = {"content": content, "model": line.get("model"), "usage": line.get("usageMetadata")}
     return line | {
@@ -45,6 +47,7 @@ def _block(block: Json, *, failed: bool) -> Json:
     if block.get("type") != "tool_result":
         return block
     response = block["content"]
+    failed = failed or [*mapping(response)] == ["error"]
     if [*mapping(response)] in (["output"], ["error"]):
         (response,) = response.values()
     return block | {"content": response, "is_error": failed}

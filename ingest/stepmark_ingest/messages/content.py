@@ -37,6 +37,11 @@ def joined(*texts: str | None) -> str:
     return "\n\n".join(filter(None, texts))
 
 
+def failed_call(error: str) -> Json:
+    """The message that stands for a model call that failed."""
+    return {"role": "system", "kind": "injected", "content": f"The model call failed: {error}"}
+
+
 def blocks(content: Any) -> list[Json]:
     """Any content as a list of typed blocks."""
     parts = content if isinstance(content, list) else [] if content is None else [content]

@@ -123,6 +123,7 @@ class Conversation:
         if (translated := self._translate(value)) is not None:
             for message in translated:
                 self.message(message, position=position)
+                self.note_unread(unread_fields(message), position=position)
             return
         before, record = len(self.steps), with_role(value) or reply_of(values.mapping(value)) or {}
         self.message(record or value, position=position)
@@ -308,7 +309,7 @@ def _model(record: Json) -> Any:
     """Cline's, else LangChain's."""
     if "modelInfo" in record:
         return values.first(values.mapping(record["modelInfo"]), "modelId", "id")
-    return values.dig(record, "response_metadata", "model_name")
+    return values.first(values.mapping(record.get("response_metadata")), "model_name", "model")
 
 
 def _cost(record: Json) -> Any:

@@ -116,7 +116,9 @@ def of_message(message: Json) -> Usage:
             else NO_USAGE
         )
     own = first(message, "usage", "usage_metadata", "usageMetadata", "metrics")
-    return usage(own or first(mapping(message.get("response_metadata")), "token_usage", "usage"))
+    return usage(
+        own or first(mapping(message.get("response_metadata")), "token_usage", "tokenUsage", "usage")
+    )
 
 
 def of_shares(details: Json) -> Usage:

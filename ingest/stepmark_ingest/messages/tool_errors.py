@@ -21,7 +21,8 @@ _OPENING = re.compile(
     | [\w.]*[a-z](Error|Exception):\s
     | Traceback\ \(most\ recent\ call\ last\):
     | (?i:exit\ code:?)\ [1-9]
-    | (?i:(command|request|tool\ call|tool\ execution|script)\ failed)\b
+    | (?i:(command|request|tool\ call|(the\ )?tool\ execution|script)\ failed)\b
+    | An\ error\ occurred\ while\ running\ the\ tool\.
     | (/[\w/]+/)?(ba|z)?sh:\ .*(not\ found|can't\ |No\ such\ file\ or\ directory|Permission\ denied)
     | [\w./-]+:\ (.*:\ (No\ such\ file\ or\ directory|Permission\ denied)|No\ module\ named\ \S+)\s*\Z
     | E(NOENT|ISDIR|ACCES|PERM|NOTDIR|EXIST|CONNREFUSED|TIMEDOUT):
@@ -50,6 +51,7 @@ EXIT_CODE = re.compile(
     \A<returncode>(-?\d+)</returncode>
     | \A(?:(?!Output:\n).*\n){0,3}?(?:Process\ exited\ with\ code|Exit\ code:?|exitcode:)\ (-?\d+)
     | \[(?:The\ command\ completed|Command\ finished)\ with\ exit\ code\ (\d+)\.?\]\Z
+    | <(?:exited|shellId:\ \S+\ completed)\ with\ exit\ code\ (-?\d+)>\Z
     """,
     re.VERBOSE,
 )
@@ -61,7 +63,7 @@ def looks_failed(result: str) -> bool:
     if start.startswith("{") and len(result) <= MAX_JSON_CHARS and isinstance(value := parsed(result), dict):
         return _reports_failure(value)
     end = _plain(result[-EDGE_CHARS:]).rstrip()
-    if stated := EXIT_CODE.match(start) or (end.endswith("]") and EXIT_CODE.search(end[-60:])):
+    if stated := EXIT_CODE.match(start) or (end.endswith(("]", ">")) and EXIT_CODE.search(end[-120:])):
         return int(stated[stated.lastindex or 1][:9]) != 0
     if _OPENING.match(start):
         return True

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from stepmark_ingest.messages.content import blocks
-from stepmark_ingest.values import Json, mapping
+from stepmark_ingest.values import Json, free_text, mapping
 
 # The second stands where the reasoning was.
 _WRAPPING = {
@@ -19,14 +19,15 @@ def recognises(record: Json) -> bool:
 
 def messages(record: Json, earlier: Sequence[Json]) -> list[Json]:
     wrapping = _WRAPPING[record["role"]]
-    content = [
-        block | {"text": wrapping.sub("", said).rstrip()}
-        if isinstance(said := block.get("text"), str)
-        else block
-        for block in blocks(record["message"]["content"])
-    ]
+    content = [_block(block, wrapping) for block in blocks(record["message"]["content"])]
     return [
         {"timestamp": record.get("timestamp")}
         | record["message"]
         | {"role": record["role"], "content": content}
     ]
+
+
+def _block(block: Json, wrapping: re.Pattern[str]) -> Json:
+    if isinstance(said := block.get("text"), str):
+        return block | {"text": wrapping.sub("", said).rstrip()}
+    return block | {"input": free_text(block["input"])} if "input" in block else block

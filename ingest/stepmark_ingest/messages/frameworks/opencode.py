@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from stepmark_core.model.transcript import total
+from stepmark_ingest.messages.content import failed_call
 from stepmark_ingest.values import Json, counts, dig, first, mapping, objects, text
 
 _BOOKKEEPING = ("step-start", "step-finish", "snapshot", "patch", "agent", "retry", "compaction")
@@ -30,7 +31,7 @@ def messages(record: Json, earlier: Sequence[Json]) -> list[Json]:
         said["kind"] = "injected"
     found = [said] if said["content"] or said["usage"] else []
     if error := text(dig(info, "error", "data", "message") or dig(info, "error", "name")):
-        found.append({"role": "system", "kind": "injected", "content": f"The model call failed: {error}"})
+        found.append(failed_call(error))
     return found + [result for part in parts if part.get("type") == "tool" for result in _results(part)]
 
 
@@ -50,10 +51,12 @@ def _blocks(part: Json) -> Iterator[Json]:
 def _results(part: Json) -> Iterator[Json]:
     state = mapping(part.get("state"))
     if state.get("status") in ("completed", "error"):
+        output = text(first(state, "output", "error")) or ""
+        attached = [block for one in objects(state.get("attachments")) for block in _blocks(one)]
         yield {
             "role": "tool",
             "tool_call_id": part.get("callID"),
-            "content": text(first(state, "output", "error")) or "",
+            "content": [output, *attached] if attached else output,
             "is_error": state["status"] == "error" or dig(state, "metadata", "exit") not in (None, 0),
             "timestamp": dig(state, "time", "end"),
         }

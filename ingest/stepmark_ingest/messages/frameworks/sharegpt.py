@@ -12,6 +12,10 @@ _ROLES = dict.fromkeys(("gpt", "chatgpt", "bard", "bing", "assistant"), "assista
 _CALLS = ("function_call", "function-call", "tool_call")
 _RESULTS = ("observation", "tool", "function", "function_response", "function-response", "tool_response")
 _NAME = re.compile(r"""["']name["']\s*:\s*["']([\w.-]+)""")
+_CALL_OPENING = re.compile(r"\s*(\\n)?(\{|\[\s*\{|<function=)")
+# Qwen3-Coder's chat template.
+_FUNCTION = re.compile(r"\s*<function=([\w.:-]+)>")
+_PARAMETER = re.compile(r"([^>\n]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
 _THOUGHT = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
 
 
@@ -56,14 +60,15 @@ def messages(record: Json, earlier: Sequence[Json]) -> list[Json]:
     reply: Json = {"role": _ROLES.get(role, role), "content": said}
     if role in _CALLS and "<tool_call>" not in (written := text(said) or ""):
         thought, written = _thought(written)
-        listed = literal(written.strip())
-        each = map(dumps, listed) if isinstance(listed, list) else [written]
-        reply = {"role": "assistant", "content": thought, "tool_calls": [*map(_call, each)]}
+        reply = {"role": "assistant", "content": thought, "tool_calls": _calls(written)}
     elif role not in ("human", "user", "system", "developer") and isinstance(said, str):
         thought, written = _thought(said)
         prose, inside = _tagged(written, "tool_call")
         if inside:
-            reply |= {"content": thought + prose, "tool_calls": [*map(_call, inside)]}
+            reply |= {
+                "content": thought + prose,
+                "tool_calls": [call for one in inside for call in _calls(one)],
+            }
             reply["role"] = "assistant" if role in _CALLS else reply["role"]
     return [rest | reply]
 
@@ -75,17 +80,25 @@ def _thought(said: str) -> tuple[str, str]:
 
 
 def _tagged(said: str, tag: str) -> tuple[str, list[str]]:
-    """The text around these tags, and what each holds. The last may be cut short, and one with no JSON is prose."""
+    """The text around these tags, and what each holds. The last may be cut short, and one with no call is prose."""
     outside, *opened = said.split(f"<{tag}>")
     inside = []
     for part in opened:
         body, closing, after = part.partition(f"</{tag}>")
-        if body.strip().removeprefix("\\n").startswith("{") or (closing and tag == "tool_response"):
+        if _CALL_OPENING.match(body) or (closing and tag == "tool_response"):
             inside.append(body.strip().removeprefix("\\n").removesuffix("\\n"))
             outside += after
         else:
             outside += f"<{tag}>{part}"
     return outside.strip(), inside
+
+
+def _calls(written: str) -> list[Json]:
+    if function := _FUNCTION.match(written):
+        found = filter(None, map(_PARAMETER.match, written.split("<parameter=")[1:]))
+        return [{"name": function[1], "arguments": {one[1]: one[2] for one in found}}]
+    listed = literal(written.strip())
+    return [*map(_call, map(dumps, listed) if isinstance(listed, list) else [written])]
 
 
 def _call(written: str) -> Json:
