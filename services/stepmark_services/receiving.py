@@ -17,7 +17,7 @@ from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.tables.received import ReceivedTrace
 from stepmark_core.text import plural
-from stepmark_ingest.live import deliveries
+from stepmark_ingest.live import deliveries, sender_settings
 from stepmark_ingest.live.deliveries import Delivery
 
 MAX_QUIET_SECONDS = 7 * 24 * 3600
@@ -134,7 +134,7 @@ class Receiver:
         for trace in traces:
             if trace.has_content is not None:
                 self.tell_once(f"Receiving run {trace.run!r}.")
-            for advice in deliveries.advice(has_content=trace.has_content, is_cut=trace.is_cut):
+            for advice in sender_settings.advice(has_content=trace.has_content, is_cut=trace.is_cut):
                 self.tell_once(f"Warning: Run {trace.run!r}: {advice}")
                 given[advice] = True
         return [*given]

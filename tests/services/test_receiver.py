@@ -22,7 +22,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import received
 from stepmark_core.store.tables import spans as span_tables
 from stepmark_dashboard.server import listening, otlp_route
-from stepmark_ingest.live import deliveries
+from stepmark_ingest.live import deliveries, sender_settings
 from stepmark_services import receiving
 
 TOKEN = "a-token-of-some-length"
@@ -264,9 +264,9 @@ def test_the_sender_and_the_terminal_are_told_how_to_turn_content_on(send, hidde
 
     assert (answer.partial_success.rejected_spans, answer.partial_success.error_message) == (
         0,
-        deliveries.NO_CONTENT,
+        sender_settings.NO_CONTENT,
     )
-    assert send.notices == ["Receiving run 'shop'.", f"Warning: Run 'shop': {deliveries.NO_CONTENT}"]
+    assert send.notices == ["Receiving run 'shop'.", f"Warning: Run 'shop': {sender_settings.NO_CONTENT}"]
 
 
 def test_a_model_call_that_lost_attributes_is_warned_of(send):

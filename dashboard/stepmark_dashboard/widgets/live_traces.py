@@ -10,7 +10,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import received
 from stepmark_dashboard.server import otlp_route
 from stepmark_dashboard.widgets import display, navigation
-from stepmark_ingest.live.deliveries import RUN_ATTRIBUTE, advice
+from stepmark_ingest.live.sender_settings import RUN_ATTRIBUTE, advice
 
 REFRESH_SECONDS = 3
 RUNS_ADVISED = 3

@@ -14,23 +14,13 @@ from stepmark_core.store.tables.spans import StoredSpan, Trace
 from stepmark_core.store.tables.transcript_saving import Saver
 from stepmark_core.text import digest, excerpt
 from stepmark_ingest.live.export_requests import read_request
+from stepmark_ingest.live.sender_settings import RUN_ATTRIBUTE
 from stepmark_ingest.pipeline import trace_assembly
 from stepmark_ingest.spans.agent_history import Key, block_key
 from stepmark_ingest.spans.span import Span
 from stepmark_ingest.values import text
 
-RUN_ATTRIBUTE = "stepmark.run"
 SOURCE = "receiver"
-NO_CONTENT = (
-    "Model calls arrived without their messages, so there is nothing to grade. Where the agent runs, set "
-    "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY and "
-    "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental, or turn off your instrumentation's own setting that "
-    "hides them, such as OPENINFERENCE_HIDE_INPUTS or Pydantic AI's include_content=False."
-)
-CUT = (
-    "The sender dropped some attributes of a model call, so messages may be missing. Where the agent runs, set "
-    "OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000."
-)
 
 _HIDDEN = (None, "", "__REDACTED__")
 _BY_OTHER_SERVICE, _BY_AGENTS_SERVICE, _BY_ATTRIBUTE = range(3)
@@ -111,11 +101,6 @@ def assemble(store: Store, prices: Mapping[str, Price]) -> list[str]:
 
     assembly.run(mark)
     return [*saver.warnings, *(f"Its spans are kept, but {why}." for why in assembly.failed.values())]
-
-
-def advice(*, has_content: bool | None, is_cut: bool) -> list[str]:
-    """What the sender of such a trace should change."""
-    return [NO_CONTENT] * (has_content is False) + [CUT] * is_cut
 
 
 def _delivery(own: list[Span], *, is_cut: bool) -> Delivery:
