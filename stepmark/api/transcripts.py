@@ -69,7 +69,8 @@ class Transcripts(Base):
         """Store one transcript, and return its id. `messages` are dicts or an SDK's own objects.
 
         Each call is a new attempt, unless it has the `id` or the `task` and `trial` of an earlier one, which it then
-        continues. `fields` are others of the native format, such as `system`, `tools`, `usage` and `reference`.
+        continues. The id that was returned will do as well. `fields` are others of the native format, such as
+        `system`, `tools`, `usage` and `reference`.
         """
         named = {"task": task, "score": score, "metadata": metadata, "run": run, "id": id, "trial": trial}
         transcript_id, problems = services.ingesting.log(

@@ -36,6 +36,31 @@ def test_a_named_log_grows_in_place(workspace, name):
     assert len(ids) == 1 and counts(workspace, "transcripts", "steps", "passed") == [1, 3, 1]
 
 
+@pytest.mark.parametrize("own_id", ["mine", None])
+def test_an_id_alone_names_a_logged_transcript(workspace, own_id):
+    first = workspace.log(MESSAGES[:2], id=own_id, task="refund", reference="Refunded.", metadata={"a": 1})
+
+    later = [{}, {"score": 0}, {"score": 1}, {"metadata": {"b": 2}}]
+    ids = {workspace.log(MESSAGES, id=own_id or first, **facts) for facts in later}
+
+    kept = workspace.transcript(first)
+    assert ids == {first} and counts(workspace, "transcripts", "steps", "passed") == [1, 3, 1]
+    assert (kept.task, kept.reference, kept.metadata) == ("refund", "Refunded.", {"a": 1, "b": 2})
+    assert workspace.log(MESSAGES, id=own_id or first, run="another") != first
+
+
+def test_a_log_takes_the_place_of_no_other_attempt(workspace):
+    for trial in (1, 2):
+        workspace.log(MESSAGES, id="a", trial=trial, score=1)
+        workspace.log(MESSAGES, trial=1, score=0)
+
+    with pytest.raises(UsageError, match="2 transcripts have the id 'a'"):
+        workspace.log(MESSAGES, id="a", score=0)
+    with pytest.warns(UserWarning, match="Both are kept"):
+        workspace.log([user("Hi"), agent("Hello")], id="a", trial=1)
+    assert counts(workspace, "transcripts", "scored", "passed") == [5, 4, 2]
+
+
 @pytest.mark.parametrize(
     ("messages", "facts", "error", "words"),
     [

@@ -70,6 +70,18 @@ def ids(store: Store, selection: Selection = EVERYTHING) -> list[str]:
     return store.column(f"SELECT transcript_id FROM transcripts WHERE {chosen} ORDER BY run, source, record")
 
 
+def logged(store: Store, like: Transcript, *, source: str) -> list[str]:
+    """The transcripts that `log` stored under the names that this one has. Its id may be one that `log` returned."""
+    sql = """
+    SELECT transcript_id FROM transcripts
+    WHERE (transcript_id = $id OR (run = $run AND source = $source AND source_id IS NOT DISTINCT FROM $id))
+        AND split_part(source, '.', 1) = $source
+        AND ($task IS NULL OR task = $task) AND ($trial IS NULL OR trial = $trial)
+    ORDER BY serial
+    """
+    return store.column(sql, id=like.source_id, run=like.run, task=like.task, trial=like.trial, source=source)
+
+
 def outlines(store: Store, wanted: Sequence[str] | None = None) -> dict[str, Outline]:
     """Of these transcripts, or of all."""
     sql = f"""
