@@ -180,7 +180,7 @@ def _described(totals: dict[str, Any]) -> list[tuple[str, str]]:
             count("transcripts") + f" ({count('running')} still running)" * bool(totals["running"]),
         ),
         ("Steps", count("steps")),
-        ("Tool calls", f"{count('tool_calls')} ({count('tool_results')} answered)"),
+        ("Tool calls", f"{count('tool_calls')} ({count('tool_results')} with a result)"),
         ("Tool errors", f"{count('tool_errors_marked')} marked, {count('tool_errors_inferred')} inferred"),
         ("Input tokens", count("input_tokens")),
         ("Output tokens", count("output_tokens")),

@@ -269,6 +269,22 @@ def test_the_sender_and_the_terminal_are_told_how_to_turn_content_on(send, hidde
     assert send.notices == ["Receiving run 'shop'.", f"Warning: Run 'shop': {sender_settings.NO_CONTENT}"]
 
 
+def test_a_transcript_without_its_messages_passes_no_check(workspace, send):
+    send([span(1, "chat", {"gen_ai.usage.input_tokens": 5})])
+
+    workspace.grade("checks")
+
+    assert set(workspace.verdicts()["verdict"]) == {"unknown"}
+
+
+def test_a_call_that_is_under_way_is_not_unanswered(workspace, send):
+    call, *_, root = traced_turn("a", 10)
+
+    for one, unanswered in ((call, 0), (root, 1)):
+        send([one])
+        assert list(workspace.stats_by("tool")["unanswered"]) == [unanswered]
+
+
 def test_a_model_call_that_lost_attributes_is_warned_of(send):
     answer = send([chat(1, [user("Hi")], agent("Hello"), dropped=3)])
 

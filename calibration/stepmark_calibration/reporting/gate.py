@@ -122,7 +122,10 @@ def _transcript_checks(store: Store, limits: Limits, selection: Selection) -> It
         figure = rate(scores["hits"], scores["n"], scores["cluster"]) or "The transcripts record no score."
         yield _check(subject, "recorded pass rate", figure, "min", limits.min_recorded_rate, limits.cautious)
     if limits.max_tool_error_rate is not None:
-        figure = clustered_rate(summaries.tool_errors(store, selection)) or "There are no tool calls."
+        figure = (
+            clustered_rate(summaries.tool_errors(store, selection))
+            or "There are no tool calls, or their results are not recorded."
+        )
         yield _check(subject, "tool error rate", figure, "max", limits.max_tool_error_rate, limits.cautious)
 
 

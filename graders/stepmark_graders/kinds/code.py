@@ -50,6 +50,8 @@ class CheckGrader(_Code):
 
     def _answer(self, question: Question) -> Scored:
         transcript = question.subject.transcript
+        if all(step.is_empty() for step in transcript.steps):
+            return Scored("unknown", "The source recorded no messages, so there is nothing to check.")
         if self.check.needs_results and transcript.omits_results() and any(transcript.calls()):
             return Scored("unknown", "The source does not record tools' results, which this check needs.")
         if not (findings := [one for one in self._findings(question) if question.step in (None, one.step)]):

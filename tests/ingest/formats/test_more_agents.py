@@ -7,7 +7,7 @@ import pytest
 from ingested import errors, fixture, ingested, results
 
 from agent_logs import counts, span
-from builders import FIXTURES, agent, rubric, write_jsonl
+from builders import FIXTURES, agent, rubric, used, user, write_jsonl
 from scripted_server import text_of
 
 ASKED, ANSWER = "Find a and b.", "Only a is here."
@@ -90,6 +90,18 @@ def test_cursor_s_missing_results_are_nobody_s_fault(workspace, server):
     assert workspace.transcript(
         workspace.log(fixture("cursor/shop/agent-transcripts/s1/s1.jsonl")[:3])
     ).omits_results()
+
+
+def test_missing_results_give_no_rate_of_errors(workspace):
+    failed = used("find", {"item": "b"}, "Error: No such item")
+    workspace.log([user(ASKED), *failed], task="t", score=1, run="a")
+    workspace.log(fixture("cursor/shop/agent-transcripts/s1/s1.jsonl")[:3], task="t", score=1, run="b")
+
+    assert not workspace.gate(run="b", max_tool_error_rate=0.1).passed
+    assert not workspace.gate(max_tool_error_rate=0.9).passed
+    assert workspace.stats_by("tool", run="b")["error_rate"].isna().all()
+    assert workspace.compare("a", "b").measures["tool_errors_inferred"].b is None
+    assert [point.tool_errors is None for point in workspace.trend().points] == [False, True]
 
 
 @pytest.mark.parametrize("opening", ["Exporting session: ses_1\n", "Exporting session: ses_1"])

@@ -10,7 +10,7 @@ from stepmark_core.store import Frame, Store
 from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.queries import runs
 from stepmark_core.store.queries.selections import selected
-from stepmark_core.store.queries.terms import LEVEL, TASK, natural
+from stepmark_core.store.queries.terms import HAS_RESULTS, LEVEL, TASK, natural
 
 MEASURES = (
     *("tool_calls", "tool_errors_marked", "tool_errors_inferred"),
@@ -58,10 +58,14 @@ def every_attempt(store: Store, a: str, b: str, basis: Basis, selection: Selecti
 
     `passed` and `scored_pass` are 1, 0 or NaN. `by_rules` is NaN for a transcript that has no diagnosis.
     """
+    known = {name: HAS_RESULTS if name.startswith("tool_errors") else "true" for name in MEASURES}
+    measures = (
+        f"CASE WHEN {is_known} THEN t.{name}::DOUBLE END AS {name}" for name, is_known in known.items()
+    )
     sql = f"""
     WITH attempts AS ({_attempts(selection)})
     SELECT transcript_id, name AS task, place, t.run = $b AS is_b, passed::DOUBLE AS passed,
-        (t.score = 1)::DOUBLE AS scored_pass, {", ".join(f"t.{name}::DOUBLE AS {name}" for name in MEASURES)},
+        (t.score = 1)::DOUBLE AS scored_pass, {", ".join(measures)},
         t.model, t.format, metadata, cause, (diagnosed_by = 'rules')::DOUBLE AS by_rules
     FROM attempts t JOIN (SELECT transcript_id, metadata FROM transcripts WHERE run IN ($a, $b)) USING (transcript_id)
     JOIN (

@@ -11,7 +11,7 @@ from stepmark_core.store.engine.store import Store
 from stepmark_core.store.queries import runs, splits
 from stepmark_core.store.queries.selections import finished, selected
 from stepmark_core.store.queries.splits import Grouping
-from stepmark_core.store.queries.terms import TASK, UNANSWERED
+from stepmark_core.store.queries.terms import ERRORS_KNOWN, TASK, UNANSWERED
 
 _TOTALS = f"""
 count(*) AS transcripts,
@@ -81,10 +81,10 @@ def scores(store: Store, selection: Selection, *, by: Grouping = "run") -> Frame
 
 
 def tool_errors(store: Store, selection: Selection) -> Frame:
-    """For each task, the errors as `hits` among `n` calls."""
+    """For each task, the errors as `hits` among `n` calls. Those whose source records no results are left out."""
     counts = "sum(tool_errors_marked + tool_errors_inferred)::BIGINT AS hits, sum(tool_calls)::BIGINT AS n"
     return store.frame(
-        f"SELECT {counts} FROM transcript_totals t WHERE {selected(selection)} GROUP BY {TASK}"
+        f"SELECT {counts} FROM transcript_totals t WHERE {ERRORS_KNOWN} AND {selected(selection)} GROUP BY {TASK}"
     )
 
 
@@ -116,7 +116,7 @@ def tools(store: Store, selection: Selection = EVERYTHING) -> Frame:
     SELECT tool, count(*) AS tool_calls,
         count(*) FILTER (error = 'marked') AS tool_errors_marked,
         count(*) FILTER (error = 'inferred') AS tool_errors_inferred,
-        count(error) / count(*) AS error_rate,
+        count(error) / nullif(count(*) FILTER ({ERRORS_KNOWN}), 0) AS error_rate,
         count(*) FILTER (error_fate = 'recovered') AS recovered,
         count(*) FILTER (error_fate = 'unrecovered') AS unrecovered,
         count(*) FILTER (error_fate = 'claimed_success') AS claimed_success,

@@ -19,10 +19,11 @@ NAME = "coalesce(t.source_id, t.task || coalesce(', trial ' || t.trial, ''), tra
 HAS_RESULTS = f"""NOT contains(metadata, '"{RESULTS_RECORDED}": false')"""
 """On `transcripts`: its source records tools' results. Parsing every row's JSON would take far longer."""
 
-UNANSWERED = (
-    f"(result_chars IS NULL AND transcript_id IN (SELECT transcript_id FROM transcripts WHERE {HAS_RESULTS}))"
-)
-"""On `tool_calls`."""
+ERRORS_KNOWN = f"transcript_id IN (SELECT transcript_id FROM transcripts WHERE {HAS_RESULTS})"
+"""Where no result is recorded, a count of no errors says nothing."""
+
+UNANSWERED = f"(result_chars IS NULL AND {ERRORS_KNOWN} AND transcript_id NOT IN (FROM running_transcripts))"
+"""On `tool_calls`. A running transcript's call may yet get its result."""
 
 LEVEL = "CASE WHEN other_id IS NOT NULL THEN 'pair' WHEN step IS NOT NULL THEN 'step' ELSE 'outcome' END"
 

@@ -7,7 +7,7 @@ from stepmark_core.store import Frame, Store
 from stepmark_core.store.queries import runs
 from stepmark_core.store.queries.outcomes import outcomes
 from stepmark_core.store.queries.selections import selected
-from stepmark_core.store.queries.terms import LEVEL, NAME, TASK
+from stepmark_core.store.queries.terms import ERRORS_KNOWN, LEVEL, NAME, TASK
 
 
 def attempts(store: Store, selection: Selection) -> Frame:
@@ -17,7 +17,8 @@ def attempts(store: Store, selection: Selection) -> Frame:
     """
     sql = f"""
     SELECT hash(transcript_id) AS key, place, started_at::DATE AS day, hash({TASK}) AS cluster,
-        (score = 1)::DOUBLE AS scored_pass, (tool_errors_marked + tool_errors_inferred)::DOUBLE AS tool_errors,
+        (score = 1)::DOUBLE AS scored_pass,
+        CASE WHEN {ERRORS_KNOWN} THEN tool_errors_marked + tool_errors_inferred END::DOUBLE AS tool_errors,
         input_tokens::DOUBLE AS input_tokens, output_tokens::DOUBLE AS output_tokens, cost_usd,
         cause, (diagnosed_by = 'rules')::DOUBLE AS by_rules
     FROM transcript_totals t JOIN ({runs.places(selection)}) USING (run)

@@ -77,7 +77,7 @@ def by_tool(store: Store, tools: pd.DataFrame, selection: Selection) -> None:
     table = {
         "Tool": tools["tool"],
         "Calls": tools["tool_calls"],
-        "Error rate": tools["error_rate"].map(percent),
+        "Error rate": tools["error_rate"].map(percent, na_action="ignore"),
         "Marked": tools["tool_errors_marked"],
         "Inferred": tools["tool_errors_inferred"],
         **{title: tools[fate] for fate, title in FATES.items()},
