@@ -218,10 +218,15 @@ def _step(cells: Cells, calls: Iterable[ToolCall]) -> Step:
         inherited=inherited,
         raw=tuple(raw),
         at=at,
-        usage=ItemisedUsage(*counts) if counts[-1] else Usage(*counts[:-1]),
+        usage=_usage(*counts),
         calls=tuple(calls),
     )
 
 
 def usage_of(row: Row) -> Usage:
-    return Usage(*(row[name] for name in Usage.__struct_fields__))
+    return _usage(*(row[name] for name in Usage.__struct_fields__), row.get("cache_write_1h_tokens"))
+
+
+def _usage(*counts: Any) -> Usage:
+    """The last count is of the cache writes that are kept for an hour."""
+    return ItemisedUsage(*counts) if counts[-1] else Usage(*counts[:-1])
