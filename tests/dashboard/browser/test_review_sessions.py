@@ -30,6 +30,7 @@ def test_a_tab_outlives_a_restart_and_its_answers_outlive_back_and_a_reload(serv
 
     with relay(serve()) as front:
         page.goto(f"{front.url}/upload")
+        settle(page)
         visit(page, "Review")
         page.get_by_label("Your name").fill("r1")
         page.keyboard.press("Enter")
