@@ -18,7 +18,7 @@ from stepmark_calibration.labels.transcript_names import Names
 from stepmark_core.errors import InputError
 from stepmark_core.model.criterion import MAX_SCALE_POINTS
 from stepmark_core.model.label import Label, LabelKind
-from stepmark_core.model.verdict import MIRRORED, Item, Scored, Verdict
+from stepmark_core.model.verdict import MIRRORED, SELF_REVIEW, Item, Scored, Verdict
 from stepmark_core.spreadsheets import Row
 from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, rubrics, transcripts
@@ -28,7 +28,6 @@ COLUMNS = (
     *("transcript", "criterion", "rater", "kind", "verdict", "step", "confidence", "note", "tags", "blind"),
     *("implied", "picked", "audit", "audit_population", "criterion_version", "a", "b", "winner"),
 )
-SELF_REVIEW = "self-review"
 
 _READ = {*COLUMNS, "position", "order", "repeat", "cost_usd"}
 _ALIASES = {"transcript_id": "transcript", "reviewer": "rater", "label": "verdict", "notes": "note"}

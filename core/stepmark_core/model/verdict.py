@@ -13,6 +13,9 @@ JudgedBy = Literal["person", "model", "code"]
 MIRRORED = {"a": "b", "b": "a", "ab": "ba", "ba": "ab"}
 """A pair's winner, or the order in which it was shown, when its two attempts change places."""
 
+SELF_REVIEW = "self-review"
+"""The grader that is the agent's own model."""
+
 SURE_CONFIDENCE = 0.8
 """What counts as confident until there are enough labels to measure it."""
 

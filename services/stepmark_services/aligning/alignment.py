@@ -15,6 +15,7 @@ from stepmark_calibration.measure.held_back import Consulted, consulted
 from stepmark_calibration.measure.proof import Proof
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion, Rubric
+from stepmark_core.model.verdict import SELF_REVIEW
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import alignments, verdict_counts
@@ -134,7 +135,7 @@ def checked(known: LabelledItems, request: Request, graders: Sequence[str]) -> l
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise UsageError("A name has up to 100 letters, digits, dots, dashes and underscores.")
     earlier = alignments.latest(store).get(name)
-    taken = {"self-review", *load_settings(store.path).graders, *verdict_counts.grader_names(store)}
+    taken = {SELF_REVIEW, *load_settings(store.path).graders, *verdict_counts.grader_names(store)}
     if (
         (earlier.criterion, earlier.method) != (request.criterion, request.method)
         if earlier

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 import stepmark_services as services
 from stepmark_core.model.criterion import Rubric
+from stepmark_core.model.verdict import SELF_REVIEW
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import alignments, runs, summaries, verdicts
@@ -74,7 +75,7 @@ def _controls(store: Store) -> tuple[Rubric, Options]:
     rubric = services.rubrics.named(store, name)
     has_pairs = any(criterion.level == "pair" for criterion in rubric.criteria)
     selection = selection_bar.draw(store, columns[1], columns[2], one_run=has_pairs)
-    shipped = [DEFAULT_GRADER, "anthropic/claude-haiku-5-5", "anthropic/claude-opus-5-6", "self-review"]
+    shipped = [DEFAULT_GRADER, "anthropic/claude-haiku-5-5", "anthropic/claude-opus-5-6", SELF_REVIEW]
     typed = filter(None, [st.query_params.get("grader")])
     with columns[3]:
         grader = display.choose(
