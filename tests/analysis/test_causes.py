@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from builders import SHARED, add, label_file, needs_shared, refund, rubric, write_jsonl
+from builders import SHARED, add, label_file, needs_shared, refund, rubric, user, write_jsonl
 from judged import store_of
 from shipping import RIGHT, WANTED, add_shipped, shipping
 from stepmark import UsageError, Workspace
@@ -52,6 +52,15 @@ def test_calls_are_compared_with_the_reference_on_the_tools_that_passes_get_righ
         shipped.sql("SELECT count(blame) AS n FROM current_diagnoses")["n"][0] == 5
         and shipped.verdicts().empty
     )
+
+
+def test_a_call_that_was_never_tried_is_pinned_on_the_agent_and_not_on_the_user_s_goodbye(shipped):
+    record = shipping("thanked", 0)
+    add(shipped, record | {"messages": [*record["messages"], user("Thanks.")]}, run="other")
+
+    shipped.diagnose()
+
+    assert found(shipped)["thanked"] == ("Missing call to ship", 3)
 
 
 def test_the_user_can_list_the_tools_and_a_slice_still_learns_from_the_passes(shipped):
