@@ -102,6 +102,17 @@ def code_blocks(page, language):
     )
 
 
+def shown_in(block):
+    """Each command of a `console` block, with the output that is shown for it."""
+    return re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE)
+
+
+def is_shown(printed, shown):
+    """`...` stands for text that the page leaves out. Spacing may differ."""
+    parts = [re.escape(" ".join(part.split())) for part in shown.split("...")]
+    return re.fullmatch(".*".join(parts), " ".join(printed.split()))
+
+
 def settings(text):
     Path("stepmark.toml").write_text(text)
 

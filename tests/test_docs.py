@@ -1,6 +1,7 @@
 """The README's commands and the manual's examples are run as they are written, and print what is shown."""
 
 import gzip
+import json
 import os
 import re
 import shlex
@@ -10,11 +11,14 @@ import sys
 import zipfile
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import released
-from builders import ROOT, code_blocks, refund, rubric, run_here, write_jsonl
+from builders import ROOT, code_blocks, is_shown, refund, rubric, run_here, shown_in, start, write_jsonl
 from scripted_server import answer, message, text_of
+from stepmark import Workspace
+from stepmark_core.model.criterion import Targets
 from stepmark_core.settings import load_settings
 from stepmark_graders.rubrics.loading import load_rubric
 
@@ -23,12 +27,13 @@ PAGES = [
     "sample_transcripts/README.md",
     *(f"docs/{page.name}" for page in sorted((ROOT / "docs").glob("*.md"))),
 ]
-# These never end, need a real agent or a cluster, or have tests of their own.
+# These install, take minutes, need a real agent or a cluster, or have tests of their own.
 NOT_RUN = re.compile(
     r"^(make|pip|dask|sh examples|python -m (benchmarks|sample_transcripts)"
-    r"|stepmark (serve|receive|demo|open|race))\b|--scheduler",
+    r"|stepmark race)\b|--scheduler",
     re.MULTILINE,
 )
+SERVERS = {"stepmark serve": "docs/reviewing.md", "stepmark receive": "docs/live-traces.md"}
 
 
 @pytest.fixture
@@ -42,6 +47,7 @@ def files_of_the_examples(server, monkeypatch):
     with zipfile.ZipFile("results.zip", "w") as archive:
         archive.write("logs/a.jsonl")
     Path("results.csv").write_text("task,score\ntask0,1\n")
+    monkeypatch.setattr(Workspace, "serve", lambda *_, **__: None)  # It would never end.
     monkeypatch.setenv("COMMIT", "abc123")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 
@@ -55,21 +61,15 @@ def examples(page):
         elif language == "sh" and not NOT_RUN.search(block):
             found.append((["sh", "-ec", block], None))
         elif language == "console":
-            shown = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.M)
+            shown = [one for one in shown_in(block) if one[0] not in SERVERS]
             found += [(["sh", "-c", line], output) for line, output in shown if not NOT_RUN.search(line)]
     return found
-
-
-def is_shown(printed, shown):
-    """`...` stands for text that the page leaves out. Spacing may differ."""
-    parts = [re.escape(" ".join(part.split())) for part in shown.split("...")]
-    return re.fullmatch(".*".join(parts), " ".join(printed.split()))
 
 
 def run(command, *, in_shell):
     """The exit code and the output. Plain `stepmark` lines need no shell, and are quicker without one."""
     lines = command[-1].splitlines()
-    if in_shell or not all(re.fullmatch(r"stepmark [^$|&;<>*`\\]*", line) for line in lines):
+    if in_shell or not all(re.fullmatch(r"stepmark [^$|&;<>*`\\]*( #.*)?", line) for line in lines):
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")
         return done.returncode, done.stdout
     results = [run_here(shlex.split(line, comments=True)[1:]) for line in lines]
@@ -82,10 +82,55 @@ def test_examples_run(page, files_of_the_examples, workspace):
         workspace.load_samples()
 
     for command, shown in examples(page):
-        code, printed = run(command, in_shell=page == "README.md")
+        code, printed = run(command, in_shell=page == "README.md" and "stepmark open" not in command[-1])
 
         is_right = code == 0 if shown is None else is_shown(printed, shown)
         assert is_right, f"{command[-1]}\n{printed}"
+
+
+@pytest.mark.parametrize(("command", "page"), SERVERS.items())
+def test_a_server_announces_itself_as_shown(command, page):
+    shown = dict(shown_in("".join(code_blocks(page, "console"))))[command]
+    words = [*command.split()[1:], "--port", 0, *(["--no-browser"] if command.endswith("serve") else [])]
+
+    with start(*words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        try:
+            printed = "".join(process.stdout.readline() for _ in shown.splitlines())
+        finally:
+            process.kill()
+
+    assert is_shown(printed, shown.replace("4318", "...")), printed
+
+
+def test_the_manual_s_records_and_scores_are_read(workspace):
+    Path("native.jsonl").write_text(code_blocks("docs/formats.md", "json")[0])
+    Path("results.csv").write_text(code_blocks("docs/formats.md", "csv")[0])
+    expecting = json.loads(code_blocks("docs/causes.md", "json")[0])
+
+    workspace.ingest("native.jsonl", scores="results.csv")
+    (row,) = workspace.transcripts().itertuples()
+    workspace.ingest([expecting | {"messages": [{"role": "user", "content": "Refund order 7."}]}])
+
+    assert (row.task, row.score, row.metadata) == ("refund", 0, {"tier": "gold"})
+    assert [cause.name for cause in workspace.diagnose().causes] == ["Missing call to refund"]
+
+
+def test_the_manual_s_label_file_is_read_and_its_exported_row_has_the_real_columns(samples):
+    Path("labels.csv").write_text(code_blocks("docs/reviewing.md", "csv")[0])
+    before = len(samples.labels())
+
+    samples.import_labels("labels.csv")
+    samples.export("steps", "steps.jsonl")
+
+    assert len(samples.labels()) == before + 1
+    exported = json.loads(Path("steps.jsonl").read_text("utf-8").splitlines()[0])
+    assert list(exported) == list(json.loads(code_blocks("docs/export.md", "json")[0]))
+
+
+def test_the_manual_s_targets_are_the_defaults():
+    shown = msgspec.yaml.decode(code_blocks("docs/calibration.md", "yaml")[0])
+
+    assert shown == {"targets": msgspec.structs.asdict(Targets())}
 
 
 def test_the_manual_s_rubric_check_and_settings_load(workspace):

@@ -12,8 +12,10 @@ from http.client import HTTPException
 from itertools import count
 from urllib.request import Request, urlopen
 
+import pytest
+
 from agent_logs import counts, traced_turn
-from builders import start, used
+from builders import code_blocks, start, used
 from exports import PROTOBUF, as_protobuf, hex_id
 from scripted_server import chat
 from stepmark_dashboard.widgets.live_traces import PYTHON
@@ -57,8 +59,11 @@ def weather_model(request):
     return chat("Looking.", "tool_calls", tool_calls=call["tool_calls"])
 
 
-def test_a_real_sdk_s_two_turn_agent_is_one_transcript(workspace, server, monkeypatch):
-    """The agent is traced by the snippet that the Upload page shows, under the lines that the command prints."""
+@pytest.mark.parametrize(
+    "tracing", [PYTHON, "".join(code_blocks("docs/live-traces.md", "python")[:2])], ids=["page", "manual"]
+)
+def test_a_real_sdk_s_two_turn_agent_is_one_transcript(workspace, server, monkeypatch, tracing):
+    """The agent is traced as the Upload page or the manual shows, under the lines that the command prints."""
     server.script = weather_model
     monkeypatch.setenv("STEPMARK_TOKEN", "a-token-of-some-length")
     with receiver() as process:
@@ -66,7 +71,7 @@ def test_a_real_sdk_s_two_turn_agent_is_one_transcript(workspace, server, monkey
         exported = dict(line.removeprefix("export ").strip().split("=", 1) for line in printed)
         assert exported["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] == process.url
         own = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "test-key", "OTEL_SERVICE_NAME": "forecaster"}
-        subprocess.run([sys.executable, "-c", AGENT + PYTHON], env=os.environ | exported | own, check=True)
+        subprocess.run([sys.executable, "-c", AGENT + tracing], env=os.environ | exported | own, check=True)
         process.send_signal(signal.SIGTERM)
         assert process.wait() == 0
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from builders import FIXTURES, ROOT, needs_git, rubric, start, wait_until
+from builders import FIXTURES, ROOT, code_blocks, is_shown, needs_git, rubric, shown_in, start, wait_until
 from scripted_server import answer, error, message, text_of
 from stepmark import GraderError, UsageError
 
@@ -320,4 +320,5 @@ def test_the_example_needs_no_key(monkeypatch):
 
     done = subprocess.run(["sh", EXAMPLE / "run.sh"], capture_output=True, text=True, check=True)
 
-    assert "careful wins on the checks." in done.stdout
+    shown = dict(shown_in("".join(code_blocks("docs/comparing.md", "console"))))["sh examples/race/run.sh"]
+    assert is_shown(done.stdout, shown), done.stdout
