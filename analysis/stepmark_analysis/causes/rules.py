@@ -5,16 +5,14 @@ from collections.abc import Collection, Iterator
 
 import pandas as pd
 from msgspec import Struct
-from msgspec.structs import replace
 from scipy.special import betainc
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.diagnosis import Blame, Cause, Diagnosis
 from stepmark_core.model.expected_calls import Mismatch
 from stepmark_core.model.selection import Selection
-from stepmark_core.parallel import batched
 from stepmark_core.store import Store
-from stepmark_core.store.queries import outcomes, transcripts
+from stepmark_core.store.queries import outcomes
 from stepmark_core.text import plural
 
 TIMES_AS_COMMON = 2
@@ -58,20 +56,15 @@ def diagnose(store: Store, selection: Selection, criterion: str, tools: Collecti
     wanted = {mismatch.tool for one in every for mismatch in one.mismatches if mismatch.expected}
     vouched = set(tools).union(*(one.tools for one in every if one.failed is False))
     proven, doubted = wanted | vouched, set()
-    never_tried = []
     for one in every:
         own = (mismatch for mismatch in one.mismatches if mismatch.tool in matter)
         if first := min(own, key=lambda mismatch: mismatch.tool not in proven, default=None):
             step = first.step or failures.get(one.transcript_id)
-            if first.step is None and one.transcript_id in failures:
-                never_tried.append(one.transcript_id)
             note = first.sentence()
             if first.tool not in vouched and one.transcript_id in failures:
                 doubted.add(first.tool)
                 note += " No passing run uses this tool, so the difference may be harmless."
             explained[one.transcript_id] = _Explanation(_cause_of(first), step, note, "agent")
-    for id_, step in _last_agent_steps(store, never_tried):
-        explained[id_] = replace(explained[id_], step=step)
     found, nothing = (
         Found(compared_tools=sorted(matter)),
         _Explanation(None, None, "No rule explains it.", None),
@@ -106,14 +99,6 @@ def diagnose(store: Store, selection: Selection, criterion: str, tools: Collecti
             )
         )
     return found
-
-
-def _last_agent_steps(store: Store, ids: list[str]) -> Iterator[tuple[str, int]]:
-    """The agent's last chance to make a call. The transcript's last step is often a user's goodbye."""
-    for batch in batched(ids, transcripts.LOAD_BATCH):
-        for transcript in transcripts.load(store, batch):
-            if steps := transcript.agent_steps():
-                yield transcript.transcript_id, steps[-1].number
 
 
 def _cause_of(mismatch: Mismatch) -> Cause:

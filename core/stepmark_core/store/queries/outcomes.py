@@ -54,10 +54,15 @@ def outcomes(selection: Selection) -> str:
 
 
 def failures(store: Store, selection: Selection, criterion: str) -> dict[str, int | None]:
-    """Each failed transcript, in a stable order, with the number of its last step."""
+    """Each failed transcript, in a stable order, with the agent's last step, else the last step of all.
+
+    That was its last chance to make a call. The transcript itself often ends with a user's goodbye.
+    """
     sql = f"""
-    SELECT transcript_id, nullif(steps + inherited_steps, 0)
-    FROM ({outcomes(selection)}) JOIN transcripts USING (transcript_id)
+    SELECT transcript_id, coalesce(last_by_agent, nullif(steps + inherited_steps, 0))
+    FROM ({outcomes(selection)}) JOIN transcripts USING (transcript_id) LEFT JOIN (
+        SELECT serial, max(step) AS last_by_agent FROM steps WHERE role = 'agent' AND NOT inherited GROUP BY serial
+    ) USING (serial)
     WHERE failed ORDER BY run, source, record
     """
     return store.mapping(sql, criterion=criterion)
