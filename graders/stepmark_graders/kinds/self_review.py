@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from stepmark_core.errors import GraderError, StepmarkError
 from stepmark_core.model.criterion import Criterion
-from stepmark_core.model.verdict import Unscored
+from stepmark_core.model.verdict import SELF_REVIEW, Unscored
 from stepmark_core.settings import GraderSettings, Settings
 from stepmark_graders.kinds.grader import Asking, Grader, Setting
 from stepmark_graders.kinds.model import from_completions
@@ -16,11 +16,9 @@ from stepmark_graders.prompting.reply import read_reply
 from stepmark_graders.prompting.view import View, own_view
 from stepmark_graders.sending.models import Model, model_for, vendor_of
 
-NAME = "self-review"
-
 
 class SelfReview(Grader):
-    name, is_independent = NAME, False
+    name, is_independent = SELF_REVIEW, False
 
     def __init__(self, models: Mapping[str, Model]) -> None:
         """`models` holds, by its name in the transcripts, each agent's model that can be reached."""
@@ -29,7 +27,7 @@ class SelfReview(Grader):
 
     @classmethod
     def named(cls, name: str, setting: Setting) -> Grader | None:
-        if name != NAME:
+        if name != SELF_REVIEW:
             return None
         return cls(
             {one: model for one in setting.agent_models if (model := own_model(one, setting.settings))}
@@ -47,7 +45,7 @@ class SelfReview(Grader):
 
     def key(self, question: Question) -> str:
         model = self._own.get(question.subject.transcript.model or "")
-        return question.key(NAME, model and model.identity, prompt.VERSION, _view(question).blocks())
+        return question.key(SELF_REVIEW, model and model.identity, prompt.VERSION, _view(question).blocks())
 
     def judge(self, question: Question, session: Asking) -> Judgement:
         transcript, criterion, view = question.subject.transcript, question.criterion, _view(question)
@@ -98,6 +96,7 @@ def _unasked(problem: str) -> Judgement:
 def _view(question: Question) -> View:
     subject, criterion = question.subject, question.criterion
     whole = subject.once(
-        (NAME, criterion.tool_definitions), lambda: own_view(subject.transcript, criterion, mask=subject.mask)
+        (SELF_REVIEW, criterion.tool_definitions),
+        lambda: own_view(subject.transcript, criterion, mask=subject.mask),
     )
     return whole.up_to(question.step)

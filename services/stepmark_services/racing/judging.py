@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from stepmark_core.errors import GraderError, UsageError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.model.selection import Selection
+from stepmark_core.model.verdict import SELF_REVIEW
 from stepmark_core.store import Store
 from stepmark_core.store.queries import paired_runs, verdicts
-from stepmark_graders.kinds import self_review
 from stepmark_graders.kinds.question import total_cost
 from stepmark_graders.rubrics.loading import load_rubric
 from stepmark_graders.run.grading import grade
@@ -30,7 +30,7 @@ class RaceGraders:
         self._status, self._charged_usd = Status(), 0.0
         self.warnings: list[str] = []
         self.errors: list[str] = []
-        if self_review.NAME in options.graders:
+        if SELF_REVIEW in options.graders:
             raise UsageError("A race needs an independent grader, which self-review is not.")
         if rubric and not options.graders and not all(criterion.check for criterion in rubric.criteria):
             raise UsageError(f"The rubric {rubric.name} needs a model. Name one with --grader.")
