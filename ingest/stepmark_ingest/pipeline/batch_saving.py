@@ -11,7 +11,8 @@ from stepmark_core.store.tables import sources, spans
 from stepmark_core.store.tables.run_choice import run_among_rivals
 from stepmark_core.store.tables.sources import SourceFile
 from stepmark_core.store.tables.spans import Trace
-from stepmark_core.store.tables.transcript_saving import Reading, Saver
+from stepmark_core.store.tables.transcript_placing import Reading
+from stepmark_core.store.tables.transcript_saving import Saver
 from stepmark_core.store.tables.transcript_writing import under_parents
 from stepmark_ingest import formats
 from stepmark_ingest.pipeline import trace_assembly

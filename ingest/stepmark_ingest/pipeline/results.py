@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from stepmark_core.store.tables.transcript_saving import Outcome, Saved
+from stepmark_core.store.tables.transcript_placing import Outcome, Saved
 from stepmark_core.text import plural
 from stepmark_ingest import formats
 from stepmark_ingest.files.records import UnreadKind

@@ -14,8 +14,9 @@ from stepmark_core.store.engine.transcript_rows import pack
 from stepmark_core.store.queries import transcripts as stored_transcripts
 from stepmark_core.store.tables import spans
 from stepmark_core.store.tables.spans import StoredSpan, Trace, TraceOutline
+from stepmark_core.store.tables.transcript_placing import Reading, Saved
 from stepmark_core.store.tables.transcript_repair import judged
-from stepmark_core.store.tables.transcript_saving import Reading, Saved, Saver
+from stepmark_core.store.tables.transcript_saving import Saver
 from stepmark_core.text import digest
 from stepmark_ingest import formats
 from stepmark_ingest.formats import langsmith
