@@ -25,7 +25,6 @@ def render(store: Store, causes: ranking.Causes, selection: Selection, suffix: s
         f"causes{suffix}",
         mask=mask_secrets,
         found=causes,
-        blamed=ranking.BLAMED,
         about=f"{selection}, on {datetime.now(UTC):%Y-%m-%d}",
         caveat=synthetic and presentation.synthetic_sentence(synthetic),
     )

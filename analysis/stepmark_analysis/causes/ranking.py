@@ -30,6 +30,14 @@ class Example(Struct, frozen=True):
     note: str
     blame: str | None
 
+    def said_under(self, description: str) -> str:
+        """Its note and whom it blames. A rule's note is often its cause's description, which is not said twice."""
+        said = [
+            self.note if self.note != description else "",
+            self.blame and f"It blames {BLAMED[self.blame]}.",
+        ]
+        return " ".join(filter(None, said))
+
 
 class RankedCause(Struct, frozen=True, kw_only=True):
     name: str

@@ -12,7 +12,7 @@ from stepmark_core.model.diagnosis import Blame, Cause, Diagnosis
 from stepmark_core.model.expected_calls import Mismatch
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
-from stepmark_core.store.queries import outcomes
+from stepmark_core.store.queries import diagnoses, outcomes
 from stepmark_core.text import plural
 
 TIMES_AS_COMMON = 2
@@ -23,6 +23,12 @@ _KINDS = ("loop", "error", "unanswered", "ending")
 _OUTSIDE = re.compile(
     r"time(d )?.?out|unavailable|overloaded|rate.?limit|too many requests|connection|network|gateway|internal server"
     r"|infrastructure|crash",
+    re.IGNORECASE,
+)
+_OBJECT = re.compile(r"(error( code)?:[ #-]*)?\[?\s*\{", re.IGNORECASE)
+# A sign's text has its numbers blanked and may be cut short, so it no longer parses.
+_MESSAGE = re.compile(
+    r"""["'](?:error|(?:error_?)?message|msg|detail|reason)["']\s*:\s*(["'])((?:\\.|(?!\1)[^\\])+)""",
     re.IGNORECASE,
 )
 
@@ -50,7 +56,7 @@ def diagnose(store: Store, selection: Selection, criterion: str, tools: Collecti
         known = ", ".join(sorted(seen)) or "none"
         raise UsageError(f"No transcript with expected calls involves {unknown[0]!r}. They involve: {known}.")
     totals = outcomes.counts_by_run(store, runs, criterion)
-    explained = dict(_by_signs(outcomes.signs(store, runs, criterion), totals))
+    explained = dict(_by_signs(outcomes.signs(store, runs, criterion), totals, diagnoses.found_under(store)))
     matter = set(tools) or outcomes.learnt_tools(every)
     # A tool that no reference asks for and no pass uses may only be a look-up, so it is the last resort.
     wanted = {mismatch.tool for one in every for mismatch in one.mismatches if mismatch.expected}
@@ -113,7 +119,9 @@ def _cause_of(mismatch: Mismatch) -> Cause:
     return Cause(f"Missing call to {tool}", f"The task needs a call to {tool}, and none succeeds.", tool)
 
 
-def _by_signs(signs: pd.DataFrame, totals: pd.DataFrame) -> Iterator[tuple[str, _Explanation]]:
+def _by_signs(
+    signs: pd.DataFrame, totals: pd.DataFrame, stored: Collection[str]
+) -> Iterator[tuple[str, _Explanation]]:
     """A sign is a cause if it is twice as common among failures, and either no pass has it or that is no chance."""
     kind = signs.groupby(_SIGN)["failed"]
     failed, passed = _compared_with(signs, totals)
@@ -128,7 +136,7 @@ def _by_signs(signs: pd.DataFrame, totals: pd.DataFrame) -> Iterator[tuple[str, 
     ranked = signs.assign(rank=signs["kind"].map(_KINDS.index), more=-more)[is_cause & signs["failed"]]
     best = ranked.sort_values(["rank", "more", "step", "tool", "text"]).drop_duplicates("transcript_id")
     for id_, *sign in best[["transcript_id", "kind", "tool", "text", "step"]].itertuples(index=False):
-        yield id_, _explanation(*sign)
+        yield id_, _explanation(stored, *sign)
 
 
 def _compared_with(signs: pd.DataFrame, totals: pd.DataFrame) -> tuple["pd.Series[int]", "pd.Series[int]"]:
@@ -145,16 +153,27 @@ def _compared_with(signs: pd.DataFrame, totals: pd.DataFrame) -> tuple["pd.Serie
     )
 
 
-def _explanation(kind: str, tool: str, text: str, step: int) -> _Explanation:
+def _explanation(stored: Collection[str], kind: str, tool: str, text: str, step: int) -> _Explanation:
+    # People's renamings and merges hang on the name that a cause was found under, so a stored one is kept.
+    if (cause := _sign_as_cause(kind, tool, text)).cause not in stored:
+        cause = _sign_as_cause(kind, tool, _message_in(text))
+    is_outside = (
+        kind == "unanswered" or _OUTSIDE.search(text) or (kind == "ending" and "error" in text.lower())
+    )
+    return _Explanation(cause, int(step) or None, cause.description, "environment" if is_outside else "agent")
+
+
+def _message_in(text: str) -> str:
+    """What an error says, if it is a JSON object or a Python dict with a message. Any other text stays whole."""
+    said = [re.sub(r"\\([\"'\\/])", r"\1", words) for _, words in _MESSAGE.findall(text)]
+    return ": ".join(dict.fromkeys(said)) if said and _OBJECT.match(text) else text
+
+
+def _sign_as_cause(kind: str, tool: str, text: str) -> Cause:
     name, about = {
         "loop": (f"Loop on {tool}", f"The agent makes the same call to {tool} three times or more."),
         "error": (f"{tool} failed: {text}", f"A call to {tool} fails with “{text}”, and is never put right."),
         "unanswered": (f"No result from {tool}", f"A call to {tool} never gets a result."),
         "ending": (f"Ended with {text}", f"The run ends with “{text}”, which passing runs seldom do."),
     }[kind]
-    is_outside = (
-        kind == "unanswered" or _OUTSIDE.search(text) or (kind == "ending" and "error" in text.lower())
-    )
-    return _Explanation(
-        Cause(name, about), int(step) or None, about, "environment" if is_outside else "agent"
-    )
+    return Cause(name, about)

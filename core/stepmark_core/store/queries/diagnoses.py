@@ -72,6 +72,11 @@ def causes(store: Store, *, with_rules: bool = True) -> dict[str, Cause]:
     return {one.cause: one for one in store.structs(Cause, sql, with_rules=with_rules)}
 
 
+def found_under(store: Store) -> set[str]:
+    """The names that causes were found under, whatever they are called now."""
+    return set(store.column("SELECT cause FROM causes"))
+
+
 def tools_of_causes(store: Store) -> set[str]:
     return set(store.column("SELECT DISTINCT tool FROM causes WHERE tool IS NOT NULL"))
 

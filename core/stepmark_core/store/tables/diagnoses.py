@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from stepmark_core.model.diagnosis import Cause, Diagnosis, Note
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
+from stepmark_core.store.queries.diagnoses import found_under
 from stepmark_core.store.queries.outcomes import outcomes
 from stepmark_core.text import digest
 
@@ -52,7 +53,7 @@ def withdraw_passed(store: Store, selection: Selection, criterion: str) -> None:
 def save_causes(store: Store, causes: Iterable[Cause], *, by_rules: bool) -> None:
     """One that is already known keeps the name that people gave it."""
     with store.transaction():
-        known = set(store.column("SELECT cause FROM causes"))
+        known = found_under(store)
         new = {one.cause: one for one in causes if one.cause not in known}
         store.insert(
             "causes", [asdict(one) | {"name": name, "by_rules": by_rules} for name, one in new.items()]

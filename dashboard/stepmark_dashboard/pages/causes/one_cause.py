@@ -5,7 +5,7 @@ from math import ceil
 import streamlit as st
 
 from stepmark_analysis.causes import ranking
-from stepmark_analysis.causes.ranking import BLAMED, UNEXPLAINED, Example
+from stepmark_analysis.causes.ranking import UNEXPLAINED, Example
 from stepmark_core.model.diagnosis import Cause
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
@@ -35,7 +35,7 @@ def draw(store: Store, selection: Selection, criterion: str, cause: Cause | None
     start = (url.page_number(ceil(len(rows) / PAGE_EXAMPLES)) - 1) * PAGE_EXAMPLES
     seen.note(store, shown := rows[start : start + PAGE_EXAMPLES])
     for example in ranking.examples(store, shown).values():
-        _example(store, example, [*others, *([UNEXPLAINED] if cause else [])], selection.run)
+        _example(store, example, about, [*others, *([UNEXPLAINED] if cause else [])], selection.run)
 
 
 def _actions(store: Store, name: str, others: list[str]) -> None:
@@ -64,7 +64,7 @@ def _renamed(store: Store, name: str, new_name: str) -> None:
     st.rerun()
 
 
-def _example(store: Store, one: Example, causes: list[str], run: str | None) -> None:
+def _example(store: Store, one: Example, about: str, causes: list[str], run: str | None) -> None:
     with st.container(border=True, gap="xxsmall"):
         row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
         row.markdown(f"**{plain(one.name)}** :small[{plain(one.run)}]", width="stretch")
@@ -86,4 +86,4 @@ def _example(store: Store, one: Example, causes: list[str], run: str | None) -> 
             if st.form_submit_button("Move it", type="primary") and to:
                 diagnosing.reassign(store, one.transcript_id, None if to == UNEXPLAINED else to)
                 st.rerun()
-        st.text(one.note + (f" Blame: {BLAMED[one.blame]}." if one.blame else ""))
+        st.text(one.said_under(about))
