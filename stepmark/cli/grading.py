@@ -168,7 +168,8 @@ def probe(
         print_json(result)
     elif dry_run:
         say(
-            f"{plural(result.requests, 'request')} at about {usd(result.cost_usd)}, plus 3 for each fault caught."
+            f"{plural(result.requests, 'request')} at about {usd(result.cost_usd)}, "
+            "plus 3 for each transcript in which a fault is caught."
         )
     else:
         rows = (

@@ -90,9 +90,12 @@ class Alignment(Proof, frozen=True, kw_only=True):
                 f"It learnt from {learnt}. Each of its verdicts comes from a fit that never saw that task."
             ]
         else:
-            said = [
+            compared = [
                 f"The guidance was written from {learnt} of the dev half.",
                 f"On the held-back half, {self.grader} with it is compared with {self.baseline} without it.",
+            ]
+            said = [
+                *(compared if self.guidance else [f"It was shown {learnt} of the dev half."]),
                 f"{plural(self.requests, 'request')}, at {usd(self.cost_usd)}.{unconfirmed(self.unconfirmed_usd)}",
             ]
         return said + ([self.consulted.sentence()] if self.consulted else [])
