@@ -41,16 +41,15 @@ def loads(text: str | bytes) -> Any:
             value = json.loads(
                 well_formed(dumps(json.loads(text if isinstance(text, str) else text.decode(), strict=False)))
             )
-        opened = (
-            text.count("{") + text.count("[")
-            if isinstance(text, str)
-            else text.count(b"{") + text.count(b"[")
-        )
-        if opened <= MAX_NESTING or not _is_too_deep(value):
+        if len(text) <= 2 * MAX_NESTING or _brackets(text) <= MAX_NESTING or not _is_too_deep(value):
             return value
     except RecursionError:
         pass
     raise ValueError(f"it is nested more than {MAX_NESTING} levels deep")
+
+
+def _brackets(text: str | bytes) -> int:
+    return text.count("{") + text.count("[") if isinstance(text, str) else text.count(b"{") + text.count(b"[")
 
 
 def _is_too_deep(value: Any) -> bool:

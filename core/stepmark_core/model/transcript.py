@@ -182,7 +182,7 @@ class Transcript(Struct, frozen=True, kw_only=True):
         return [step for step in self.steps if not step.inherited]
 
     def calls(self) -> Iterator[tuple[Step, ToolCall]]:
-        return ((step, call) for step in self.steps if not step.inherited for call in step.calls)
+        return iter([(step, call) for step in self.steps if not step.inherited for call in step.calls])
 
     def agent_steps(self) -> list[Step]:
         return [step for step in self.steps if step.role == "agent" and not step.inherited]

@@ -120,6 +120,11 @@ class Store:
         with self.reading() as cursor:
             return cursor.execute(sql, params).fetchall()
 
+    def table(self, sql: str) -> "pa.Table":
+        """In short chunks, since one holds at most 2 GB of a column's text."""
+        with self.reading() as cursor:
+            return cursor.sql(sql).to_arrow_table(2048)
+
     def batches(self, sql: str, size: int) -> Iterator[list[Row]]:
         """For more rows than memory should hold. Nothing else may be read on this thread until the last."""
         with self.reading() as cursor:

@@ -1,7 +1,7 @@
 """Transcripts to table rows, and back."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -62,7 +62,6 @@ LOADED_CALL = (
 )
 _LONG = ("text", "reasoning", "arguments", "result")
 _TIMES = ("written_at", "answered_at")
-Cells = tuple[Any, ...]
 _plain_step = attrgetter(*_PLAIN_STEP)
 
 
@@ -78,17 +77,13 @@ class Packed(Struct, frozen=True):
     def unpack(self, slots: Collection[int]) -> dict[int, Transcript]:
         import pyarrow.compute as pc
 
-        def rows_of(table: "pa.Table", names: Sequence[str]) -> dict[int, list[Cells]]:
-            columns = table.filter(pc.field("slot").isin(list(slots))).select(["slot", *names]).to_pydict()
-            return by_first(zip(*columns.values(), strict=True))
-
         if not slots:
             return {}
-        steps, calls = rows_of(self.steps, STEP_COLUMNS), rows_of(self.calls, LOADED_CALL)
-        images = {
-            slot: [self.images[image_id] for image_id in self.rows[slot]["image_ids"]] for slot in slots
-        }
-        return {slot: from_rows(self.rows[slot], steps[slot], calls[slot], images[slot]) for slot in slots}
+        steps, calls = (
+            table.filter(pc.field("slot").isin(list(slots))).select(["slot", *names])
+            for table, names in ((self.steps, STEP_COLUMNS), (self.calls, LOADED_CALL))
+        )
+        return from_tables({slot: self.rows[slot] for slot in slots}, steps, calls, self.images)
 
 
 class Hints(Struct, frozen=True):
@@ -173,60 +168,87 @@ def _table(columns: Sequence[str], rows_of: Iterable[Iterable[tuple[Any, ...]]])
     )
 
 
-def by_first(rows: Iterable[Cells]) -> dict[Any, list[Cells]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[row[0]].append(row)
-    return groups
+def from_tables(
+    rows: Mapping[int, Row], steps: "pa.Table", calls: "pa.Table", images: Mapping[str, Row]
+) -> dict[int, Transcript]:
+    """After one column that holds keys of `rows`, steps have `STEP_COLUMNS` and calls have `LOADED_CALL`.
 
-
-def from_rows(row: Row, steps: Iterable[Cells], calls: Iterable[Cells], images: Sequence[Row]) -> Transcript:
-    """After one cell that names their transcript, steps have `STEP_COLUMNS` and calls have `LOADED_CALL`.
-
-    Grading and exporting spend much of their time here, and dicts would double it.
+    Grading and exporting spend much of their time here, so it goes a column at a time where it can.
     """
-    calls_of = defaultdict(list)
-    for _, step, tool, arguments, call_id, subagent, text, error, position, at in calls:
-        result = None if text is None else ToolResult(text, error, position, at)
-        calls_of[step].append(ToolCall(tool, arguments, call_id, result, subagent))
-    return Transcript(
-        **{name: row[name] for name in _PLAIN},
-        usage=usage_of(row),
-        scores=loads(row["scores"]),
-        tools=tuple(Tool(**tool) for tool in loads(row["tools"])),
-        metadata=loads(row["metadata"]),
-        images=tuple(Image(**image) for image in images),
-        steps=tuple(_step(cells, calls_of.get(cells[1], ())) for cells in steps),
-    )
+    steps_of: dict[int, list[Step]] = defaultdict(list)
+    for owner, step in _steps(steps, _calls_by_step(calls)):
+        steps_of[owner].append(step)
+    return {
+        key: Transcript(
+            **{name: row[name] for name in _PLAIN},
+            usage=usage_of(row),
+            scores=loads(row["scores"]),
+            tools=tuple(Tool(**tool) for tool in loads(row["tools"])),
+            metadata=loads(row["metadata"]),
+            images=tuple(Image(**images[image_id]) for image_id in row["image_ids"]),
+            steps=tuple(steps_of[key]),
+        )
+        for key, row in rows.items()
+    }
 
 
-def _step(cells: Cells, calls: Iterable[ToolCall]) -> Step:
-    _, number, role, kind, speaker, text, reasoning, position, model, cost_usd, event_id, origin = cells[:12]
-    inherited, raw, at, *counts = cells[12:]
-    return Step(
-        number=number,
-        role=role,
-        kind=kind,
-        speaker=speaker,
-        text=text,
-        reasoning=reasoning,
-        position=position,
-        model=model,
-        cost_usd=cost_usd,
-        event_id=event_id,
-        origin=origin,
-        inherited=inherited,
-        raw=tuple(raw),
-        at=at,
-        usage=_usage(*counts),
-        calls=tuple(calls),
-    )
+def _lists(table: "pa.Table") -> list[list[Any]]:
+    """Most formats leave most columns empty."""
+    return [
+        [None] * len(column) if column.null_count == len(column) else column.to_pylist()
+        for column in table.columns
+    ]
+
+
+def _calls_by_step(table: "pa.Table") -> dict[tuple[int, int], list[ToolCall]]:
+    owners, steps, tools, arguments, ids, subagents, *answers = _lists(table)
+    results = [None if result.text is None else result for result in map(ToolResult, *answers)]
+    calls = defaultdict(list)
+    for owner, step, call in zip(
+        owners, steps, map(ToolCall, tools, arguments, ids, results, subagents), strict=True
+    ):
+        calls[owner, step].append(call)
+    return calls
+
+
+def _steps(table: "pa.Table", calls: Mapping[tuple[int, int], list[ToolCall]]) -> Iterator[tuple[int, Step]]:
+    *columns, prompts, outputs, read, written, for_an_hour = _lists(table)
+    usages = map(_usage, prompts, outputs, read, written, for_an_hour)
+    for (
+        owner, number, role, kind, speaker, text, reasoning, position, model, cost_usd, event_id, origin,
+        inherited, raw, at, usage,
+    ) in zip(*columns, usages, strict=True):  # fmt: skip
+        yield (
+            owner,
+            Step(
+                number=number,
+                role=role,
+                kind=kind,
+                speaker=speaker,
+                text=text,
+                reasoning=reasoning,
+                position=position,
+                model=model,
+                cost_usd=cost_usd,
+                event_id=event_id,
+                origin=origin,
+                inherited=inherited,
+                raw=tuple(raw),
+                at=at,
+                usage=usage,
+                calls=tuple(calls.get((owner, number), ())),
+            ),
+        )
 
 
 def usage_of(row: Row) -> Usage:
-    return _usage(*(row[name] for name in Usage.__struct_fields__), row.get("cache_write_1h_tokens"))
+    prompt, output, read, written = (row[name] for name in Usage.__struct_fields__)
+    return _usage(prompt, output, read, written, row.get("cache_write_1h_tokens"))
 
 
-def _usage(*counts: Any) -> Usage:
-    """The last count is of the cache writes that are kept for an hour."""
-    return ItemisedUsage(*counts) if counts[-1] else Usage(*counts[:-1])
+def _usage(
+    prompt: int | None, output: int | None, read: int | None, written: int | None, for_an_hour: int | None
+) -> Usage:
+    if for_an_hour:
+        return ItemisedUsage(prompt, output, read, written, for_an_hour)
+    return Usage(prompt, output, read, written)

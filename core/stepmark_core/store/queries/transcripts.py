@@ -9,7 +9,7 @@ from stepmark_core.errors import UsageError
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.store.engine.store import Row, Store, among
-from stepmark_core.store.engine.transcript_rows import LOADED_CALL, STEP_COLUMNS, by_first, from_rows
+from stepmark_core.store.engine.transcript_rows import LOADED_CALL, STEP_COLUMNS, from_tables
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.text import loads
 
@@ -33,24 +33,18 @@ def load(store: Store, ids: Sequence[str]) -> list[Transcript]:
     with store.snapshot():
         if (wanted := _rows_of(store, ids)) is None:
             return []
-        rows = {row["transcript_id"]: row for row in store.rows(f"FROM transcripts WHERE {wanted}")}
+        rows = {row["serial"]: row for row in store.rows(f"FROM transcripts WHERE {wanted}")}
         steps, calls = (
-            by_first(
-                store.cells(f"SELECT serial, {', '.join(names)} FROM {table} WHERE {wanted} ORDER BY {order}")
-            )
+            store.table(f"SELECT serial, {', '.join(names)} FROM {table} WHERE {wanted} ORDER BY {order}")
             for table, names, order in (
-                ("steps", STEP_COLUMNS, "step"),
-                ("tool_calls", LOADED_CALL, "step, call"),
+                ("steps", STEP_COLUMNS, "serial, step"),
+                ("tool_calls", LOADED_CALL, "serial, step, call"),
             )
         )
-        store.note_read(sum(map(len, steps.values())))
+        store.note_read(len(steps))
         images = _images(store, [image_id for row in rows.values() for image_id in row["image_ids"]])
-    return [
-        from_rows(
-            row, steps[row["serial"]], calls[row["serial"]], [images[image] for image in row["image_ids"]]
-        )
-        for row in filter(None, map(rows.get, ids))
-    ]
+    found = {one.transcript_id: one for one in from_tables(rows, steps, calls, images).values()}
+    return [found[id_] for id_ in ids if id_ in found]
 
 
 def content_hashes(store: Store, wanted: Sequence[str]) -> dict[str, str]:
