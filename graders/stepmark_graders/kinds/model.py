@@ -127,28 +127,25 @@ class _Reading:
         if self.criterion.sweep:
             return self._sweep(room)
         step = self.question.step
+
+        def about(shown: View) -> Prompt:
+            return self.grader.wording.about_item(shown, self.criterion, step, self.question.allowed)
+
         if step and self._session.only_counts and not self.criterion.tools:
-            return self._count(step, self._around(step, room))
+            return self._count(step, self._around(step, room), about)
         whole = self.whole.up_to(step)
         view = self._around(step, room).up_to(step) if step else fitting.shortened(whole, room)
         if view is None:
             return self._in_windows(room)
-        asked = self.grader.wording.about_item(
-            view, self.criterion, self.question.step, self.question.allowed
-        )
-        return self._conclude(asked, whole, view.quote, {"seen": fitting.share_seen(whole, [view])})
+        return self._conclude(about(view), whole, view.quote, {"seen": fitting.share_seen(whole, [view])})
 
     def _around(self, step: int, room: int) -> View:
         name = ("endings", view_shape(self.criterion), room)
         return self.question.subject.once(name, lambda: fitting.Endings(self.whole, room)).around(step)
 
-    def _count(self, step: int, view: View) -> Judgement:
+    def _count(self, step: int, view: View, about: Callable[[View], Prompt]) -> Judgement:
         """A dry run never builds a step's prompt. That would take time in the square of the number of steps."""
         model, question = self.grader.model, self.question
-
-        def about(shown: View) -> Prompt:
-            return self.grader.wording.about_item(shown, self.criterion, step, question.allowed)
-
         layout, blocks = question.subject.once(
             ("layout", self.grader.name, self.criterion.id, id(view)),
             lambda: (Layout.of(model, about(view)), {number: n for n, number in enumerate(view.steps, 2)}),
@@ -184,18 +181,27 @@ class _Reading:
         return self._conclude(asked, self.whole, self.whole.quote, details)
 
     def _sweep(self, room: int) -> Judgement:
-        steps = self.grader.sweep_of(self.question)
-        whole, view = self.whole.up_to(steps[-1]), self._around(steps[-1], room).up_to(steps[-1])
+        steps, subject = self.grader.sweep_of(self.question), self.question.subject
+        around = self._around(steps[-1], room)
+        fits = all(step in around.steps for step in steps)
+        if steps[-1] < subject.once("last step", lambda: subject.transcript.agent_steps()[-1].number):
+            self.question = replace(self.question, has_company=True)
+        request = (self.grader.name, self.criterion.id, self.question.repeat, steps[0])
+
+        def about(shown: View) -> Prompt:
+            return prompt.about_steps(shown, self.criterion, steps, self.question.allowed)
+
+        if fits and self._session.only_counts:
+            return subject.once(("counted", request), lambda: self._count(steps[-1], around, about))
+        whole, view = self.whole.up_to(steps[-1]), around.up_to(steps[-1])
         details = {"seen": fitting.share_seen(whole, [view]), "swept": [steps[0], steps[-1]]}
-        if not all(step in view.steps for step in steps):
+        if not fits:
             problem = Unscored(
                 "too_long", "These steps do not fit the model's context. Set its context_tokens."
             )
             return replace(self._judgement(problem, details), mode="sweep")
-        if steps[-1] < self.question.subject.transcript.agent_steps()[-1].number:
-            self.question = replace(self.question, has_company=True)
         answers = self._ask(
-            prompt.about_steps(view, self.criterion, steps, self.question.allowed),
+            about(view),
             lambda completion: read_sweep(completion.text or "", steps, self.criterion.answers, view.quote),
             keep=True,
         )
@@ -203,8 +209,7 @@ class _Reading:
             answers if isinstance(answers, Unscored) else answers[self.question.step or 0], details
         )
         # The request is counted whole on the first verdict that uses it: a cascade may use only one.
-        request = ("swept", self.grader.name, self.criterion.id, self.question.repeat, steps[0])
-        if self.question.subject.once(request, lambda: self.question.step) != self.question.step:
+        if subject.once(("swept", request), lambda: self.question.step) != self.question.step:
             judgement = replace(judgement, cost_usd=0.0, usage=NO_USAGE)
         return replace(judgement, mode="sweep")
 
