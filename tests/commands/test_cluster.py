@@ -12,6 +12,7 @@ import pytest
 from builders import FIXTURES, add, refund, rubric, start, wait_until, write_jsonl
 from scripted_server import message, text_of
 from stepmark import Workspace
+from stepmark.cluster import executor_at
 from stepmark_ingest.pipeline import planning
 
 distributed = pytest.importorskip("distributed")
@@ -54,7 +55,8 @@ def test_ingest_gives_a_local_run_s_counts_though_a_worker_is_killed(cluster, wo
         if done and victims:
             os.kill(victims.pop(), signal.SIGKILL)
 
-    result = workspace.ingest(paths, executor=cluster.get_executor(pure=False), on_progress=kill_in_mid_run)
+    with executor_at(cluster.scheduler.address) as executor:
+        result = workspace.ingest(paths, executor=executor, on_progress=kill_in_mid_run)
     cli(
         "ingest",
         FIXTURES,
