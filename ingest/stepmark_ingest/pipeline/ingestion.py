@@ -28,6 +28,8 @@ PARALLEL_FROM_BYTES = 100 * 2**20
 """Below this, starting processes takes longer than it saves."""
 MAX_TASKS_AHEAD = 32
 """Each one's rows wait in this process for the writer, so this bounds its memory however many cores there are."""
+IDLE_SECONDS = 60
+"""A parser that waits this long ends. On a busy machine, the writer can keep it waiting for many seconds."""
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -237,6 +239,6 @@ def _processes() -> Executor:
     import loky
 
     executor: Executor = loky.get_reusable_executor(
-        timeout=5, initializer=gc.set_threshold, initargs=(100_000,)
+        timeout=IDLE_SECONDS, initializer=gc.set_threshold, initargs=(100_000,)
     )
     return executor
