@@ -1,1 +1,1 @@
-"""Questions about agents: how two runs compare."""
+"""Questions about agents: totals, causes of failure, comparisons and trends."""

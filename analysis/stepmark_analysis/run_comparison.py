@@ -108,7 +108,7 @@ def basis_of(store: Store, a: str, b: str, *, criterion: str | None, grader: str
     if a == b:
         raise UsageError(f"Both runs are {a!r}. Name two different ones.")
     known = bases(store, a, b)
-    fitting = [one for one in known if criterion in (None, one.criterion) and grader in (None, one.grader)]
+    fitting = [one for one in known if one.fits(criterion, grader)]
     if not fitting:
         raise UsageError(
             "No such independent grader and criterion has passes or fails in both runs. "

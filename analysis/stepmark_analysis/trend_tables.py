@@ -16,6 +16,7 @@ from stepmark_core.text import dollars, percent, plural
 
 PASS_RATE, GAP = "Pass rate", "Grader gap"
 CHANGES_NAMED = 5
+MOST_WHISKERS = 40
 
 Unit = Literal["share", "points", "count", "usd"]
 
@@ -35,6 +36,11 @@ class Lines(Struct, frozen=True):
     """Where each point lies along the axis. Days with no transcript leave a space."""
     lines: list[Line]
     changes: dict[int, str]
+
+    @property
+    def has_whiskers(self) -> bool:
+        """Intervals are drawn as whiskers for a few points, and as a band for many."""
+        return len(self.places) <= MOST_WHISKERS
 
     def number(self, value: float) -> str:
         return {

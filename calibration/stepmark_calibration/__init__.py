@@ -1,1 +1,1 @@
-"""Verdicts and labels to figures: agreement, estimates, sampling and the report."""
+"""Verdicts and labels to figures: agreement, estimates, review queues and reports."""

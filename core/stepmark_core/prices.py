@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Annotated
 
@@ -64,7 +64,7 @@ def cost_usd(model: str | None, usage: Usage, own: Mapping[str, Price], *, calls
     if isinstance(usage, ItemisedUsage) and usage.other_models:
         rest = usage.less(Usage.sum(part for _, part in usage.other_models))
         parts = [(model, replace(usage, **asdict(rest), other_models=())), *usage.other_models]
-        return _sum([cost_usd(name, part, own, calls=calls) for name, part in parts])
+        return total_cost([cost_usd(name, part, own, calls=calls) for name, part in parts])
     price = price_of(model, own, prompt_tokens=usage.input_tokens // max(calls, 1))
     return price.of(usage) if price else None
 
@@ -80,12 +80,13 @@ def priced(transcript: Transcript, own: Mapping[str, Price]) -> Transcript:
     steps = tuple(with_cost(step) if step.usage.input_tokens else step for step in transcript.steps)
     paid = [step for step in steps if step.usage.input_tokens and not step.inherited]
     if paid and sum(step.usage.input_tokens or 0 for step in paid) == transcript.usage.input_tokens:
-        return replace(transcript, steps=steps, cost_usd=_sum([step.cost_usd for step in paid]))
+        return replace(transcript, steps=steps, cost_usd=total_cost([step.cost_usd for step in paid]))
     calls = len(transcript.agent_steps())
     return replace(transcript, cost_usd=cost_usd(transcript.model, transcript.usage, own, calls=calls))
 
 
-def _sum(costs: list[float | None]) -> float | None:
+def total_cost(costs: Sequence[float | None]) -> float | None:
+    """Unknown if any part is."""
     return None if None in costs else sum(cost for cost in costs if cost)
 
 

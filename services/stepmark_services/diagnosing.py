@@ -18,7 +18,7 @@ from stepmark_core.store.tables.rubrics import save_rubric
 from stepmark_core.text import plural
 from stepmark_graders.diagnosing import diagnoser
 from stepmark_graders.run.options import Options
-from stepmark_graders.run.result import usd
+from stepmark_graders.run.result import unconfirmed, usd
 from stepmark_services import grading, rubrics
 
 DRAFTS = "causes"
@@ -41,11 +41,8 @@ class DiagnoseResult(ranking.Causes, kw_only=True):
         requests = plural(self.requests, "request")
         if self.dry_run:
             return f"{requests} to send, at about {usd(self.cost_usd)}. Failures that fit no cause take a few more."
-        lost = (
-            f" Up to {usd(self.unconfirmed_usd)} more may have been billed." if self.unconfirmed_usd else ""
-        )
         left = f" {plural(self.unfinished, 'failure')} to go: run it again." if self.unfinished else ""
-        return f"{requests}, at {usd(self.cost_usd)}.{lost}{left}"
+        return f"{requests}, at {usd(self.cost_usd)}.{unconfirmed(self.unconfirmed_usd)}{left}"
 
 
 def diagnose(
@@ -95,36 +92,38 @@ def reassign(store: Store, transcript_id: str, name: str | None) -> None:
 def draft_criterion(store: Store, name: str) -> Criterion:
     """Add a criterion that fails where this cause occurs. It holds the cause's description, and no diagnosis."""
     with store.reading(), store.transaction():
-        cause = _cause(store, name)
-        question = f"Is the run free of this problem: {cause.cause}?"
-        draft = Criterion(
-            id="",
-            level="outcome",
-            question=question,
-            passes="That never happens in the run.",
-            fails=cause.description,
-        )
-        if cause.tool:
-            question = f"Do the calls to {cause.tool} match those that the reference expects?"
-            draft = replace(
-                draft,
-                question=question,
-                passes="They all match.",
-                fails="One is missing, unexpected or has a wrong argument.",
-            )
-            draft = replace(draft, check="expected_calls", compared_tools=(cause.tool,))
+        draft = _drafted(_cause(store, name))
         rubric = stored_rubrics.load(store).get(DRAFTS) or Rubric(
             name=DRAFTS, description="Drafted from causes of failure.", criteria=()
         )
         rubric = stored_rubrics.as_worded_here(store, rubric)
         if same := [one for one in rubric.criteria if one.question == draft.question]:
             return same[0]
-        words = re.sub(
-            r"\W+", "_", f"right {cause.tool}" if cause.tool else f"no {cause.cause}".lower()
-        ).strip("_")
+        words = re.sub(r"\W+", "_", draft.id).strip("_")
         draft = replace(draft, id=rubrics.free_id(words, stored_rubrics.criteria(store)))
         save_rubric(store, replace(rubric, criteria=(*rubric.criteria, draft)))
     return draft
+
+
+def _drafted(cause: Cause) -> Criterion:
+    """Its id is only the words to make one from."""
+    if cause.tool:
+        return Criterion(
+            id=f"right {cause.tool}",
+            level="outcome",
+            question=f"Do the calls to {cause.tool} match those that the reference expects?",
+            passes="They all match.",
+            fails="One is missing, unexpected or has a wrong argument.",
+            check="expected_calls",
+            compared_tools=(cause.tool,),
+        )
+    return Criterion(
+        id=f"no {cause.cause}".lower(),
+        level="outcome",
+        question=f"Is the run free of this problem: {cause.cause}?",
+        passes="That never happens in the run.",
+        fails=cause.description,
+    )
 
 
 def _cause(store: Store, name: str) -> Cause:

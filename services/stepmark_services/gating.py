@@ -60,9 +60,7 @@ def _against(
     select(store, baseline.run)
     known, subject = bases(store, baseline.run, selection.run), f"{selection} against {baseline.run}"
     for criterion in [*criteria] if criteria else (None,):
-        fitting = (
-            one for one in known if criterion in (None, one.criterion) and grader in (None, one.grader)
-        )
+        fitting = (one for one in known if one.fits(criterion, grader))
         if (basis := next(fitting, None)) is None:
             detail = f"It cannot be measured. The runs can be compared only by: {'; '.join(map(str, known))}."
             yield GateCheck(subject, "regression", False, detail)

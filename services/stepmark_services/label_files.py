@@ -26,6 +26,9 @@ class ImportResult(Struct):
     errors: list[str] = []
     warnings: list[str] = []
 
+    def summary(self) -> str:
+        return f"Imported {self.imported:,}; {self.unchanged:,} were already there."
+
 
 def import_labels(
     store: Store, name: str, data: bytes, *, labels_only: bool = False, audit: bool = False

@@ -30,7 +30,7 @@ def displayed(value: S, page: Callable[[], bytes]) -> S:
 
 def transcript(found: Transcript) -> Transcript:
     def page() -> bytes:
-        from stepmark_calibration.reporting.report import fill
+        from stepmark_calibration.reporting.templating import fill
 
         half = STEPS_SHOWN // 2
         steps = found.steps[:half] + found.steps[half:][-half:]

@@ -43,7 +43,7 @@ def import_labels(
     elif result.errors:
         note("Nothing was imported.")
     else:
-        say(f"Imported {result.imported:,}; {result.unchanged:,} were already there.")
+        say(result.summary())
     raise Exit(1 if result.errors else 0)
 
 

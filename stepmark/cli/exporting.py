@@ -9,6 +9,7 @@ import stepmark
 from stepmark.api import Export
 from stepmark.cli.options import Db, Json, Run, Where
 from stepmark.cli.output import print_json, problems, say
+from stepmark_core.text import plural
 
 app = Typer()
 
@@ -33,8 +34,6 @@ def export(
     json: Json = False,
 ) -> None:
     """Write tables, transcripts, step supervision, preference pairs or fixes as Parquet or JSONL."""
-    from stepmark_core.text import plural
-
     result = stepmark.Workspace(db).export(
         what,
         out,

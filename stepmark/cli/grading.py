@@ -10,6 +10,7 @@ import stepmark
 from stepmark.cli.options import Db, Json, Run, Scheduler, Where, passed_on
 from stepmark.cli.output import Notices, following, note, print_json, progress, say, table
 from stepmark.cluster import executor_at
+from stepmark_core.text import plural
 
 if TYPE_CHECKING:
     from stepmark_graders.run.result import GradeResult
@@ -155,7 +156,6 @@ def probe(
 ) -> None:
     """Test a grader with no labels: plant faults and noise in copies of transcripts that it passed."""
     from stepmark_core.figure_tables import percent
-    from stepmark_core.text import plural
     from stepmark_graders.run.result import unconfirmed, usd
 
     with progress("Probing") as on_progress:

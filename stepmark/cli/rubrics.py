@@ -8,6 +8,7 @@ from typer import Argument, Context, Typer
 from stepmark.cli.options import Json
 from stepmark.cli.output import print_json, problems, say, table
 from stepmark_core.errors import UsageError
+from stepmark_core.text import plural
 from stepmark_services import files
 
 app = Typer()
@@ -56,7 +57,6 @@ def copy(
 @rubrics.command()
 def lint(names: Annotated[list[str], Argument(metavar="NAME_OR_FILE...")], json: Json = False) -> None:
     """Check rubrics, and warn of criteria that are too loose to grade. Warnings leave the exit code at 0."""
-    from stepmark_core.text import plural
     from stepmark_graders.rubrics.lint import lint
     from stepmark_graders.rubrics.loading import read_rubric
 

@@ -9,6 +9,7 @@ from typer import Argument, Context, Option, Typer, confirm
 import stepmark
 from stepmark.cli.options import Db, Json
 from stepmark.cli.output import print_json, records, say, table
+from stepmark_core.text import plural
 
 app = Typer()
 runs = Typer()
@@ -56,14 +57,12 @@ def delete(
     json: Json = False,
 ) -> None:
     """Delete a run with its transcripts and verdicts. Asks about labels, notes or, at a terminal, paid verdicts."""
-    from stepmark_core.text import plural
-
     workspace = stepmark.Workspace(db or context.obj)
     own = [row for row in records(workspace.runs()) if row["run"] == run]
     labels, notes = (sum(row[kind] for row in own) for kind in ("labels", "notes"))
     lost = [f"{plural(labels, 'label')}, which `labels export` can save first"] if labels else []
     lost += [f"{plural(notes, 'note')}, which `notes --out` can save first"] if notes else []
-    # A script has no one to ask, and has always been able to delete verdicts.
+    # A script has no one to ask, so paid verdicts alone do not stop it.
     if (
         sys.stdin
         and sys.stdin.isatty()

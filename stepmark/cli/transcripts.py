@@ -12,6 +12,7 @@ from stepmark.cli.output import note, print_json, problems, progress, records, s
 from stepmark.cluster import executor_at
 from stepmark_core.errors import UsageError
 from stepmark_core.model.selection import NOT_RECORDED
+from stepmark_core.text import plural
 
 if TYPE_CHECKING:
     from stepmark_ingest.files.session_folders import SessionFolder
@@ -96,8 +97,6 @@ def _show_found(folders: "list[SessionFolder]") -> None:
 
 
 def show_ingested(result: "IngestResult", *, json: bool) -> None:
-    from stepmark_core.text import plural
-
     problems("Warning", result.warnings)
     problems("Error", result.errors)
     if json:

@@ -195,18 +195,14 @@ def calibration(
     untargeted = (
         agreement.measure(compared[~compared["targeted"]], classes) if items["targeted"].any() else None
     )
-    totals: dict[str, Any] = {
-        "graded": int(counts["n"][counts["side"] != verdict_counts.UNGRADED].sum()),
-        "unknown": int(counts["n"][counts["side"] == -1].sum()),
-        "unscored": int(counts["n"][counts["side"] == -2].sum()),
-    }
+    graded, unknown, unscored = pass_rates.verdict_totals(counts)
     held_back = _held_back(known, compared, classes)
     if grading.self_review:
         verdict = trust.baseline()
     elif held_back and not held_back.n:
         verdict = trust.tuning_half_only()
     else:
-        why_none = _why_none(known, compared, **totals)
+        why_none = _why_none(known, compared, graded=graded, unknown=unknown, unscored=unscored)
         basis = (" on the held-back labels" if held_back else "") + _basis(items)
         verdict = trust.judge(held_back or untargeted or measured, targets, basis=basis, why_none=why_none)
         if (
@@ -216,7 +212,7 @@ def calibration(
         ):
             verdict = trust.leftovers()
         # It may answer only the easy items, and agreement on those says nothing of the rest.
-        decided = (totals["graded"] - totals["unknown"] - totals["unscored"]) / max(totals["graded"], 1)
+        decided = (graded - unknown - unscored) / max(graded, 1)
         if verdict.status == "trusted" and decided < targets.decided:
             verdict = trust.undecided(decided, targets)
     unanswered = compared[~compared["item"].isin(items["item"])].drop_duplicates("item")
@@ -230,9 +226,11 @@ def calibration(
             name: getattr(grading, name)
             for name in ("criterion", "grader", "level", "modes", "models", "self_review")
         },
-        **totals,
         **_particulars(known, grading, classes, counts, precision or targets.precision),
-        ungraded=int(counts["n"].sum()) - totals["graded"],
+        graded=graded,
+        unknown=unknown,
+        unscored=unscored,
+        ungraded=int(counts["n"].sum()) - graded,
         trust=verdict,
         targets=targets,
         cost_usd=float(counts["cost_usd"].sum()) if counts["priced"].any() else None,

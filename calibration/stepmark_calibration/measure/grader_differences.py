@@ -9,6 +9,7 @@ from stepmark_calibration.labels.reference import LabelledItems, in_dev, item_na
 from stepmark_calibration.measure import agreement
 from stepmark_calibration.measure.agreement import Agreement
 from stepmark_core.stats.intervals import Figure, clustered_rate
+from stepmark_core.stats.paired import direction
 from stepmark_core.store.queries import verdict_counts
 from stepmark_core.store.queries.verdict_counts import Grading
 from stepmark_core.text import plural
@@ -135,9 +136,7 @@ def version_change(known: LabelledItems, grader: str) -> VersionChange | None:
     if difference is None:
         sentence = "No held-back label has a verdict under both wordings. Label an audit, or grade again."
     else:
-        finding = (
-            "better" if difference.low > 0 else "worse" if difference.high < 0 else "not detectably different"
-        )
+        finding = ("not detectably different", "better", "worse")[direction(difference)]
         sentence = (
             f"The new wording is {finding}: it fixed {len(fixed):,} and broke {len(broke):,} of "
             f"{plural(difference.n, 'held-back verdict')}, a change in accuracy of "

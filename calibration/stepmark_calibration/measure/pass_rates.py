@@ -21,7 +21,6 @@ class PassRates(Struct, frozen=True, kw_only=True):
     corrected: Figure | None
     corrected_items: int
     """How many transcripts the corrected rate is about."""
-    why_uncorrected: str
     labels: Figure | None
     """Labels from mistake-finding queues are left out."""
     audited: int
@@ -56,6 +55,16 @@ def tally(known: LabelledItems, grader: str, *, by: Grouping = "run") -> pd.Data
     )
 
 
+def verdict_totals(counts: pd.DataFrame) -> tuple[int, int, int]:
+    """How many verdicts a tally holds, and how many of those are unknown and unscored."""
+    side, n = counts["side"], counts["n"]
+    return (
+        int(n[side != verdict_counts.UNGRADED].sum()),
+        int(n[side == verdict_counts.UNKNOWN].sum()),
+        int(n[side == verdict_counts.UNSCORED].sum()),
+    )
+
+
 def raw_rate(counts: pd.DataFrame) -> Figure | None:
     side, n = counts["side"].to_numpy(), counts["n"].to_numpy()
     return rate(n * (side == 1), n * ((side == 0) | (side == 1)), counts["cluster"])
@@ -78,7 +87,7 @@ def audited(counts: pd.DataFrame, *, steps: bool = False) -> pd.DataFrame | str:
     """
     if counts.empty:
         return "Nothing is graded."
-    groups, labels = counts["side"].clip(lower=-1).to_numpy(), counts["passed"]
+    groups, labels = counts["side"].clip(lower=verdict_counts.UNKNOWN).to_numpy(), counts["passed"]
     if labels.isna().any():
         if steps:
             return "Steps are labelled only up to the first bad one, so they are not a random sample."
@@ -179,7 +188,6 @@ def _rates(scores: pd.DataFrame, counts: pd.DataFrame, labels: pd.DataFrame) -> 
         corrected=_figure(estimate),
         corrected_items=0 if isinstance(estimate, str) else estimate.items,
         audited=int(labels["audited"].sum()),
-        why_uncorrected=estimate if isinstance(estimate, str) else "",
         labels=proportion(labels["label"] == "pass", labels["cluster"]),
         model_labelled=int((labels["kind"] == "model-labelled").sum()),
     )

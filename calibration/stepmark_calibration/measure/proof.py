@@ -10,12 +10,14 @@ from stepmark_calibration.labels.reference import answered, item_names
 from stepmark_calibration.measure import agreement
 from stepmark_calibration.measure.agreement import PASS_FAIL, Agreement
 from stepmark_core.stats.intervals import Figure
+from stepmark_core.stats.paired import direction
 from stepmark_core.text import plural
 
 Conclusion = Literal["better", "no_detectable_gain", "worse"]
 
 SMALLEST_GAIN = 0.05
 """In kappa. Nobody should label on to prove less."""
+_CONCLUSIONS: dict[int, Conclusion] = {1: "better", 0: "no_detectable_gain", -1: "worse"}
 _OTHER = {"pass": "fail", "fail": "pass"}
 
 
@@ -61,7 +63,7 @@ def prove(before: pd.DataFrame, after: pd.DataFrame) -> Proof:
     gain = agreement.kappa_difference(rows["label"], rows["verdict_old"], rows["verdict"], rows["cluster"])
     gain = gain if rows["label"].nunique() == 2 else None
     was, now = rows["verdict_old"] == rows["label"], rows["verdict"] == rows["label"]
-    conclusion = _conclusion(gain)
+    conclusion = _CONCLUSIONS[direction(gain)]
     return Proof(
         before=agreement.measure(rows.assign(verdict=rows["verdict_old"]), PASS_FAIL),
         after=agreement.measure(rows, PASS_FAIL),
@@ -73,12 +75,6 @@ def prove(before: pd.DataFrame, after: pd.DataFrame) -> Proof:
         fixed=item_names(rows[now & ~was]),
         broke=item_names(rows[was & ~now]),
     )
-
-
-def _conclusion(gain: Figure | None) -> Conclusion:
-    if gain is None or gain.low <= 0 <= gain.high:
-        return "no_detectable_gain"
-    return "better" if gain.low > 0 else "worse"
 
 
 def _more_labels(gain: Figure) -> int | None:

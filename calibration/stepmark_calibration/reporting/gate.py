@@ -133,9 +133,8 @@ def _rate_checks(
     known: LabelledItems, grading: Grading, counts: pd.DataFrame, limits: Limits, classes: list[str]
 ) -> Iterator[GateCheck]:
     subject = subject_of(grading.criterion, grading.grader)
-    graded = int(counts["n"][counts["side"] != verdict_counts.UNGRADED].sum())
+    graded, unknown, unscored = pass_rates.verdict_totals(counts)
     total = max(graded, summaries.gradable(known.store, known.selection, grading.level))
-    unscored, unknown = (int(counts["n"][counts["side"] == side].sum()) for side in (-2, -1))
     never = total - graded
     for name, count, given, default, more in (
         ("unscored", unscored + never, limits.max_unscored, MAX_UNSCORED, f", {never:,} never graded"),

@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from stepmark_calibration.reporting.gate import CORRECTED_RATE, PASS_RATE, GateResult, subject_of
-from stepmark_calibration.reporting.report import fill
+from stepmark_calibration.reporting.templating import fill
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 

@@ -1,12 +1,9 @@
 """The calibration report, as HTML, Markdown or JSON with the same figures."""
 
-import re
 from datetime import UTC, datetime
 from importlib.metadata import version
 from itertools import groupby
-from typing import Any
 
-import jinja2
 import msgspec
 from msgspec import Struct
 
@@ -14,6 +11,7 @@ from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_calibration.measure.calibration import Calibration, Calibrations, calibrate, classes_of
 from stepmark_calibration.measure.grader_differences import SideBySide, side_by_side
 from stepmark_calibration.reporting import presentation
+from stepmark_calibration.reporting.templating import fill
 from stepmark_core.errors import UsageError
 from stepmark_core.figure_tables import MISSING, Table
 from stepmark_core.masking import mask_secrets
@@ -95,21 +93,6 @@ def render(report: Report, suffix: str) -> bytes:
     return fill(f"report{suffix}", report=report, shown=DISAGREEMENTS_SHOWN, method=_method(report))
 
 
-def fill(template: str, **values: Any) -> bytes:
-    """Every value is escaped for the template's own language."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("stepmark_calibration.reporting"),
-        autoescape=template.endswith(".html"),
-        finalize=_markdown_text if template.endswith(".md") else _readable,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters["n"] = "{:,}".format
-    return environment.get_template(template).render(show=presentation, **values).encode()
-
-
 def _side_by_side(store: Store, selection: Selection, calibrations: list[Calibration]) -> list[SideBySide]:
     present = {(c.criterion, c.grader) for c in calibrations}
     gradings = [row for row in verdict_counts.gradings(store) if (row.criterion, row.grader) in present]
@@ -186,14 +169,3 @@ def _method(report: Report) -> dict[str, Table]:
         "Audits": Table(["Audit", "Sampling", "Drawn from", "Sample", "Labelled"], audits, words=2),
     }
     return {title: table for title, table in tables.items() if table.rows}
-
-
-def _readable(value: object) -> object:
-    """A macro's output is a subclass of str, and is already safe."""
-    return without_escapes(value) if type(value) is str else value
-
-
-def _markdown_text(value: object) -> str:
-    """Keep a value on one line and free of markup, links, images and mentions."""
-    line = " ".join(without_escapes(str(value)).split())
-    return re.sub(r"[\\`*\[\]<>|#&~$@]|(?<![^\W_])_|_(?![^\W_])|(?<=:)/|(?<=www)\.", r"\\\g<0>", line)

@@ -1,1 +1,1 @@
-"""Audits, queues, and one reviewer's way through a queue."""
+"""The queues that reviewers work through."""

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from stepmark_calibration.measure.confidence import accept_threshold
-from stepmark_core.errors import UsageError
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.verdict import SURE_CONFIDENCE
 from stepmark_core.store import Store
@@ -22,8 +21,6 @@ def transcript_ids(
     store: Store, queue: str, criteria: Sequence[str], selection: Selection = EVERYTHING
 ) -> list[str]:
     """A queue's transcripts, the most doubtful first. Self-review puts nothing in any of them."""
-    if queue not in QUEUES:
-        raise UsageError(f"There is no queue named {queue!r}. Choose one of: {', '.join(QUEUES)}.")
     if queue == "low_confidence":
         return _low_confidence(store, criteria, selection)
     return verdict_counts.suspects(store, criteria, selection, kind=queue)

@@ -1,1 +1,1 @@
-"""Intervals, and pass rates over repeated trials."""
+"""Intervals, paired changes, series, and pass rates over repeated trials."""

@@ -1,1 +1,1 @@
-"""A file for each page. A page queries, then draws."""
+"""A module or a folder for each page. A page queries, then draws."""

@@ -201,7 +201,7 @@ def _labels(store: Store) -> None:
         if result.errors:
             st.error("Nothing was imported. Put these rows right, and import the file again.")
         else:
-            st.success(f"Imported {result.imported:,}; {result.unchanged:,} were already there.")
+            st.success(result.summary())
             navigation.link("calibration", "See the agreement")
         _problems(result.errors, result.warnings)
 

@@ -121,6 +121,6 @@ def _draw(chart: go.Figure, groups: Sequence[str], *, key: str, title: str) -> t
     return next(((round(point["y"]), point["curve_number"]) for point in event.selection.points), None)
 
 
-def some_of(count: int, noun: str, which: str = "first") -> str:
+def some_of(count: int, noun: str, which: str) -> str:
     """The end of a title, for a chart that cannot show every group."""
     return f" ({which} {MOST_GROUPS} of {count:,} {noun}s)" if count > MOST_GROUPS else ""

@@ -58,7 +58,6 @@ def figure_card(
     label: str,
     figure: Figure | None,
     *,
-    note: str = "",
     absent: str = "",
     decimal: bool = False,
     help: str | None = None,
@@ -70,7 +69,7 @@ def figure_card(
     with card:
         metric(label, value, help=help, behind=behind if figure else None)
     if figure:
-        card.caption(" · ".join(filter(None, [f"{low} to {high}", f"n\u00a0=\u00a0{figure.n:,}", note])))
+        card.caption(f"{low} to {high} · n\u00a0=\u00a0{figure.n:,}")
     else:
         card.caption(absent)
 

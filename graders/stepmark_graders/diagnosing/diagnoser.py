@@ -121,17 +121,14 @@ class _Diagnosing:
             return
         finally:
             session.flush()
-        if isinstance(answer, prompts.Explained) and answer.step not in (
-            None,
-            *range(1, len(transcript.steps) + 1),
-        ):
-            self._warn(f"A reply named step {answer.step}, which {transcript.transcript_id} does not have.")
-            answer = replace(answer, step=None)
         if isinstance(answer, prompts.Explained):
+            if (step := answer.step) is not None and not 1 <= step <= len(transcript.steps):
+                self._warn(f"A reply named step {step}, which {transcript.transcript_id} does not have.")
+                step = None
             blame = None if answer.verdict == "unknown" else cast(Blame, answer.verdict)
             note = Diagnosis(
                 transcript_id=transcript.transcript_id,
-                step=answer.step,
+                step=step,
                 note=answer.explanation,
                 blame=blame,
                 diagnosed_by=self.grader.name,

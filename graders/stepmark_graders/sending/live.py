@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from stepmark_core.errors import GraderError
 from stepmark_core.model.transcript import Usage
 from stepmark_core.model.verdict import Unscored
+from stepmark_core.prices import total_cost
 from stepmark_graders.prompting.prompt import Prompt
 from stepmark_graders.sending.budget import Budget, worst_case
 from stepmark_graders.sending.caching import Marks
@@ -63,7 +64,7 @@ class Live:
             return replies[0]
         usage = Usage.sum(reply.usage for reply in replies)
         costs = [reply.cost_usd for reply in replies if reply.is_paid]
-        return replace(replies[-1], usage=usage, cost_usd=None if None in costs else sum(filter(None, costs)))
+        return replace(replies[-1], usage=usage, cost_usd=total_cost(costs))
 
     def _attempt(self, request: Request) -> Completion | Busy:
         model, most = request.model, worst_case(request.model, request.prompt)

@@ -316,16 +316,16 @@ def _usage(flat: Json) -> Usage:
     """Emitters spell the counts in many ways, which differ in their prefix, their case and their separators."""
     if shares := mapping(decoded(flat.get("langfuse.observation.usage_details"))):
         return token_counts.of_shares(shares)
-    written = {
+    found = {
         _SEPARATORS.sub("", key[match.end() :].lower()): count(value)
         for key, value in _flattened(flat)
         if (match := _USAGE_PREFIX.match(key))
     }
-    prompt, output, read, cached, hour, reasoning, whole = (
-        first(written, *names.split()) for names in _COUNTS
+    prompt, output, read, written, hour, reasoning, whole = (
+        first(found, *names.split()) for names in _COUNTS
     )
     # The input is meant to include cached tokens, but some emitters pass on Anthropic's figure, which does not.
-    counted = token_counts.reconciled(Usage(prompt, output, read, cached), whole=whole, reasoning=reasoning)
+    counted = token_counts.reconciled(Usage(prompt, output, read, written), whole=whole, reasoning=reasoning)
     return token_counts.for_an_hour(counted, hour)
 
 

@@ -13,13 +13,13 @@ from stepmark_calibration.measure.proof import prove
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.model.selection import shuffled
+from stepmark_core.prices import total_cost
 from stepmark_core.store import Store
 from stepmark_core.store.queries import alignments, diagnoses, transcripts
 from stepmark_core.store.queries import rubrics as stored_rubrics
 from stepmark_core.store.tables.rubrics import save_rubric
 from stepmark_core.text import plural
 from stepmark_graders import guidance
-from stepmark_graders.kinds.question import total_cost
 from stepmark_graders.run.options import Options
 from stepmark_services import grading, rubrics
 from stepmark_services.aligning import alignment

@@ -10,7 +10,6 @@ from stepmark_core.masking import mask_secrets
 from stepmark_core.text import told_apart
 
 WIDE, NARROW = (860, 230), (400, 130)
-MOST_WHISKERS = 40
 BLOCKS = "▁▂▃▄▅▆▇█"
 MOST_BLOCKS = 60
 
@@ -46,7 +45,7 @@ def plot(chart: Lines, size: tuple[int, int], *, from_zero_to_one: bool = False)
 
     def drawn(line: Line, shift: float) -> Drawn:
         known = {at: one for at, one in enumerate(line.figures) if one}
-        is_few = len(xs) <= MOST_WHISKERS
+        is_few = chart.has_whiskers
         x = {at: round(xs[at] + shift * is_few, 1) for at in known}
         marked = list(known) if is_few else [own[0] for own in line.stretches if len(own) == 1]
 

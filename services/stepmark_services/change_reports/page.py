@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from stepmark_calibration.measure.calibration import calibrate
 from stepmark_calibration.reporting import presentation
-from stepmark_calibration.reporting.report import fill
+from stepmark_calibration.reporting.templating import fill
 from stepmark_core.errors import UsageError
 from stepmark_core.figure_tables import Table
 from stepmark_core.masking import mask_secrets

@@ -9,9 +9,9 @@ from stepmark_core.errors import GraderError, UsageError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.model.selection import Selection
 from stepmark_core.model.verdict import SELF_REVIEW
+from stepmark_core.prices import total_cost
 from stepmark_core.store import Store
 from stepmark_core.store.queries import paired_runs, verdicts
-from stepmark_graders.kinds.question import total_cost
 from stepmark_graders.rubrics.loading import load_rubric
 from stepmark_graders.run.grading import grade
 from stepmark_graders.run.options import Options

@@ -40,6 +40,10 @@ class Basis(Struct, frozen=True):
     def __str__(self) -> str:
         return f"{self.criterion}, as graded by {self.grader}" if self.criterion else "recorded score"
 
+    def fits(self, criterion: str | None, grader: str | None) -> bool:
+        """None asks for any."""
+        return criterion in (None, self.criterion) and grader in (None, self.grader)
+
 
 class Attempt(Struct, frozen=True):
     transcript_id: str

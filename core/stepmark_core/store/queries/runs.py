@@ -1,4 +1,4 @@
-"""Runs, and the files that they were read from."""
+"""Runs: their order, and what each holds."""
 
 from msgspec import Struct
 

@@ -13,7 +13,7 @@ from stepmark_core.store.queries.selections import narrower_audits, selected
 from stepmark_core.store.queries.splits import Grouping, parted
 from stepmark_core.store.queries.terms import ITEM, ITEM_TASK, LEVEL, NAME
 
-UNGRADED = -3
+UNKNOWN, UNSCORED, UNGRADED = -1, -2, -3
 UNAUDITED, ELSEWHERE = 0, 1
 """The strata of transcripts that no audit was drawn from, and of items that have no transcript here."""
 
@@ -76,7 +76,7 @@ def grader_names(store: Store) -> list[str]:
 def tally(store: Store, criterion: str, grader: str, selection: Selection, *, by: Grouping = "run") -> Frame:
     """One grader's verdicts, counted in `n`. Only a labelled transcript's rows name their `item`.
 
-    `side` is 1 for a pass, 0 for a fail, 2 for another answer, -1 for unknown and -2 for unscored. It is UNGRADED
+    `side` is 1 for a pass, 0 for a fail, 2 for another answer, or else UNKNOWN or UNSCORED. It is UNGRADED
     for the outcomes that the grader was never asked, in a run where it was asked others.
     Transcripts share a `stratum` when the same audits could have drawn them.
     """
@@ -100,8 +100,9 @@ def tally(store: Store, criterion: str, grader: str, selection: Selection, *, by
     SELECT t.part, {_CLUSTER} AS cluster,
         CASE WHEN t.run IS NULL THEN {ELSEWHERE} ELSE coalesce(s.stratum, {UNAUDITED}) END::UBIGINT AS stratum,
         CASE WHEN {LABELLED} THEN {ITEM} END AS item,
-        CASE WHEN is_ungraded THEN {UNGRADED} WHEN verdict IS NULL THEN -2 WHEN verdict = 'unknown' THEN -1
-            WHEN verdict = 'fail' THEN 0 WHEN verdict = 'pass' THEN 1 ELSE 2 END AS side,
+        CASE WHEN is_ungraded THEN {UNGRADED} WHEN verdict IS NULL THEN {UNSCORED}
+            WHEN verdict = 'unknown' THEN {UNKNOWN} WHEN verdict = 'fail' THEN 0 WHEN verdict = 'pass' THEN 1
+            ELSE 2 END AS side,
         coalesce(
             CASE WHEN in_tokens THEN t.output_tokens > median_tokens ELSE t.steps > median_steps END, false
         ) AS long,

@@ -41,7 +41,7 @@ def draw(store: Store) -> None:
     if (job := jobs.latest(store)) and job.is_running:
         job_progress.draw(job)
     elif job and job.is_grading:
-        _finished(store, job)
+        _finished(job)
     busy = bool(job and job.is_running)
     grading, editing = url.tabs(["Grade", "Edit the rubric"])
     if editing.open:
@@ -197,7 +197,7 @@ def _estimate(store: Store, rubric: Rubric, options: Options) -> GradeResult:
     return estimate
 
 
-def _finished(store: Store, job: jobs.Job) -> None:
+def _finished(job: jobs.Job) -> None:
     if job.result is None:
         st.error(display.plain(f"Grading with {job.title} stopped. {job.error}"))
         return

@@ -20,14 +20,16 @@ CALLS = {title: fate for fate, title in FATES.items()} | {
 
 
 def rankings(failures: pd.DataFrame, tools: pd.DataFrame, selection: Selection) -> None:
-    errors = tools["tool_errors_marked"] + tools["tool_errors_inferred"]
-    worst = (
-        tools.assign(errors=errors).query("errors > 0").sort_values(["errors", "error_rate"], ascending=False)
-    )
-    shown = [(draw, rows) for draw, rows in ((_criteria, failures), (_tools, worst)) if len(rows)]
+    shown = [(draw, rows) for draw, rows in ((_criteria, failures), (_tools, _worst(tools))) if len(rows)]
     for column, (draw, rows) in zip(st.columns(max(len(shown), 1), gap="medium"), shown, strict=False):
         with column:
             draw(rows.reset_index(drop=True), selection)
+
+
+def _worst(tools: pd.DataFrame) -> pd.DataFrame:
+    """The tools that have `errors`, most first."""
+    counted = tools.assign(errors=tools["tool_errors_marked"] + tools["tool_errors_inferred"])
+    return counted.query("errors > 0").sort_values(["errors", "error_rate"], ascending=False)
 
 
 def _criteria(failures: pd.DataFrame, selection: Selection) -> None:
@@ -67,13 +69,8 @@ def by_tool(store: Store, tools: pd.DataFrame, selection: Selection) -> None:
     if tools.empty:
         st.info("These transcripts have no tool calls.")
         return
-    errors = tools["tool_errors_marked"] + tools["tool_errors_inferred"]
-    if errors.any():
-        _errors(
-            store,
-            selection,
-            tools.assign(errors=errors).query("errors > 0").sort_values("errors", ascending=False),
-        )
+    if len(worst := _worst(tools)):
+        _errors(store, selection, worst)
     table = {
         "Tool": tools["tool"],
         "Calls": tools["tool_calls"],

@@ -23,7 +23,6 @@ from stepmark_services.change_reports import trend as report
 from stepmark_services.trending import trend
 
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9")
-MOST_WHISKERS = 40
 MOST_TICKS = 12
 FORMATS = {"share": ".0%", "points": "+.0f", "count": ",", "usd": "$,.3~r"}
 
@@ -78,8 +77,8 @@ def _footer(t: Trend) -> None:
 
 
 def _chart(lines: Lines) -> None:
-    """Whiskers for a few points, and a band for many. Plain dicts, since Plotly checks each of its own objects."""
-    scale, is_few = 100 if lines.unit == "points" else 1, len(lines.places) <= MOST_WHISKERS
+    """Plain dicts, since Plotly checks each of its own objects."""
+    scale, is_few = 100 if lines.unit == "points" else 1, lines.has_whiskers
     labels, traces = list(map(chart_text, lines.labels)), []
     for number, (line, colour) in enumerate(zip(lines.lines, COLOURS, strict=False)):
         shift, name = 0.05 * is_few * (number - (len(lines.lines) - 1) / 2), chart_text(line.name)
