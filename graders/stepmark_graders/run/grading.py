@@ -164,12 +164,10 @@ class _Grading:
         """The next load is read while this one is graded, or the requests would stall between them."""
         with ThreadPoolExecutor(1) as reader:
             loads: InOrder[Load] = InOrder(reader, ahead=1)
-            for start in range(0, len(self.questions.units), transcripts.LOAD_BATCH):
+            for units in transcripts.in_loads(self.questions.units, self.questions.steps):
                 if self.options.stop.is_set():
                     return
-                yield from loads.submit(
-                    self._load, self.questions.units[start : start + transcripts.LOAD_BATCH]
-                )
+                yield from loads.submit(self._load, units)
             yield from loads.drain()
 
     def _load(self, units: Sequence[Unit]) -> Load:

@@ -38,6 +38,10 @@ class Questions:
         items = {"outcome": len(singles), "step": sum(singles), "pair": 2 * (len(self.units) - len(singles))}
         return sum(items[criterion.level] * len(self._repeats(grader)) for criterion, grader in assignments)
 
+    def steps(self, unit: Unit) -> int:
+        outlines = (self.outlines[id_] for id_ in unit if id_)
+        return sum(one.steps + one.inherited_steps for one in outlines)
+
     def work(self, subject: Subject, other: Subject | None, assignments: Sequence[Assignment]) -> Work:
         """In the order that suits the cache: by view, then by step, with the outcome last."""
         orders: Sequence[Literal["ab", "ba"] | None] = ("ab", "ba") if other else (None,)

@@ -26,8 +26,6 @@ from stepmark_services.exporting.native import Json
 
 GROUP_ROWS = 500
 JUDGED_BATCH = 5000
-LOAD_STEPS = 12_000
-"""Each load scans the tables, so short transcripts come many at a time; long ones must not fill the memory."""
 
 _SCHEMAS = {
     "transcripts": native.SCHEMA,
@@ -96,10 +94,10 @@ def _rows(store: Store, what: str, selection: Selection, judges: Judges) -> Iter
     if what == "pairs":
         yield from _pairs(store, selection, judges)
         return
-    sizes = exports.sizes(store, selection)
+    sizes = exports.step_counts(store, selection)
 
     def loaded(ids: Iterable[str]) -> Iterator[Transcript]:
-        for batch in batched(ids, LOAD_STEPS, sizes.__getitem__):
+        for batch in transcripts.in_loads(ids, sizes.__getitem__):
             yield from transcripts.load(store, batch)
 
     if what == "transcripts":
@@ -116,7 +114,7 @@ def _rows(store: Store, what: str, selection: Selection, judges: Judges) -> Iter
 
 def _pairs(store: Store, selection: Selection, judges: Judges) -> Iterator[Json]:
     """A pair is selected if either of its attempts is."""
-    sizes, chosen = exports.sizes(store), exports.sizes(store, selection)
+    sizes, chosen = exports.step_counts(store), exports.step_counts(store, selection)
     for judged in _judged(store, list(sizes), ("pair",), judges):
         pairs = (
             (one.transcript_id, str(one.other_id), one)
@@ -124,7 +122,7 @@ def _pairs(store: Store, selection: Selection, judges: Judges) -> Iterator[Json]
             for one in own
             if one.other_id in sizes and (one.transcript_id in chosen or one.other_id in chosen)
         )
-        for batch in batched(pairs, LOAD_STEPS, lambda pair: sizes[pair[0]] + sizes[pair[1]]):
+        for batch in transcripts.in_loads(pairs, lambda pair: sizes[pair[0]] + sizes[pair[1]]):
             ids = list({id_ for a, b, _ in batch for id_ in (a, b)})
             loaded = {one.transcript_id: one for one in transcripts.load(store, ids)}
             # A run may be deleted while this goes on.

@@ -72,7 +72,7 @@ class Lease:
             yield outer
             return
         with self._state:
-            self._state.wait_for(lambda: not self._closing)
+            self._state.wait_for(lambda: not (self._closing or self._is_full()))
             self._thread.cursor = cursor = (self._connection or self._open()).cursor()
             self._users += 1
         try:
@@ -200,8 +200,11 @@ class Lease:
                 if self._connection is not connection:
                     return
                 idle = not self._users and time.monotonic() - self._last_used > LINGER_SECONDS
-                if idle or self._failed or self.steps_read > MOST_STEPS_READ or self._is_asked_for():
+                if idle or self._failed or self._is_full() or self._is_asked_for():
                     self.release()
+
+    def _is_full(self) -> bool:
+        return self._connection is not None and self.steps_read > MOST_STEPS_READ
 
     def _is_asked_for(self) -> bool:
         try:

@@ -53,13 +53,20 @@ def copy(store: Store, table: Table, path: Path, format: Format, selection: Sele
         "* REPLACE (base64(data) AS data)" if (table.owner, format) == ("image", "jsonl") else table.exported
     )
     query = f"SELECT {columns} FROM {table.name} WHERE {table.rows_of(selection)}"
-    try:
-        return int(store.column(f"COPY ({query}) TO $path ({_OPTIONS[format]})", path=str(path))[0])
-    except duckdb.IOException as error:
-        raise UsageError(f"Cannot write the table {table.name}. {error}") from error
+    with store.reading() as cursor:
+        # To keep the rows in order, several threads would hold most of a table in memory.
+        cursor.execute("SET threads = 1")
+        try:
+            (count,) = store.column(f"COPY ({query}) TO $path ({_OPTIONS[format]})", path=str(path))
+        except duckdb.IOException as error:
+            raise UsageError(f"Cannot write the table {table.name}. {error}") from error
+        finally:
+            cursor.execute("RESET threads")
+        store.note_read(count)
+    return int(count)
 
 
-def sizes(store: Store, selection: Selection = EVERYTHING) -> dict[str, int]:
+def step_counts(store: Store, selection: Selection = EVERYTHING) -> dict[str, int]:
     """Each transcript's and sub-agent's steps. Stored order keeps a batch's rows close together in the file."""
     sql = f"""
     SELECT transcript_id, steps + inherited_steps FROM transcripts WHERE {selected(selection, running=True)}

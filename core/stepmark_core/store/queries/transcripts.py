@@ -1,19 +1,24 @@
 """Loading stored transcripts."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.transcript import Transcript
+from stepmark_core.parallel import batched
 from stepmark_core.store.engine.store import Row, Store, among
 from stepmark_core.store.engine.transcript_rows import LOADED_CALL, STEP_COLUMNS, from_tables
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.text import loads
 
 LOAD_BATCH = 200
+LOAD_STEPS = 20_000
+LEAST_STEPS = 20
+"""What a transcript counts for however short it is, since one step can hold much text."""
+T = TypeVar("T")
 
 
 class Outline(Struct, frozen=True):
@@ -45,6 +50,11 @@ def load(store: Store, ids: Sequence[str]) -> list[Transcript]:
         images = _images(store, [image_id for row in rows.values() for image_id in row["image_ids"]])
     found = {one.transcript_id: one for one in from_tables(rows, steps, calls, images).values()}
     return [found[id_] for id_ in ids if id_ in found]
+
+
+def in_loads(items: Iterable[T], steps: Callable[[T], int]) -> Iterator[list[T]]:
+    """Each load scans the tables, so short transcripts come many at a time. Long ones must not fill the memory."""
+    return batched(items, LOAD_STEPS, lambda item: max(steps(item), LEAST_STEPS))
 
 
 def content_hashes(store: Store, wanted: Sequence[str]) -> dict[str, str]:
