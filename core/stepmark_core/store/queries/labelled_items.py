@@ -40,14 +40,16 @@ def labels(store: Store, criterion: str, selection: Selection) -> Frame:
     `first_picked` and `audited` outlive the label that set them.
     """
     sql = f"""
+    WITH deciding AS MATERIALIZED (
+        SELECT {ITEM} AS item, transcript_id, step, verdict, first_bad FROM deciding_labels WHERE criterion = $criterion
+    )
     SELECT item, transcript_id, step, other_id, {ITEM_TASK} AS task_key, hash(task_key) AS cluster,
         t.run, t.model, t.task, {NAME} AS name, reviewer, kind, verdict AS label, deferred, note,
         criterion_version, first_picked, audited, coalesce(s.blind, l.blind) AS blind, s.seq IS NOT NULL AS settled,
         item IN (
-            SELECT {ITEM} FROM deciding_labels WHERE criterion = $criterion
-            GROUP BY ALL HAVING count(DISTINCT verdict) > 1
-            UNION ALL SELECT arg_min({ITEM}, step) FILTER (verdict = 'fail') FROM deciding_labels
-            WHERE criterion = $criterion GROUP BY transcript_id HAVING count(DISTINCT first_bad) > 1
+            SELECT item FROM deciding GROUP BY ALL HAVING count(DISTINCT verdict) > 1
+            UNION ALL SELECT arg_min(item, step) FILTER (verdict = 'fail') FROM deciding
+            GROUP BY transcript_id HAVING count(DISTINCT first_bad) > 1
         ) AS disputed
     FROM (SELECT *, {ITEM} AS item FROM current_labels WHERE criterion = $criterion) l
     JOIN (
