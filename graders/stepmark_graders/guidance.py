@@ -75,7 +75,7 @@ def write(store: Store, criterion: Criterion, cases: Sequence[Case], options: Op
 
     def ask() -> None:
         saver, kept = None if options.dry_run else Saver(store, ids), replies.load(store, ids)[ids[0]]
-        session = Session(sender, saver, stored={}, kept=kept, made={}, probing=True, stop=options.stop)
+        session = Session(sender, saver, kept=kept, stop=options.stop)
         with suppress(NotSent):
             answers.append(
                 session.ask(writer, writer.model, question, prompt, lambda r: _read(r.text or ""))[1]

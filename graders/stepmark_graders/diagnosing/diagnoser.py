@@ -235,16 +235,7 @@ class _Diagnosing:
         return [answers.get(place) for place in range(len(requests))]
 
     def _session(self, kept: dict[str, str]) -> Session:
-        return Session(
-            self.sender,
-            self.saver,
-            stored={},
-            kept=kept,
-            made={},
-            probing=True,
-            breakers=self._breakers,
-            stop=self.options.stop,
-        )
+        return Session(self.sender, self.saver, kept=kept, breakers=self._breakers, stop=self.options.stop)
 
     def _question(self, transcript: Transcript) -> Question:
         return Question(Subject(transcript, mask=self.options.mask), _ASKED, _ASKED.version, prompts.BLAMES)

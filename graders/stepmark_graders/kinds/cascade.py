@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.verdict import SURE_CONFIDENCE, Scored
+from stepmark_core.prices import total_cost
 from stepmark_graders.kinds.grader import Asking, Grader, Setting
-from stepmark_graders.kinds.question import Judgement, Question, total_cost
+from stepmark_graders.kinds.question import Judgement, Question
 
 
 class Cascade(Grader):

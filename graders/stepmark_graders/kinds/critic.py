@@ -5,10 +5,11 @@ from functools import partial
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.critic import Critic, fold_of
 from stepmark_core.model.verdict import Scored, Unscored
+from stepmark_core.prices import total_cost
 from stepmark_graders.critics import facts
 from stepmark_graders.critics.answering import answer
 from stepmark_graders.kinds.grader import Asking, Grader, Setting
-from stepmark_graders.kinds.question import Judgement, Question, total_cost
+from stepmark_graders.kinds.question import Judgement, Question
 from stepmark_graders.sending.sender import NotSent, send_each
 
 

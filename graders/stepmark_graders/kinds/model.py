@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.transcript import NO_USAGE, Usage
 from stepmark_core.model.verdict import MIRRORED, Quote, Scored, Unscored
+from stepmark_core.prices import total_cost
 from stepmark_core.settings import Settings
 from stepmark_graders.kinds.grader import Asking, Grader, Setting
-from stepmark_graders.kinds.question import Judgement, Question, total_cost, view_shape
+from stepmark_graders.kinds.question import Judgement, Question, view_shape
 from stepmark_graders.prompting import fitting, prompt
 from stepmark_graders.prompting.prompt import Prompt, Round
 from stepmark_graders.prompting.reply import CheckQuote, read_reply, read_sweep

@@ -7,8 +7,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from stepmark_core.model.verdict import Scored, Unscored
+from stepmark_core.prices import total_cost
 from stepmark_graders.kinds.grader import Asking, Grader, Setting
-from stepmark_graders.kinds.question import Judgement, Question, total_cost
+from stepmark_graders.kinds.question import Judgement, Question
 from stepmark_graders.sending.sender import send_each
 
 

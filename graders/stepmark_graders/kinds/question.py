@@ -1,6 +1,6 @@
 """What a grader is asked, and what it gives back."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from itertools import accumulate
 from typing import Any, Literal, TypeVar, cast
 
@@ -84,7 +84,3 @@ class Judgement(Struct, frozen=True):
     prompt: tuple[str, ...] = ()
     reply: str | None = None
     details: dict[str, Any] = {}
-
-
-def total_cost(costs: Sequence[float | None]) -> float | None:
-    return None if None in costs else sum(cost for cost in costs if cost)

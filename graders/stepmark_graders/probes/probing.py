@@ -89,9 +89,7 @@ def probe(store: Store, rubric: Rubric, options: Options) -> ProbeResult:
 
     def lane(criterion: Criterion, grader: Grader, transcript_id: str) -> None:
         kept = replies.load(store, [transcript_id])[transcript_id]
-        session = Session(
-            sender, saver, stored={}, kept=kept, made={}, probing=True, breakers=breakers, stop=options.stop
-        )
+        session = Session(sender, saver, kept=kept, breakers=breakers, stop=options.stop)
 
         def judge(copy: Transcript) -> Scored | Unscored:
             question = Question(Subject(copy, mask=options.mask), criterion, criterion.version, allowed)

@@ -3,9 +3,10 @@
 from msgspec import Struct
 
 from stepmark_core.model.verdict import Scored
+from stepmark_core.prices import total_cost
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import dollars, plural
-from stepmark_graders.kinds.question import Judgement, Question, total_cost
+from stepmark_graders.kinds.question import Judgement, Question
 
 WARNINGS_KEPT = 10
 LONG_WAIT_SECONDS = 30

@@ -87,20 +87,20 @@ class Session:
         sender: Sender,
         saver: Saver | None,
         *,
-        stored: dict[str, verdicts.Reusable],
         kept: dict[str, str],
-        made: dict[str, Judgement],
-        probing: bool = False,
+        stored: dict[str, verdicts.Reusable] | None = None,
+        made: dict[str, Judgement] | None = None,
         breakers: dict[tuple[str, Model], CircuitBreaker] | None = None,
         stop: threading.Event | None = None,
     ) -> None:
         """`stored` is verdicts and `kept` replies, by key. `made` is what this run left unscored in an earlier pass.
 
-        With no saver nothing is saved; when probing, only replies are.
+        With no saver nothing is saved. With no `stored`, the answers are no verdicts, and only their replies are saved.
         """
-        self._sender, self._saver, self._probing = sender, saver, probing
-        self._stored, self._kept = stored, kept
-        self._made, self._breakers = made, {} if breakers is None else breakers
+        self._sender, self._saver, self._replies_only = sender, saver, stored is None
+        self._stored, self._kept = stored or {}, kept
+        self._made = {} if made is None else made
+        self._breakers = {} if breakers is None else breakers
         self._marker = Marker()
         self.stop, self.only_counts = stop, isinstance(sender, DryRun) and not kept
         self._answered: dict[str, Judgement] = {}
@@ -123,7 +123,7 @@ class Session:
             )
         else:
             judgement = grader.judge(question, self)
-            if not self._probing:
+            if not self._replies_only:
                 self._changes.verdicts.append(_verdict(grader, question, key, judgement))
         (self._made if isinstance(judgement.answer, Unscored) else self._answered)[key] = replace(
             judgement, prompt=()
@@ -142,7 +142,7 @@ class Session:
     ) -> tuple[Completion, T | Unscored]:
         """A reply, and what `read` makes of it. With `keep`, a good one is saved: its verdict is still to come."""
         transcript_id = question.subject.transcript.transcript_id
-        which = question.criterion.id, question.repeat, question.shown_order, self._probing
+        which = question.criterion.id, question.repeat, question.shown_order, self._replies_only
         key = digest(transcript_id, grader.name, model.identity, prompt, which)
         # Writing to the provider's cache costs a quarter more, which only a later request can win back.
         prompt = replace(prompt, cache=prompt.cache and (question.has_company or bool(prompt.tools)))
@@ -160,7 +160,7 @@ class Session:
             self._completions[key] = msgspec.json.decode(self._kept[key], type=Completion)
         completion = self._completions[key]
         value = completion.failure or read(completion)
-        keep = keep or self._probing
+        keep = keep or self._replies_only
         is_good = not isinstance(value, Unscored)
         if is_new and is_good and keep:
             self._changes.replies.append((transcript_id, key, msgspec.json.encode(completion).decode()))

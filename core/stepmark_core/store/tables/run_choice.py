@@ -27,10 +27,11 @@ class Runs:
                 row["record"],
             ]
             trial = loads(row["metadata"]).get("trial") if row["trial"] is None else row["trial"]
-            self._identities[key] = row, digest(self._first_name(run), file, row["task"], trial)
+            self._identities[key] = row, digest(self.first_name(run), file, row["task"], trial)
         return self._identities[key][1]
 
-    def _first_name(self, run: str) -> str:
+    def first_name(self, run: str) -> str:
+        """What a run's ids are hashed from. A renamed run keeps it, so a new run of that name needs another."""
         name = self.first_names.get(run, run)
         while run not in self.first_names and name in self.first_names.values():
             name += "'"

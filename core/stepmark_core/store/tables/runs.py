@@ -3,20 +3,14 @@
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import catalog
 from stepmark_core.store.engine.store import Store
+from stepmark_core.store.tables.run_choice import Runs
 from stepmark_core.store.tables.transcript_writing import mark_inherited
 
 
-def first_name(store: Store, run: str) -> str:
-    """The name that a run's transcript ids are hashed from, creating the run if it is new."""
+def create_if_new(store: Store, *names: str) -> None:
     with store.transaction():
-        if found := store.column("SELECT first_name FROM runs WHERE run = $run", run=run):
-            return str(found[0])
-        # A renamed run keeps its first name, so a new run of that name needs another.
-        taken, name = set(store.column("SELECT first_name FROM runs")), run
-        while name in taken:
-            name += "'"
-        store.insert("runs", [{"run": run, "first_name": name}])
-        return name
+        for run in sorted({*names} - Runs(store).first_names.keys()):
+            store.insert("runs", [{"run": run, "first_name": Runs(store).first_name(run)}])
 
 
 def drop_if_empty(store: Store, run: str, *, heir: str) -> None:
@@ -36,7 +30,7 @@ def rename_run(store: Store, run: str, new_name: str) -> None:
 def move_to_run(store: Store, transcript_id: str, run: str) -> None:
     """Put a transcript and its sub-agents in another run. Their ids and verdicts stay."""
     with store.transaction():
-        first_name(store, run)
+        create_if_new(store, run)
         store.execute("UPDATE transcripts SET run = $run WHERE root_id = $id", run=run, id=transcript_id)
 
 

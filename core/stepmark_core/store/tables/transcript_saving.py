@@ -79,8 +79,7 @@ class Saver:
             self.warnings += repair.move_labels(store, *replaced[id_], partial(batch.read_with, id_))
         writing.remove(store, replaced)
         first, written = writing.next_serial(store), [*new.values(), *(one for one, _ in revised)]
-        for run in {one.run for one in written}:
-            runs.first_name(store, run)
+        runs.create_if_new(store, *(one.run for one in written))
         writing.insert(store, packed, {slot: _place(one) for slot, one in new.items()})
         if revised:
             writing.insert(
