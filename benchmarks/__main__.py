@@ -6,7 +6,10 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-PARTS = ("ingest", "scale", "reviewing", "receiving", "grading", "long", "causes", "critics", "many_runs")
+PARTS = (
+    *("ingest", "scale", "million", "reviewing", "receiving"),
+    *("grading", "long", "causes", "critics", "many_runs"),
+)
 
 
 def main():

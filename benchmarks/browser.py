@@ -51,13 +51,17 @@ def timed(page, selector, *, path=None, key=None):
 
 def opening(page, paths, selector):
     """Median milliseconds to move to each path from the empty page, with the browser's scripts already loaded."""
+    return first_and_later(page, paths, selector)[1]
+
+
+def first_and_later(page, paths, selector):
     times = []
     for path in [paths[0], *paths]:
         times.append(timed(page, selector, path=path))
         page.wait_for_timeout(500)
         timed(page, EMPTY[1], path=EMPTY[0])
         page.wait_for_timeout(500)
-    return median(times[1:])
+    return times[0], median(times[1:])
 
 
 def empty_page(page):

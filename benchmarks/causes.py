@@ -15,7 +15,7 @@ def run(folder):
     rng, folder = random.Random(0), folder / "causes"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
-    synthetic.write(folder / "a.jsonl", (_record(rng, number) for number in range(SIZE)))
+    synthetic.write(folder / "a.jsonl", (record(rng, number) for number in range(SIZE)))
     ingesting, _ = measure(*STEPMARK, "ingest", "a.jsonl", cwd=folder)
     seconds, memory = measure(*STEPMARK, "diagnose", cwd=folder)
     about = f"{SIZE:,} transcripts of {STEPS} steps"
@@ -31,12 +31,12 @@ def run(folder):
         yield f"The Causes page, {about}", f"{opening:.0f} ms", f"empty page: {empty:.0f} ms", "under 1 s"
 
 
-def _record(rng, number):
-    record = synthetic.transcript(rng, number, STEPS)
+def record(rng, number):
+    one = synthetic.transcript(rng, number, STEPS)
     if number % 2:
-        made = [call["function"] for message in record["messages"] for call in message.get("tool_calls", ())]
+        made = [call["function"] for message in one["messages"] for call in message.get("tool_calls", ())]
         expected = [{"name": call["name"], "arguments": json.loads(call["arguments"])} for call in made]
-        if not record["score"]:
+        if not one["score"]:
             expected[rng.randrange(len(expected))]["arguments"] = {"input": "something else"}
-        record["reference"] = {"expected_calls": expected}
-    return record
+        one["reference"] = {"expected_calls": expected}
+    return one

@@ -1,10 +1,9 @@
-"""100,000 transcripts of 40 steps, with their code checks: the commands beside a tenth of the data, and the pages."""
+"""100,000 transcripts of 40 steps, with their code checks: each command beside a tenth of the data."""
 
 import random
 import shutil
 
-import stepmark
-from benchmarks import browser, synthetic
+from benchmarks import synthetic
 from benchmarks.commands import STEPMARK, measure, megabytes
 
 SIZES = (10_000, 100_000)
@@ -27,6 +26,10 @@ COMMANDS = {
     "export tables": "--out out/tables",
     "export transcripts": "--out out/transcripts.jsonl",
     "export fixes": "--out out/fixes.jsonl",
+    "labels import steps.csv": "",
+    "export steps": "--out out/steps.jsonl",
+    "labels import pairs.csv": "",
+    "export pairs": "--out out/pairs.jsonl",
 }
 
 
@@ -35,44 +38,18 @@ def run(folder):
     for command in COMMANDS:
         (tenth, _), (whole, memory) = small[command], large[command]
         result = f"{whole:.1f} s, {whole / tenth:.1f} times; {memory:.0f} MB"
+        yield f"`{command}`, 100,000 transcripts", result, f"10,000: {tenth:.1f} s", "about 10 times; 1 GB"
+    for command in ("grade", "grade --dry-run"):
+        ingesting = large["ingest"][0]
         yield (
-            f"`{command}`, 100,000 transcripts",
-            result,
-            f"10,000: {tenth:.1f} s",
-            "about 10 times",
+            f"`{command}` against `ingest`",
+            f"{large[command][0] / ingesting:.2f}",
+            f"{ingesting:.1f} s",
+            "0.5",
         )
     home = folder / str(SIZES[-1])
     stored, read = megabytes(home / "stepmark.duckdb"), sum(map(megabytes, home.glob("?.jsonl")))
     yield "Workspace size", f"{stored:,.0f} MB, {stored / read:.2f} of it", f"input: {read:,.0f} MB", "half"
-    yield from pages(home)
-
-
-def pages(home):
-    with stepmark.Workspace(home / "stepmark.duckdb") as workspace:
-        ids = workspace.sql("SELECT transcript_id FROM transcripts USING SAMPLE 5 ROWS (reservoir, 0)")[
-            "transcript_id"
-        ]
-    with browser.dashboard(workspace.path) as page:
-        empty = f"empty page: {browser.empty_page(page):.0f} ms"
-        table = "[data-testid=stDataFrame] canvas"
-        for name, paths, selector, target in (
-            ("Overview", ["/"] * 5, table, "1 s"),
-            ("Calibration", ["/calibration"] * 5, table, "1 s"),
-            ("The list", ["/transcripts"] * 5, table, "1 s"),
-            ("A transcript", [f"/transcripts?transcript={id_}" for id_ in ids], ".step", "300 ms"),
-            (
-                "First hits for a common word",
-                [f"/transcripts?text={synthetic.COMMON_WORD[:n]}" for n in (4, 5, 6)],
-                table,
-                "2 s",
-            ),
-        ):
-            yield (
-                f"{name}, 100,000 transcripts",
-                f"{browser.opening(page, paths, selector):.0f} ms",
-                empty,
-                f"under {target}",
-            )
 
 
 def _build(home, size):
@@ -87,6 +64,15 @@ def _build(home, size):
         for n in rng.sample(range(size // 2), LABELS)
     )
     (home / "labels.csv").write_text("transcript,criterion,rater,kind,verdict\n" + "".join(rows))
+    rows = (
+        f"{name}{n},sound_step,script,model,{rng.choice(['pass', 'fail'])},{step}\n"
+        for name in "ab"
+        for n in range(size // 2)
+        for step in (20, 40)
+    )
+    (home / "steps.csv").write_text("transcript,criterion,rater,kind,verdict,step\n" + "".join(rows))
+    rows = (f"a{n},b{n},better_attempt,script,model-labelled,{rng.choice('ab')}\n" for n in range(size // 2))
+    (home / "pairs.csv").write_text("a,b,criterion,rater,kind,winner\n" + "".join(rows))
     for old in ("stepmark.duckdb", "stepmark.duckdb.wal"):
         (home / old).unlink(missing_ok=True)
     shutil.rmtree(home / "out", ignore_errors=True)

@@ -1,0 +1,64 @@
+"""The pages of a million transcripts of ten steps: ten runs of 100,000, each checked and diagnosed."""
+
+import random
+
+import stepmark
+from benchmarks import browser, causes, synthetic
+from benchmarks.commands import STEPMARK, measure
+
+RUNS = 10
+LABELS = 300
+TABLE = "[data-testid=stDataFrame] canvas"
+
+
+def run(folder):
+    folder = folder / "million"
+    if not (folder / "built").exists():
+        yield from _build(folder)
+    with stepmark.Workspace(folder / "stepmark.duckdb") as workspace:
+        ids = workspace.sql("SELECT transcript_id FROM transcripts USING SAMPLE 5 ROWS (reservoir, 0)")
+    with browser.dashboard(workspace.path) as page:
+        empty = f"empty page: {browser.empty_page(page):.0f} ms"
+        for name, paths, selector, target in (
+            ("Overview", ["/"] * 5, TABLE, "under 1 s"),
+            ("Causes", ["/causes"] * 5, "[data-testid=stText]", "under 1 s"),
+            ("Calibration", ["/calibration"] * 5, TABLE, "under 1 s"),
+            ("The list", ["/transcripts"] * 5, TABLE, "under 1 s"),
+            (
+                "A transcript",
+                [f"/transcripts?transcript={id_}" for id_ in ids["transcript_id"]],
+                ".step",
+                "under 300 ms",
+            ),
+            (
+                "A new search",
+                [f"/transcripts?text={synthetic.COMMON_WORD[:n]}" for n in (3, 4, 5, 6)],
+                TABLE,
+                "",
+            ),
+        ):
+            first, later = browser.first_and_later(page, paths, selector)
+            yield f"{name}, a million transcripts", f"{later:.0f} ms; at first {first:.0f} ms", empty, target
+
+
+def _build(folder):
+    folder.mkdir(exist_ok=True)
+    rng, taken = random.Random(0), {}
+    synthetic.write(folder / "a.jsonl", (causes.record(rng, number) for number in range(causes.SIZE)))
+    for number in range(RUNS):
+        for command in ("ingest a.jsonl", "grade --rubric checks", "diagnose"):
+            arguments = (*command.split(), "--run", f"run-{number}")
+            taken.setdefault(command, []).append(measure(*STEPMARK, *arguments, cwd=folder))
+    for command, ((first, _), *_, (last, memory)) in taken.items():
+        yield f"`{command}`, the last run", f"{last:.0f} s; {memory:.0f} MB", f"the first: {first:.0f} s", ""
+    with stepmark.Workspace(folder / "stepmark.duckdb") as workspace:
+        ids = workspace.sql(
+            f"SELECT transcript_id FROM transcripts USING SAMPLE {LABELS} ROWS (reservoir, 1)"
+        )
+        rows = (
+            f"{id_},no_false_success,script,model-labelled,{rng.choice(['pass', 'fail'])}\n"
+            for id_ in ids["transcript_id"]
+        )
+        (folder / "labels.csv").write_text("transcript,criterion,rater,kind,verdict\n" + "".join(rows))
+        workspace.import_labels(folder / "labels.csv", audit=True)
+    (folder / "built").touch()
