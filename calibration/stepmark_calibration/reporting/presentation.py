@@ -122,9 +122,10 @@ def caveats(c: Calibration) -> list[str]:
     """What a reader must know before leaning on the figures."""
     notes, fair = [], c.untargeted or c
     if c.trust.noisy:
+        which = "held-back" if c.held_back else "labelled"
         notes.append(
-            f"Do not rely on this grader’s fail verdicts: {percent(fair.false_alarms)} of the labelled ones are "
-            "false alarms, which means that the label is a pass."
+            f"Do not rely on this grader’s fail verdicts: {percent(c.judged().false_alarms)} of the {which} ones "
+            "are false alarms, which means that the label is a pass."
         )
     if c.held_back and c.held_back.n not in (0, c.n):
         notes.append(
