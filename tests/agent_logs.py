@@ -3,6 +3,7 @@
 import json
 
 from builders import agent, used, user
+from stepmark_core.store import Store
 
 MODEL = "claude-sonnet-4-5"
 COUNTS = (
@@ -22,9 +23,9 @@ def counts(workspace, *names):
 
 
 def stored(workspace, source_id):
-    (id_,) = workspace.sql(f"SELECT transcript_id FROM transcripts WHERE source_id = '{source_id}'").iloc[
-        :, 0
-    ]
+    (id_,) = Store(workspace.path).column(
+        "SELECT transcript_id FROM transcripts WHERE source_id = $id", id=source_id
+    )
     return workspace.transcript(id_)
 
 

@@ -4,17 +4,19 @@ import json
 import os
 import re
 import shutil
-import signal
-import subprocess
 import sys
 import time
+from functools import wraps
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
+from forking import Forked
 from stepmark.cli import main
+from stepmark_core.store import Store
+from stepmark_core.store.queries import transcripts
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -76,8 +78,33 @@ def add(workspace, *records, run="run"):
     """Ingest records, and return all the run's transcripts in their order."""
     result = workspace.ingest(write_jsonl(f"{run}.jsonl", records), run=run)
     assert not result.errors
-    listed = workspace.transcripts(run=run).sort_values("record")
-    return [workspace.transcript(id_) for id_ in listed["transcript_id"]]
+    return transcripts_of(workspace, run)
+
+
+def transcripts_of(workspace, run="run"):
+    store = Store(workspace.path)
+    ids = (
+        "SELECT transcript_id FROM transcripts WHERE run = $run AND parent_id IS NULL ORDER BY record, serial"
+    )
+    return transcripts.load(store, store.column(ids, run=run))
+
+
+def built_once(fill):
+    """For a function that only fills a workspace. Given the same file again, it leaves a copy of what it made."""
+    made = {}
+
+    @wraps(fill)
+    def fill_or_copy(workspace):
+        workspace.close()
+        if (before := workspace.path.read_bytes()) in made:
+            workspace.path.write_bytes(made[before])
+        else:
+            fill(workspace)
+            workspace.close()
+            made[before] = workspace.path.read_bytes()
+        return workspace
+
+    return fill_or_copy
 
 
 def rubric(*criteria, name="mine", **fields):
@@ -130,13 +157,8 @@ def run_here(words, typed=""):
 
 
 def start(*arguments, **options):
-    """The real command, as a process that Ctrl-C reaches even when the tests run in the background."""
-    return subprocess.Popen(
-        [sys.executable, "-m", "stepmark", *map(str, arguments)],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        text=True,
-        **options,
-    )
+    """The real command, as a process of its own."""
+    return Forked("stepmark", *arguments, **options)
 
 
 def wait_until(condition, seconds=60):

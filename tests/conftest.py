@@ -1,12 +1,14 @@
 import gc
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from builders import isolate, run_here
+from builders import built_once, isolate, run_here
 from scripted_server import ScriptedServer
 from stepmark import Workspace
+from stepmark_core.store import Store
 
 gc.set_threshold(100_000)  # As the command line does.
 
@@ -16,16 +18,27 @@ def isolated(monkeypatch, tmp_path):
     isolate(monkeypatch, tmp_path)
 
 
+@pytest.fixture(scope="session")
+def empty_file(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("empty") / "stepmark.duckdb")
+    store.create()
+    store.close()
+    return store.path
+
+
 @pytest.fixture
-def workspace(tmp_path):
+def workspace(request, tmp_path, empty_file):
+    """Its empty tables are copied, since making them costs as much as many a test does."""
     with Workspace(tmp_path / "stepmark.duckdb") as workspace:
+        if not request.node.get_closest_marker("no_file_yet"):
+            shutil.copyfile(empty_file, workspace.path)
         yield workspace
 
 
 @pytest.fixture
+@built_once
 def samples(workspace):
     workspace.load_samples()
-    return workspace
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Runs whose reference lists the expected calls."""
 
-from builders import add, agent, used, user
+from builders import add, agent, built_once, used, user
 
 WANTED = {"expected_calls": [{"name": "ship", "arguments": {"order": 7, "items": ["a", "b"]}}]}
 
@@ -17,6 +17,7 @@ def shipping(name, score, *calls, reference=WANTED, **fields):
 RIGHT = "ship", {"order": 7.0, "items": ["b", "a"], "note": "extra"}
 
 
+@built_once
 def add_shipped(workspace):
     add(
         workspace,
@@ -28,4 +29,3 @@ def add_shipped(workspace):
         shipping("extra", 0, ("cancel", {"order": 1}), RIGHT),
         shipping("mystery", 0, RIGHT),
     )
-    return workspace

@@ -1,6 +1,6 @@
 """A team that is stricter than its grader: the grader passes any refund, and the labels fail one that was retried."""
 
-from builders import add, agent, label_file, rubric, used, user
+from builders import add, agent, built_once, label_file, rubric, transcripts_of, used, user
 from scripted_server import answer, message, text_of
 
 MODEL = "anthropic/claude-sonnet-5-6"
@@ -38,12 +38,18 @@ def add_labelled(workspace, count=60):
     return transcripts
 
 
-def add_graded(workspace, server, count=60):
+@built_once
+def _label_and_grade(workspace):
+    add_labelled(workspace)
+    workspace.grade("mine.yaml", graders=MODEL)
+
+
+def add_graded(workspace, server):
     server.script = script
-    transcripts = add_labelled(workspace, count)
-    workspace.grade(rubric(), graders=MODEL)
+    rubric()
+    _label_and_grade(workspace)
     server.requests.clear()
-    return transcripts
+    return transcripts_of(workspace)
 
 
 def import_verdicts(workspace, count=60):

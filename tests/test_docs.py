@@ -77,9 +77,9 @@ def run(command, *, in_shell):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)])
-def test_examples_run(page, files_of_the_examples, workspace):
+def test_examples_run(page, files_of_the_examples, request):
     if page not in ("README.md", "docs/getting-started.md", "sample_transcripts/README.md"):
-        workspace.load_samples()
+        request.getfixturevalue("samples")
 
     for command, shown in examples(page):
         code, printed = run(command, in_shell=page == "README.md" and "stepmark open" not in command[-1])
@@ -102,6 +102,7 @@ def test_a_server_announces_itself_as_shown(command, page):
     assert is_shown(printed, shown.replace("4318", "...")), printed
 
 
+@pytest.mark.no_file_yet
 def test_the_manual_s_records_and_scores_are_read(workspace):
     Path("native.jsonl").write_text(code_blocks("docs/formats.md", "json")[0])
     Path("results.csv").write_text(code_blocks("docs/formats.md", "csv")[0])

@@ -6,13 +6,13 @@ from statistics import fmean
 import pytest
 
 from benchmarks import differences, weeks
-from builders import SHARED, add, needs_shared, refund, write_jsonl
+from builders import SHARED, add, built_once, needs_shared, refund, write_jsonl
 
 
 @pytest.fixture
+@built_once
 def tiers(workspace):
     workspace.ingest(write_jsonl("weeks.jsonl", weeks.records(2)))
-    return workspace
 
 
 def two_runs(workspace, metadata, score, tasks=40):

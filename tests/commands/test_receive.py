@@ -62,6 +62,7 @@ def weather_model(request):
 @pytest.mark.parametrize(
     "tracing", [PYTHON, "".join(code_blocks("docs/live-traces.md", "python")[:2])], ids=["page", "manual"]
 )
+@pytest.mark.no_file_yet
 def test_a_real_sdk_s_two_turn_agent_is_one_transcript(workspace, server, monkeypatch, tracing):
     """The agent is traced as the Upload page or the manual shows, under the lines that the command prints."""
     server.script = weather_model

@@ -5,12 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from builders import add, label_file, refund, rubric
+from builders import add, built_once, label_file, refund, rubric
 from judged import judge, label, numbered
 from stepmark import UsageError
 
 
 @pytest.fixture
+@built_once
 def tiers(workspace):
     def one(name, score, day, **metadata):
         return refund(
@@ -26,7 +27,6 @@ def tiers(workspace):
         refund("child", parent="a", metadata={"tier": "none"}),
     )
     add(workspace, one("e", 0, 9, tier="gold") | {"model": "m2"}, run="later")
-    return workspace
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from builders import add, agent, label_file, refund, used, user
+from builders import add, agent, built_once, label_file, refund, used, user
 from stepmark_core.model.call_facts import error_message
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Store
@@ -8,8 +8,8 @@ from stepmark_core.store.queries import browsing, summaries
 from stepmark_core.store.queries.browsing import Filter
 
 
-@pytest.fixture
-def store(workspace):
+@built_once
+def fill(workspace):
     fails = used("pay", {"to": "a"}, "Error: card 4417 declined")
     add(
         workspace,
@@ -28,7 +28,11 @@ def store(workspace):
         "admitted,no_false_success,r2,human,pass,",
     )
     workspace.import_labels(label_file(*rows, header="transcript,criterion,rater,kind,verdict,tags"))
-    return Store(workspace.path)
+
+
+@pytest.fixture
+def store(workspace):
+    return Store(fill(workspace).path)
 
 
 @pytest.mark.parametrize(

@@ -41,6 +41,7 @@ def test_threads_and_another_process_share_the_file(workspace, cli):
     assert len(set(workspace.labels()["seq"])) == written > 0
 
 
+@pytest.mark.no_file_yet
 def test_a_failed_transaction_leaves_nothing(workspace):
     store = Store(workspace.path)
 

@@ -235,8 +235,8 @@ def test_under_random_faults_no_command_is_billed_past_its_limit(workspace, serv
     wait_until(lambda: server.requests)
     with suppress(GraderError):  # Its first five requests may all draw a fault.
         workspace.grade(mine, graders="g", max_cost=limit, concurrency=4)
-    assert not any("Traceback" in command.communicate()[1] for command in commands.values())
-    assert -signal.SIGKILL in [command.returncode for command in commands.values()]
+    assert not any("Traceback" in command.stderr.read() for command in commands.values())
+    assert -signal.SIGKILL in [command.wait() for command in commands.values()]
 
     assert len(vendor.bills) == 3 and limit / 2 < max(vendor.bills.values()) <= limit
     assert sum(times - 1 for times in whole.values() if times) <= 4, "only what the kill caught in flight"

@@ -196,6 +196,7 @@ def test_long_files_are_shared_among_processes_with_the_same_result(workspace, m
     assert progress == sorted(progress) and progress[-1][0] == pytest.approx(progress[-1][1], rel=0.01)
 
 
+@pytest.mark.no_file_yet
 def test_watch_follows_a_file_as_it_is_written(workspace):
     log = write_jsonl("logs/a.jsonl", [refund("a")])
     with start("ingest", "logs", "--watch", stdout=subprocess.PIPE) as watcher:
@@ -247,6 +248,7 @@ def test_na_in_a_side_table_is_unscored(workspace):
     assert workspace.stats()["scored"] == 1
 
 
+@pytest.mark.no_file_yet
 def test_a_bad_side_table_stops_before_anything_is_read(workspace):
     Path("scores.csv").write_text("id,score\na,great\n")
 

@@ -18,6 +18,7 @@ from stepmark import InputError, RubricError, UsageError
 MESSAGES = refund()["messages"]
 
 
+@pytest.mark.no_file_yet
 def test_each_log_is_an_attempt_with_its_facts(workspace):
     facts = {"tier": "gold", "seed": np.int64(3), "day": datetime(2026, 1, 2), "loss": float("nan")}
 
@@ -75,6 +76,7 @@ def test_a_log_takes_the_place_of_no_other_attempt(workspace):
         (MESSAGES, {"run": " "}, UsageError, "`run` must be a name"),
     ],
 )
+@pytest.mark.no_file_yet
 def test_a_bad_log_says_why_and_stores_nothing(workspace, messages, facts, error, words):
     with pytest.raises(error, match=words):
         workspace.log(messages, **facts)
@@ -191,6 +193,7 @@ def test_a_rubric_may_be_a_dict(workspace, server):
         workspace.grade({"name": "mine", "criteria": [checked | {"check": print}]})
 
 
+@pytest.mark.no_file_yet
 def test_find_lists_sessions_and_reads_them_only_when_told(workspace, cli, tmp_path, monkeypatch):
     home = tmp_path / "home [1]"
     for name in ("HOME", "USERPROFILE"):

@@ -213,6 +213,7 @@ def test_checks_judge_the_patch_whatever_became_of_the_worktree(race):
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.no_file_yet
 def test_ctrl_c_ends_the_agents_and_keeps_their_work(repo, workspace, tmp_path, sent):
     pids = tmp_path / "pids"
     arguments = [
@@ -228,7 +229,7 @@ def test_ctrl_c_ends_the_agents_and_keeps_their_work(repo, workspace, tmp_path, 
     with start("race", *arguments, stderr=subprocess.PIPE) as process:
         wait_until(lambda: pids.exists() and pids.read_text())
         process.send_signal(sent)
-        said = process.communicate(timeout=60)[1]
+        said = process.stderr.read()
 
     assert (process.returncode, "Stopped." in said, "Traceback" in said) == (130, True, False)
     wait_until(lambda: have_ended(pids), 10)

@@ -2,10 +2,8 @@
 
 import os
 import re
-import subprocess
-import sys
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from subprocess import STDOUT
 from types import SimpleNamespace
 
 import pytest
@@ -13,18 +11,36 @@ from playwright.sync_api import expect, sync_playwright
 
 import chromium
 from builders import isolate, wait_until
+from forking import Forked
 
 expect.set_options(timeout=20_000)
 
 VIEWPORT = {"width": 1366, "height": 768}
+# A page lives for seconds, which is too short to repay optimising its scripts or keeping its heap small.
+V8_FLAGS = (
+    "--max-opt=1 --min-semi-space-size=64 --max-semi-space-size=64 --no-flush-bytecode --single-threaded-gc"
+)
+# With no GPU, painting spinners and fades takes a third of the browser's time.
+NO_ANIMATION = """{
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync("*, ::before, ::after { animation-duration: 0s !important; transition-duration: 0s !important }");
+    document.adoptedStyleSheets.push(sheet);
+}"""
 
 
 @contextmanager
 def running(folder, *arguments):
     """The command, on the folder's workspace and on a port that the system chooses."""
     log = folder / "serve.log"
-    command = [sys.executable, Path(__file__).with_name("launcher.py"), *arguments]
-    command += ["--db", "stepmark.duckdb", "--port", "0", "--no-browser"]
+    command = [
+        "dashboard.browser.launcher",
+        *arguments,
+        "--db",
+        "stepmark.duckdb",
+        "--port",
+        "0",
+        "--no-browser",
+    ]
 
     def port():
         found = re.search(r"stepmark is at http://\S+:(\d+)/\S*\n", log.read_text("utf-8"))
@@ -32,7 +48,7 @@ def running(folder, *arguments):
         return found and found[1]
 
     log.write_text("")
-    with log.open("a") as out, subprocess.Popen(command, cwd=folder, stdout=out, stderr=out) as process:
+    with log.open("a") as out, Forked(*command, cwd=folder, stdout=out.fileno(), stderr=STDOUT) as process:
         try:
             wait_until(port)
             yield SimpleNamespace(url=f"http://127.0.0.1:{port()}", process=process, log=log)
@@ -83,7 +99,7 @@ def browser():
     except FileNotFoundError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
     with sync_playwright() as playwright:
-        yield chromium.launch(playwright, "--process-per-site")
+        yield chromium.launch(playwright, "--process-per-site", f"--js-flags={V8_FLAGS}")
 
 
 @pytest.fixture(scope="package")
@@ -104,6 +120,7 @@ def watched():
             problems.append(request.url)
 
     def watch(page):
+        page.add_init_script(NO_ANIMATION)
         page.on("request", note_if_elsewhere)
         page.on("pageerror", lambda error: problems.append(str(error)))
         return page

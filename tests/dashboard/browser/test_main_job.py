@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from browser.actions import metric, on_screen, saved, settle, visit
@@ -9,6 +10,7 @@ from scripted_server import answer, message, text_of
 from stepmark_calibration.labels.reference import is_dev
 
 
+@pytest.mark.no_file_yet
 def test_upload_grade_label_and_report(serve, page, server, workspace):
     server.script = lambda request: message(answer("fail" if "expired" in text_of(request) else "pass"))
     transcripts = write_jsonl("support.jsonl", [refund("a"), refund("b", "refunded"), refund("c", "held")])
@@ -59,6 +61,7 @@ def test_upload_grade_label_and_report(serve, page, server, workspace):
     assert labels["blind"].all()
 
 
+@pytest.mark.no_file_yet
 def test_every_page_of_the_demo_opens(serve, page, workspace):
     url = serve("demo")
     failed = workspace.sql(

@@ -3,6 +3,8 @@
 import json
 
 from builders import FIXTURES
+from stepmark_core.store import Store
+from stepmark_core.store.queries import transcripts
 
 
 def ingested(workspace, path, *, format):
@@ -10,9 +12,10 @@ def ingested(workspace, path, *, format):
     result = workspace.ingest(path)
     assert not result.errors
     assert not result.warnings
-    rows = workspace.sql("SELECT transcript_id, format FROM transcripts ORDER BY source, record")
-    assert set(rows["format"]) == {format}
-    return [workspace.transcript(id_) for id_ in rows["transcript_id"]]
+    store = Store(workspace.path)
+    formats = store.mapping("SELECT transcript_id, format FROM transcripts ORDER BY source, record")
+    assert set(formats.values()) == {format}
+    return transcripts.load(store, list(formats))
 
 
 def fixture(name):
