@@ -1,5 +1,6 @@
 import json
 import math
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -148,13 +149,14 @@ def test_too_little_to_go_on_gives_a_sentence(workspace, rows, reason):
     row = calibrated(workspace, *rows)
 
     assert row["trust"] == "too_few_labels" and reason in row["conclusion"]
-    for name in ("r.html", "r.md"):
-        text = workspace.report(name).read_text("utf-8")
+    bundle = zipfile.Path(workspace.report("r.zip"))
+    for name in ("report.html", "report.md"):
+        text = (bundle / name).read_text("utf-8")
         assert reason in text and not {"nan", "nan%", "None"} & set(text.replace(">", " ").split())
     figures = []
-    json.loads(workspace.report("r.json").read_bytes(), object_hook=lambda one: figures.append(one) or one)
+    json.loads((bundle / "report.json").read_bytes(), object_hook=lambda one: figures.append(one) or one)
     assert all(one["low"] < one["high"] for one in figures if "low" in one)
-    assert workspace.verify_report(workspace.report("r.zip")).verified
+    assert workspace.verify_report("r.zip").verified
 
 
 @pytest.mark.parametrize(

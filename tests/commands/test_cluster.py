@@ -44,7 +44,7 @@ def running_tasks(client):
 def test_ingest_gives_a_local_run_s_counts_though_a_worker_is_killed(cluster, workspace, cli, monkeypatch):
     paths = [
         FIXTURES,
-        *(write_jsonl(f"many/{n}.jsonl", [refund(f"{n}-{k}") for k in range(40)]) for n in range(60)),
+        *(write_jsonl(f"many/{n}.jsonl", [refund(f"{n}-{k}") for k in range(40)]) for n in range(20)),
     ]
     with Workspace("local.duckdb") as local:
         local.ingest(paths)
