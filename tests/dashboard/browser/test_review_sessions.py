@@ -30,6 +30,8 @@ def test_a_tab_outlives_a_restart_and_its_answers_outlive_back_and_a_reload(serv
 
     with relay(serve()) as front:
         page.goto(f"{front.url}/upload")
+        # If history.js arrives in the middle of the click, there is no entry to go back to.
+        wait_until(lambda: page.evaluate("history.isMended"))
         settle(page)
         visit(page, "Review")
         page.get_by_label("Your name").fill("r1")
