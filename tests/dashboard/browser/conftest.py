@@ -103,11 +103,18 @@ def browser():
 
 
 @pytest.fixture(scope="package")
-def open_tab(browser, shared_server):
-    """While it is open, the tabs beside it find Streamlit's scripts compiled, which halves the time to load a page."""
-    tab = browser.new_context(viewport=VIEWPORT).new_page()
-    tab.goto(f"{shared_server.url}/_stcore/health")
-    return tab
+def open_tabs(browser, shared_server):
+    """One in each of two profiles. The tabs beside it find Streamlit's scripts compiled, and load in half the time."""
+    tabs = [browser.new_context(viewport=VIEWPORT).new_page() for _ in range(2)]
+    for tab in tabs:
+        tab.goto(f"{shared_server.url}/_stcore/health")
+    return tabs
+
+
+def page_beside(tab):
+    tab.context.clear_cookies()
+    tab.evaluate("localStorage.clear()")
+    return tab.context.new_page()
 
 
 @pytest.fixture
@@ -130,16 +137,21 @@ def watched():
 
 
 @pytest.fixture
-def page(open_tab, watched):
-    open_tab.context.clear_cookies()
-    open_tab.evaluate("localStorage.clear()")
-    with open_tab.context.new_page() as page:
+def page(open_tabs, watched):
+    with page_beside(open_tabs[0]) as page:
+        yield watched(page)
+
+
+@pytest.fixture
+def other_page(open_tabs, watched):
+    """A second visitor, who shares no cookie or storage with the first."""
+    with page_beside(open_tabs[1]) as page:
         yield watched(page)
 
 
 @pytest.fixture
 def new_page(browser, watched):
-    """Each page is a further visitor, with a browser profile of their own."""
+    """Each page is a further visitor, in a new profile with these options. Its first load is slow."""
     with ExitStack() as stack:
         yield lambda **options: watched(
             stack.enter_context(browser.new_context(viewport=VIEWPORT, **options)).new_page()

@@ -39,7 +39,7 @@ def test_a_cause_leads_to_its_step_and_is_merged_and_made_a_criterion(url, page,
     assert list(workspace.verdicts(criterion="right_ship")["verdict"]).count("fail") == 4
 
 
-def test_a_note_needs_no_rubric_and_its_tag_is_offered_to_a_blind_reviewer(url, page, new_page, workspace):
+def test_a_note_needs_no_rubric_and_its_tag_is_offered_to_a_blind_reviewer(url, page, other_page, workspace):
     add_shipped(workspace).diagnose()
     wrong = workspace.transcripts().set_index("source_id")["transcript_id"]["wrong"]
     page.goto(f"{url}/transcripts?transcript={wrong}&step=3")
@@ -53,7 +53,7 @@ def test_a_note_needs_no_rubric_and_its_tag_is_offered_to_a_blind_reviewer(url, 
     page.get_by_role("button", name="Save the note").click()
     expect(page.locator(".note")).to_have_text("Misread <b>the</b> orderStep 3 · Ann · Bag Fee Remove")
 
-    other, sent = new_page(), []
+    other, sent = other_page, []
     other.on("websocket", lambda socket: socket.on("framereceived", lambda frame: sent.append(str(frame))))
     review(other, url, "Bob")
     other.keyboard.press("t")

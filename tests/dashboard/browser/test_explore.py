@@ -7,10 +7,10 @@ from browser.actions import click_table, metric, open_first_row
 from builders import add, agent, refund, used, user
 
 
-def test_a_deep_link_opens_the_step_and_the_address_follows_a_click(url, page, new_page, workspace):
+def test_a_deep_link_opens_the_step_and_the_address_follows_a_click(url, page, other_page, workspace):
     calls = (message for n in range(2, 300) for message in used("read", [n], f"RESULT{n}."))
     (long,) = add(workspace, {"messages": [user("Go"), *calls, agent("Done")]})
-    mine, colleague = page, new_page()
+    mine, colleague = page, other_page
 
     mine.goto(f"{url}/transcripts?transcript={long.transcript_id}&step=250")
     expect(mine.locator(".step.selected")).to_contain_text("RESULT250.")

@@ -76,9 +76,9 @@ def test_steps_notes_tags_undo_and_defer_by_keyboard(url, page, workspace):
     assert on_screen(page) not in (first, second)
 
 
-def test_two_reviewers_share_a_queue_without_duplicate_work(url, page, new_page, workspace):
+def test_two_reviewers_share_a_queue_without_duplicate_work(url, page, other_page, workspace):
     ids = numbered(workspace, 6)
-    pages = {"r1": page, "r2": new_page()}
+    pages = {"r1": page, "r2": other_page}
     assert len({review(page, url, name, overlap="None", **ONE) for name, page in pages.items()}) == 2
 
     for _ in range(3):
@@ -90,9 +90,9 @@ def test_two_reviewers_share_a_queue_without_duplicate_work(url, page, new_page,
     assert sorted(workspace.labels()["transcript_id"]) == sorted(ids)
 
 
-def test_two_reviewers_at_once_and_then_adjudication(url, page, new_page, workspace):
+def test_two_reviewers_at_once_and_then_adjudication(url, page, other_page, workspace):
     ids = numbered(workspace, 3)
-    one, two = page, new_page()
+    one, two = page, other_page
     for page, name in ((one, "r1"), (two, "r2")):
         review(page, url, name, overlap="All twice", **ONE)
     for first, second in zip("ppf", "pff", strict=True):

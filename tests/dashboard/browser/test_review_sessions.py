@@ -130,7 +130,9 @@ def test_a_link_opens_the_queue_that_it_names(url, page, workspace, server):
     expect(page.locator(".progress")).to_contain_text("of 32 done")
 
 
-def test_a_first_bad_step_is_adjudicated_while_it_is_held_and_can_be_reopened(url, page, new_page, workspace):
+def test_a_first_bad_step_is_adjudicated_while_it_is_held_and_can_be_reopened(
+    url, page, other_page, workspace
+):
     id_ = long_session.ingest(workspace, steps=40).transcript_id
     step = {"criterion": "sound_step", "overlap": "Everyone labels all"}
     rows = [
@@ -145,7 +147,7 @@ def test_a_first_bad_step_is_adjudicated_while_it_is_held_and_can_be_reopened(ur
             "SELECT string_agg(step || verdict[1], ' ' ORDER BY step) FROM settled_labels"
         ).iloc[0, 0]
 
-    labeller = new_page()
+    labeller = other_page
     assert review(labeller, url, "r3", **step) == id_
     assert review(page, url, "lead", queue="Reviewers in conflict", **step) == id_
     expect(page.locator(".panel .label b")).to_have_text(["r1: first bad step 3", "r2: first bad step 5"])

@@ -8,7 +8,7 @@ from builders import add, agent, refund, rubric, used, user, write_jsonl
 from scripted_server import answer, message
 
 
-def test_hostile_text_runs_no_script_and_causes_no_request(url, new_page, server, workspace):
+def test_hostile_text_runs_no_script_and_causes_no_request(url, page, server, workspace):
     """The policy is switched off, to show that the pages are safe without it. The bait points at our own server."""
     bait = (
         f'![a]({url}/bait) <img src="{url}/bait" onerror="window.hit=1"><script>window.hit=1</script>'
@@ -24,7 +24,9 @@ def test_hostile_text_runs_no_script_and_causes_no_request(url, new_page, server
         answer("fail", explanation=bait, fix=bait, quotes=[{"step": 2, "text": bait}])
     )
     workspace.grade(rubric({"id": "task_success", "question": bait, "fail": bait}, name="mine"))
-    page, fetched = new_page(bypass_csp=True), []
+    devtools, fetched = page.context.new_cdp_session(page), []
+    devtools.send("Page.enable")
+    devtools.send("Page.setBypassCSP", {"enabled": True})
     page.on(
         "request",
         lambda request: re.search("/bait$", request.url.partition("?")[0]) and fetched.append(request.url),
@@ -51,6 +53,7 @@ def test_hostile_text_runs_no_script_and_causes_no_request(url, new_page, server
         page.wait_for_load_state("networkidle")
         assert page.locator("a[href^=javascript], a[href$=bait], img[src$=bait], .katex").count() == 0, path
     assert (fetched, page.evaluate("window.hit")) == ([], None)
+    assert page.evaluate("fetch('data:,').then((reply) => reply.ok)"), "which the policy would refuse"
 
 
 def test_other_sites_are_refused(serve, page):
