@@ -6,10 +6,12 @@ import signal
 import subprocess
 import threading
 from collections import Counter
+from contextlib import ExitStack
 
 import pytest
 
 from builders import FIXTURES, add, refund, rubric, start, wait_until, write_jsonl
+from forking import Forked
 from scripted_server import message, text_of
 from stepmark import Workspace
 from stepmark.cluster import executor_at
@@ -17,22 +19,26 @@ from stepmark_ingest.pipeline import planning
 
 distributed = pytest.importorskip("distributed")
 
+WORKER_FLAGS = "--host 127.0.0.1 --nthreads 2 --no-nanny --no-dashboard --dashboard-address 127.0.0.1:0"
+
 
 @pytest.fixture
 def cluster(server):
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = {
         "host": "127.0.0.1",
         "protocol": "tcp",
         "dashboard_address": None,
-        "worker_dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": scheduler,
     }
-    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=2, scheduler_kwargs=scheduler, **options
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
+    with ExitStack() as stack:
+        cluster = stack.enter_context(distributed.LocalCluster(n_workers=0, **options))
+        for _ in range(2):
+            worker = Forked("distributed.cli.dask_worker", cluster.scheduler_address, *WORKER_FLAGS.split())
+            stack.enter_context(worker)
+            stack.callback(worker.kill)
+        client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
+        client.wait_for_workers(2, timeout=60)
         yield client
 
 
