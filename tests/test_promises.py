@@ -10,11 +10,12 @@ from stepmark.demo import RUNS
 from stepmark_core.store.migrations import MIGRATIONS
 
 PINNED = json.loads((released.HERE / "interface.json").read_text("utf-8"))
+CURRENT = released.interface()
 
 
 @pytest.mark.parametrize("name", PINNED)
 def test_what_was_released_is_still_there_and_anything_new_is_optional(name):
-    old, new = PINNED[name], released.interface()[name]
+    old, new = PINNED[name], CURRENT[name]
     # What was required may become optional.
     new = [required if (required := one.removesuffix("=…")) in old else one for one in new]
     positional = list(takewhile(lambda parameter: not parameter.startswith("*"), old))
