@@ -5,6 +5,7 @@ import pytest
 
 from builders import add, refund
 from stepmark_core.store import Store, remembered
+from stepmark_services import blindness
 
 
 @pytest.fixture
@@ -48,3 +49,12 @@ def test_what_a_write_saw_is_not_kept_once_it_is_undone(store, names):
         store.execute("DELETE FROM transcripts")
         assert names(store) == []
     assert names(store) == ["a"]
+
+
+def test_reading_a_transcript_ends_blindness_and_keeps_the_answers(store, names):
+    ids = store.column("SELECT transcript_id FROM transcripts")
+    names(store)
+
+    blindness.note_shown(store, "reader", ids)
+
+    assert (names(store), names.asked) == (["a"], 1) and not blindness.is_blind(store, "reader", ids)

@@ -159,6 +159,7 @@ def rank(store: Store, selection: Selection, criterion: str, *, most: int | None
     )
 
 
+@remembered
 def examples(store: Store, ids: list[str]) -> dict[str, Example]:
     rows = diagnoses.frame(store, ids=ids)[list(Example.__struct_fields__)]
     return {

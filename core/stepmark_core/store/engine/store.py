@@ -80,8 +80,11 @@ class Store:
             yield
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All that this thread does inside is committed together, or not at all. It may be nested."""
+    def transaction(self, *, forgets: bool = True) -> Iterator[None]:
+        """All that this thread does inside is committed together, or not at all. It may be nested.
+
+        It `forgets` the `remembered` answers, unless it writes only what none of them reads.
+        """
         with self._lease.cursor() as cursor, self._lease.writing:
             if self._lease.in_transaction:
                 yield
@@ -96,7 +99,7 @@ class Store:
                     cursor.rollback()
                 raise
             finally:
-                self._lease.changes += 1
+                self._lease.changes += forgets
                 self._lease.in_transaction = False
 
     @contextmanager
@@ -120,10 +123,10 @@ class Store:
         with self.reading() as cursor:
             return cursor.execute(sql, params).fetchall()
 
-    def table(self, sql: str) -> "pa.Table":
+    def table(self, sql: str, **params: Any) -> "pa.Table":
         """In short chunks, since one holds at most 2 GB of a column's text."""
         with self.reading() as cursor:
-            return cursor.sql(sql).to_arrow_table(2048)
+            return cursor.sql(sql, params=params).to_arrow_table(2048)
 
     def batches(self, sql: str, size: int) -> Iterator[list[Row]]:
         """For more rows than memory should hold. Nothing else may be read on this thread until the last."""

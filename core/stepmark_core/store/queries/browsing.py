@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -13,6 +14,9 @@ from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.queries import runs
 from stepmark_core.store.queries.selections import finished, selected
 from stepmark_core.store.queries.terms import UNANSWERED, tag_key
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 SEARCH_ROWS = 122_880
 """One of DuckDB's row groups. A search reads this many steps at a time, so that it can show hits and be stopped."""
@@ -85,13 +89,22 @@ def listing(
     store: Store, where: Filter, *, sort: Sort = "run", limit: int | None = None, offset: int = 0
 ) -> Frame:
     """The columns of `transcript_totals`, and whether each is still `running`."""
+    sql, params = _sorted(f"* EXCLUDE (place), {_RUNNING}", where, sort)
+    return store.frame(f"{sql} LIMIT $limit OFFSET $offset", **params, limit=limit, offset=offset)
+
+
+@remembered
+def listed_ids(store: Store, where: Filter, *, sort: Sort) -> "pa.ChunkedArray":
+    """In the listing's order. A million would be slow to recall as a list."""
+    sql, params = _sorted("transcript_id", where, sort)
+    return store.table(sql, **params)[0]
+
+
+def _sorted(columns: str, where: Filter, sort: Sort) -> tuple[str, Row]:
     sql, params = _filtered(where)
     first = _ORDERS[sort.removeprefix("-")] + (" DESC" if sort.startswith("-") else "")
     order = f"{first}, place, try_cast(task AS BIGINT), task, trial, started_at, source, record"
-    listed = f"SELECT * EXCLUDE (place), {_RUNNING} FROM ({sql}) listed JOIN ({runs.places()}) USING (run)"
-    return store.frame(
-        f"{listed} ORDER BY {order} LIMIT $limit OFFSET $offset", **params, limit=limit, offset=offset
-    )
+    return f"SELECT {columns} FROM ({sql}) listed JOIN ({runs.places()}) USING (run) ORDER BY {order}", params
 
 
 @remembered
@@ -113,6 +126,11 @@ def rows_of(store: Store, transcript_ids: Sequence[str]) -> Frame:
         """,
         ids=transcript_ids,
     )
+
+
+def totals_of(store: Store, transcript_id: str) -> Row | None:
+    """A sub-agent has none of its own."""
+    return next(iter(store.rows("FROM transcript_totals WHERE transcript_id = $id", id=transcript_id)), None)
 
 
 def search_parts(store: Store) -> int:
@@ -153,6 +171,7 @@ def tool_names(store: Store) -> list[str]:
     return store.column("SELECT DISTINCT tool FROM tool_calls ORDER BY tool")
 
 
+@remembered
 def failed_criteria(store: Store, transcript_ids: Sequence[str]) -> dict[str, str]:
     sql = f"""
     SELECT transcript_id, string_agg(DISTINCT criterion, ', ' ORDER BY criterion) {_FAILS}

@@ -47,8 +47,8 @@ def retire_unattached(store: Store, keys: Collection[tuple[str, str, str]]) -> N
 
 
 def save_reveals(store: Store, reviewer: str, transcript_ids: Sequence[str]) -> None:
-    # With nothing new there is no transaction, so the dashboard keeps what it remembers.
-    with store.snapshot():
+    # Reading a transcript must not make every page work its figures out again.
+    with store.transaction(forgets=False):
         new = set(transcript_ids) - reviewing.seen(store, reviewer, transcript_ids)
         store.insert("reveals", [{"reviewer": reviewer, "transcript_id": id_} for id_ in sorted(new)])
 

@@ -1,8 +1,6 @@
 """One transcript of the list, in the viewer."""
 
-from collections.abc import Sequence
-
-import pandas as pd
+import pyarrow as pa
 import streamlit as st
 from msgspec.structs import replace
 
@@ -51,8 +49,7 @@ def _filter(store: Store) -> Filter:
 
 
 def _title(store: Store, transcript: Transcript) -> str:
-    # A sub-agent has no totals of its own.
-    totals = next(iter(browsing.rows_of(store, [transcript.transcript_id]).to_dict("records")), {})
+    totals = browsing.totals_of(store, transcript.transcript_id) or {}
     cost, below = totals.get("cost_usd", transcript.cost_usd), totals.get("subagents")
     facts = [
         transcript.run,
@@ -60,7 +57,7 @@ def _title(store: Store, transcript: Transcript) -> str:
         transcript.trial is not None and f"trial {transcript.trial}",
         transcript.score is not None and f"recorded score {score_text(transcript.score)}",
         transcript.ended and f"ended: {transcript.ended}",
-        pd.notna(cost) and display.money(cost) + (f" with {plural(below, 'sub-agent')}" if below else ""),
+        cost is not None and display.money(cost) + (f" with {plural(below, 'sub-agent')}" if below else ""),
     ]
     name = f"Task {transcript.task}" if transcript.task else transcript.source_id or transcript.transcript_id
     title = display.plain(excerpt(name, 60))
@@ -75,21 +72,20 @@ def _offer_to_reopen(store: Store, transcript_id: str) -> None:
         navigation.link("review", "Reopen adjudication", queue=queues.SETTLED, **asked)
 
 
-def _listed(store: Store, where: Filter, words: str) -> list[str]:
+def _listed(store: Store, where: Filter, words: str) -> pa.ChunkedArray:
     """The list that the address describes, in its order."""
     if words:
-        return search.found(store, where, words)
-    return list(browsing.listing(store, where, sort=sorting.from_url())["transcript_id"])
+        return pa.chunked_array([search.found(store, where, words)], pa.string())
+    return browsing.listed_ids(store, where, sort=sorting.from_url())
 
 
-def _neighbours(ids: Sequence[str], transcript_id: str) -> None:
-    if transcript_id not in ids:
+def _neighbours(ids: pa.ChunkedArray, transcript_id: str) -> None:
+    if (at := ids.index(transcript_id).as_py()) < 0:
         return
-    at = ids.index(transcript_id)
     st.caption(f"{at + 1:,} of {len(ids):,}", width="content")
     for title, icon, to in (("Previous", "chevron_left", at - 1), ("Next", "chevron_right", at + 1)):
         if st.button(title, icon=f":material/{icon}:", disabled=not 0 <= to < len(ids)):
-            navigation.go("transcripts", **navigation.here(without=_OWN), transcript=ids[to])
+            navigation.go("transcripts", **navigation.here(without=_OWN), transcript=ids[to].as_py())
 
 
 def _linked_place() -> list[Place]:
