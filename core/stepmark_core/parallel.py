@@ -1,11 +1,28 @@
 """Running work on any `concurrent.futures` executor, a bounded amount at a time."""
 
+import gc
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
+
+IDLE_SECONDS = 60
+"""A worker that waits this long ends. On a busy machine, the writer can keep it waiting for many seconds."""
+
+
+def processes() -> Executor:
+    """One on each core. Unlike the standard pool, loky's is safe beside threads and does not run the user's script.
+
+    Transcripts and parsed JSON have no cycles, so the workers look for them less often.
+    """
+    import loky
+
+    executor: Executor = loky.get_reusable_executor(
+        timeout=IDLE_SECONDS, initializer=gc.set_threshold, initargs=(100_000,)
+    )
+    return executor
 
 
 class InOrder(Generic[T]):

@@ -1,6 +1,11 @@
+import shutil
+
 import pytest
 
-from builders import SHARED, add, agent, needs_shared, refund, rubric, used, user
+from builders import FIXTURES, SHARED, add, agent, needs_shared, refund, rubric, used, user
+from stepmark import Workspace
+from stepmark_core.store.queries import transcripts
+from stepmark_graders.run import subjects
 
 FAILED = used("pay", {"to": "a"}, "Error: declined")
 PAID = used("pay", {"to": "b"}, "paid")
@@ -125,3 +130,23 @@ def test_a_schema_s_regular_expressions_are_not_run(workspace, field, verdict):
     workspace.grade(rubric({"check": "invalid_arguments"}))
 
     assert list(workspace.verdicts()["verdict"]) == [verdict]
+
+
+def test_checks_on_every_core_give_the_same_verdicts(workspace, monkeypatch):
+    workspace.ingest(FIXTURES)
+    add(workspace, refund("a", "Error: declined"), refund("b", metadata={"results_recorded": False}))
+    workspace.close()
+    shutil.copyfile(workspace.path, "alone.duckdb")
+    with Workspace("alone.duckdb") as alone:
+        expected = alone.grade("checks")
+    monkeypatch.setattr(subjects, "PARALLEL_FROM_STEPS", 0)
+    monkeypatch.setattr(transcripts, "LOAD_STEPS", 200)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.delattr(subjects.Subjects, "_whole")
+
+    result = workspace.grade("checks")
+
+    stored = "SELECT * EXCLUDE (created_at) FROM verdicts ORDER BY seq"
+    assert result == expected and workspace.sql(stored).to_json() == alone.sql(stored).to_json()
+    assert {"pass", "fail", "unknown"} == set(workspace.verdicts()["verdict"])
+    assert workspace.grade("checks").reused == len(workspace.verdicts())

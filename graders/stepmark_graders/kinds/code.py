@@ -4,10 +4,13 @@ import importlib
 import runpy
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from stepmark_core.errors import RubricError
 from stepmark_core.model.criterion import Criterion
@@ -16,7 +19,7 @@ from stepmark_core.model.verdict import Quote, Scored, Unscored
 from stepmark_core.text import excerpt, well_formed
 from stepmark_graders.kinds.grader import Asking, Grader, Setting
 from stepmark_graders.kinds.question import Judgement, Question
-from stepmark_graders.rubrics.checks import CHECKS, Finding, unexpected_calls
+from stepmark_graders.rubrics.checks import CHECKS, Examined, unexpected_calls
 
 FINDINGS_QUOTED = 3
 
@@ -49,21 +52,18 @@ class CheckGrader(_Code):
         return criterion.level in self.check.levels and not criterion.scale
 
     def _answer(self, question: Question) -> Scored:
-        transcript = question.subject.transcript
-        if all(step.is_empty() for step in transcript.steps):
-            return Scored("unknown", "The source recorded no messages, so there is nothing to check.")
-        if self.check.needs_results and transcript.omits_results() and any(transcript.calls()):
-            return Scored("unknown", "The source does not record tools' results, which this check needs.")
-        if not (findings := [one for one in self._findings(question) if question.step in (None, one.step)]):
+        if isinstance(found := self._examine(question), str):
+            return Scored("unknown", found)
+        if not (findings := [one for one in found if question.step in (None, one.step)]):
             return _NOTHING_FOUND
         more = f" The check found {len(findings) - 1:,} more like it." if len(findings) > 1 else ""
         cited = (quote for finding in findings[:FINDINGS_QUOTED] for quote in finding.quotes)
         quotes = tuple(Quote(step, text, found=True) for step, text in cited)
         return Scored("fail", findings[0].explanation + more, quotes, fix=self.check.fix)
 
-    def _findings(self, question: Question) -> Sequence[Finding]:
+    def _examine(self, question: Question) -> Examined:
         subject = question.subject
-        return subject.once(self.name, lambda: list(self.check.find(subject.transcript)))
+        return subject.once(self.name, lambda: self.check.examine(subject.transcript))
 
 
 class ExpectedCalls(CheckGrader):
@@ -77,14 +77,12 @@ class ExpectedCalls(CheckGrader):
     def named(cls, name: str, setting: Setting) -> Grader | None:
         return cls(setting.workspace.learnt_tools) if name == "check/expected_calls" else None
 
-    def _answer(self, question: Question) -> Scored:
+    def _examine(self, question: Question) -> Examined:
         if expected_calls(question.subject.transcript.reference) is None:
-            return Scored("unknown", "The reference lists no expected calls.")
-        return super()._answer(question)
-
-    def _findings(self, question: Question) -> Sequence[Finding]:
+            return "The reference lists no expected calls."
         tools = question.criterion.compared_tools or self._learnt_tools()
-        return list(unexpected_calls(question.subject.transcript, tools.__contains__))
+        check = replace(self.check, find=partial(unexpected_calls, matters=tools.__contains__))
+        return check.examine(question.subject.transcript)
 
 
 class FunctionGrader(_Code):

@@ -1,6 +1,6 @@
 """What a grader is asked, and what it gives back."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from itertools import accumulate
 from typing import Any, Literal, TypeVar, cast
 
@@ -23,10 +23,17 @@ def view_shape(criterion: Criterion) -> Hashable:
 class Subject:
     """A transcript, with what is worked out once for all the questions about it."""
 
-    def __init__(self, transcript: Transcript, *, mask: bool, content_hash: str | None = None) -> None:
-        """Its verdicts are stale once the stored `content_hash` is another."""
+    def __init__(
+        self,
+        transcript: Transcript,
+        *,
+        mask: bool,
+        content_hash: str | None = None,
+        known: Mapping[Any, Any] | None = None,
+    ) -> None:
+        """Its verdicts are stale once the stored `content_hash` is another. `known` was worked out elsewhere."""
         self.transcript, self.mask, self.content_hash = transcript, mask, content_hash
-        self._known: dict[Hashable, Any] = {}
+        self._known: dict[Hashable, Any] = dict(known or {})
 
     def once(self, name: Hashable, make: Callable[[], T]) -> T:
         if name not in self._known:

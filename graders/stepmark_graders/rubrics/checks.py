@@ -24,6 +24,10 @@ class Finding(Struct, frozen=True):
     """Each is a step's number and words from it."""
 
 
+Examined = list[Finding] | str
+"""What a check found, or why it cannot tell."""
+
+
 class CodeCheck(Struct, frozen=True, kw_only=True):
     find: Callable[[Transcript], Iterator[Finding]]
     question: str
@@ -33,6 +37,13 @@ class CodeCheck(Struct, frozen=True, kw_only=True):
     levels: tuple[Level, ...] = ("outcome", "step")
     """A check that needs hindsight cannot judge a step."""
     needs_results: bool = True
+
+    def examine(self, transcript: Transcript) -> Examined:
+        if all(step.is_empty() for step in transcript.steps):
+            return "The source recorded no messages, so there is nothing to check."
+        if self.needs_results and transcript.omits_results() and any(transcript.calls()):
+            return "The source does not record tools' results, which this check needs."
+        return list(self.find(transcript))
 
 
 def _unrecovered_error(transcript: Transcript) -> Iterator[Finding]:

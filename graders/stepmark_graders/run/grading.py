@@ -26,6 +26,7 @@ from stepmark_graders.run.questions import Questions, Unit, Work
 from stepmark_graders.run.result import GradeResult, SelfAgreement, Stage, Status, Tally, usd
 from stepmark_graders.run.session import Saver, Session
 from stepmark_graders.run.starting import claimed, prepare, send_all
+from stepmark_graders.run.subjects import Subjects
 from stepmark_graders.sending import batches
 from stepmark_graders.sending.budget import too_low
 from stepmark_graders.sending.circuit_breaker import CircuitBreaker
@@ -127,7 +128,7 @@ class _Grading:
 
     def _lanes(self, assignments: Sequence[Assignment]) -> Iterator[Callable[[], None]]:
         """Code checks are run here, a load at a time. Requests are left to the lanes."""
-        for units, subjects, stored, kept in self._loads():
+        for units, subjects, stored, kept in self._loads(assignments):
             session = partial(
                 Session,
                 self.sender,
@@ -160,26 +161,27 @@ class _Grading:
             while lanes:
                 yield lanes.pop()
 
-    def _loads(self) -> Iterator[Load]:
+    def _loads(self, assignments: Sequence[Assignment]) -> Iterator[Load]:
         """The next load is read while this one is graded, or the requests would stall between them."""
-        with ThreadPoolExecutor(1) as reader:
-            loads: InOrder[Load] = InOrder(reader, ahead=1)
+        steps = sum(map(self.questions.steps, self.questions.units))
+        subjects = Subjects(self.store, assignments, steps=steps, mask=self.options.mask)
+        with ThreadPoolExecutor(subjects.loads_at_once) as readers:
+            loads: InOrder[Load] = InOrder(readers, ahead=subjects.loads_at_once)
             for units in transcripts.in_loads(self.questions.units, self.questions.steps):
                 if self.options.stop.is_set():
                     return
-                yield from loads.submit(self._load, units)
+                yield from loads.submit(self._load, subjects, units)
             yield from loads.drain()
 
-    def _load(self, units: Sequence[Unit]) -> Load:
+    def _load(self, subjects: Subjects, units: Sequence[Unit]) -> Load:
         ids = list(dict.fromkeys(id_ for unit in units for id_ in unit if id_))
-        with self.store.snapshot():
-            loaded, hashes = transcripts.load(self.store, ids), transcripts.content_hashes(self.store, ids)
-        subjects = {
-            t.transcript_id: Subject(t, mask=self.options.mask, content_hash=hashes[t.transcript_id])
-            for t in loaded
-        }
         names = [grader.name for grader in self.roster.everyone()]
-        return units, subjects, verdicts.answered(self.store, ids, names), replies.load(self.store, ids)
+        return (
+            units,
+            subjects.load(ids),
+            verdicts.answered(self.store, ids, names),
+            replies.load(self.store, ids),
+        )
 
     def _run(self, session: Session, work: Work) -> None:
         try:

@@ -1,6 +1,5 @@
 """Files into a workspace. A file that cannot be read is reported, and the rest goes in."""
 
-import gc
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor
@@ -10,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stepmark_core.errors import InputError, UsageError
-from stepmark_core.parallel import InOrder
+from stepmark_core.parallel import InOrder, processes
 from stepmark_core.prices import Price
 from stepmark_core.store import Store
 from stepmark_core.store.tables import transcript_facts
@@ -28,8 +27,6 @@ PARALLEL_FROM_BYTES = 100 * 2**20
 """Below this, starting processes takes longer than it saves."""
 MAX_TASKS_AHEAD = 32
 """Each one's rows wait in this process for the writer, so this bounds its memory however many cores there are."""
-IDLE_SECONDS = 60
-"""A parser that waits this long ends. On a busy machine, the writer can keep it waiting for many seconds."""
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -102,7 +99,7 @@ class _Ingestion:
                 for task in self._tasks(opener):
                     left = max(task.size, self.tally.all_bytes - self.tally.done_bytes)
                     if executor is None and cores > 1 and left > PARALLEL_FROM_BYTES:
-                        work = InOrder(executor := _processes(), ahead=min(2 * cores, MAX_TASKS_AHEAD))
+                        work = InOrder(executor := processes(), ahead=min(2 * cores, MAX_TASKS_AHEAD))
                     is_long = task.size > planning.LONG_FILE_BYTES
                     # Of two uploads of one name, the first must be stored before the second is given its run.
                     is_namesake = task.source.name in names
@@ -229,16 +226,3 @@ class _Ingestion:
 
 def _flat(results: Iterable[list[Batch]]) -> Iterator[Batch]:
     return (batch for batches in results for batch in batches)
-
-
-def _processes() -> Executor:
-    """Unlike the standard pool, loky's is safe beside threads and does not run the user's script again.
-
-    Parsed JSON has no cycles, so the workers look for them less often.
-    """
-    import loky
-
-    executor: Executor = loky.get_reusable_executor(
-        timeout=IDLE_SECONDS, initializer=gc.set_threshold, initargs=(100_000,)
-    )
-    return executor

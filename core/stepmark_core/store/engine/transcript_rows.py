@@ -83,7 +83,7 @@ class Packed(Struct, frozen=True):
             table.filter(pc.field("slot").isin(list(slots))).select(["slot", *names])
             for table, names in ((self.steps, STEP_COLUMNS), (self.calls, LOADED_CALL))
         )
-        return from_tables({slot: self.rows[slot] for slot in slots}, steps, calls, self.images)
+        return Fetched({slot: self.rows[slot] for slot in slots}, steps, calls, self.images).transcripts()
 
 
 class Hints(Struct, frozen=True):
@@ -168,28 +168,34 @@ def _table(columns: Sequence[str], rows_of: Iterable[Iterable[tuple[Any, ...]]])
     )
 
 
-def from_tables(
-    rows: Mapping[int, Row], steps: "pa.Table", calls: "pa.Table", images: Mapping[str, Row]
-) -> dict[int, Transcript]:
-    """After one column that holds keys of `rows`, steps have `STEP_COLUMNS` and calls have `LOADED_CALL`.
+class Fetched(Struct, frozen=True):
+    """Transcripts as columns, which are cheap to send to another process.
 
-    Grading and exporting spend much of their time here, so it goes a column at a time where it can.
+    After one column that holds keys of `rows`, steps have `STEP_COLUMNS` and calls have `LOADED_CALL`.
     """
-    steps_of: dict[int, list[Step]] = defaultdict(list)
-    for owner, step in _steps(steps, _calls_by_step(calls)):
-        steps_of[owner].append(step)
-    return {
-        key: Transcript(
-            **{name: row[name] for name in _PLAIN},
-            usage=usage_of(row),
-            scores=loads(row["scores"]),
-            tools=tuple(Tool(**tool) for tool in loads(row["tools"])),
-            metadata=loads(row["metadata"]),
-            images=tuple(Image(**images[image_id]) for image_id in row["image_ids"]),
-            steps=tuple(steps_of[key]),
-        )
-        for key, row in rows.items()
-    }
+
+    rows: Mapping[int, Row]
+    steps: "pa.Table"
+    calls: "pa.Table"
+    images: Mapping[str, Row]
+
+    def transcripts(self) -> dict[int, Transcript]:
+        """Grading and exporting spend much of their time here, so it goes a column at a time where it can."""
+        steps_of: dict[int, list[Step]] = defaultdict(list)
+        for owner, step in _steps(self.steps, _calls_by_step(self.calls)):
+            steps_of[owner].append(step)
+        return {
+            key: Transcript(
+                **{name: row[name] for name in _PLAIN},
+                usage=usage_of(row),
+                scores=loads(row["scores"]),
+                tools=tuple(Tool(**tool) for tool in loads(row["tools"])),
+                metadata=loads(row["metadata"]),
+                images=tuple(Image(**self.images[image_id]) for image_id in row["image_ids"]),
+                steps=tuple(steps_of[key]),
+            )
+            for key, row in self.rows.items()
+        }
 
 
 def _lists(table: "pa.Table") -> list[list[Any]]:

@@ -10,7 +10,7 @@ from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.parallel import batched
 from stepmark_core.store.engine.store import Row, Store, among
-from stepmark_core.store.engine.transcript_rows import LOADED_CALL, STEP_COLUMNS, from_tables
+from stepmark_core.store.engine.transcript_rows import LOADED_CALL, STEP_COLUMNS, Fetched
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.text import loads
 
@@ -35,9 +35,13 @@ class Outline(Struct, frozen=True):
 
 def load(store: Store, ids: Sequence[str]) -> list[Transcript]:
     """The transcripts that exist among `ids`, in that order."""
+    found = {one.transcript_id: one for one in fetch(store, ids).transcripts().values()} if ids else {}
+    return [found[id_] for id_ in ids if id_ in found]
+
+
+def fetch(store: Store, ids: Sequence[str]) -> Fetched:
     with store.snapshot():
-        if (wanted := _rows_of(store, ids)) is None:
-            return []
+        wanted = _rows_of(store, ids) or "false"
         rows = {row["serial"]: row for row in store.rows(f"FROM transcripts WHERE {wanted}")}
         steps, calls = (
             store.table(f"SELECT serial, {', '.join(names)} FROM {table} WHERE {wanted} ORDER BY {order}")
@@ -48,18 +52,12 @@ def load(store: Store, ids: Sequence[str]) -> list[Transcript]:
         )
         store.note_read(len(steps))
         images = _images(store, [image_id for row in rows.values() for image_id in row["image_ids"]])
-    found = {one.transcript_id: one for one in from_tables(rows, steps, calls, images).values()}
-    return [found[id_] for id_ in ids if id_ in found]
+    return Fetched(rows, steps, calls, images)
 
 
 def in_loads(items: Iterable[T], steps: Callable[[T], int]) -> Iterator[list[T]]:
     """Each load scans the tables, so short transcripts come many at a time. Long ones must not fill the memory."""
     return batched(items, LOAD_STEPS, lambda item: max(steps(item), LEAST_STEPS))
-
-
-def content_hashes(store: Store, wanted: Sequence[str]) -> dict[str, str]:
-    sql = "SELECT transcript_id, content_hash FROM transcripts WHERE transcript_id IN (SELECT unnest($ids::TEXT[]))"
-    return store.mapping(sql, ids=wanted)
 
 
 def get(store: Store, transcript_id: str) -> Transcript:

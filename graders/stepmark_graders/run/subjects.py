@@ -1,0 +1,68 @@
+"""Loading the transcripts that are to be graded. Many that need only built-in checks are examined on every core."""
+
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import BrokenExecutor, Executor
+
+from stepmark_core.errors import GraderError
+from stepmark_core.model.transcript import Transcript
+from stepmark_core.parallel import processes
+from stepmark_core.store import Store
+from stepmark_core.store.engine.transcript_rows import Fetched
+from stepmark_core.store.queries import transcripts
+from stepmark_graders.kinds.code import CheckGrader
+from stepmark_graders.kinds.question import Subject
+from stepmark_graders.kinds.roster import Assignment
+from stepmark_graders.rubrics.checks import CodeCheck, Examined
+
+PARALLEL_FROM_STEPS = 500_000
+"""Below this, starting processes takes longer than it saves."""
+MOST_LOADS_AT_ONCE = 4
+"""With more, they would only wait for the one writer."""
+
+
+class Subjects:
+    def __init__(self, store: Store, assignments: Sequence[Assignment], *, steps: int, mask: bool) -> None:
+        self._store, self._mask = store, mask
+        graders = [one for c, one in assignments if type(one) is CheckGrader and c.level == "outcome"]
+        is_worth_it = 0 < len(graders) == len(assignments) and steps >= PARALLEL_FROM_STEPS
+        self.loads_at_once = min(os.cpu_count() or 1, MOST_LOADS_AT_ONCE) if is_worth_it else 1
+        self._workers = processes() if self.loads_at_once > 1 else None
+        self._checks = {one.name: one.check for one in graders}
+
+    def load(self, ids: Sequence[str]) -> dict[str, Subject]:
+        """Those that still exist."""
+        fetched = transcripts.fetch(self._store, ids)
+        loaded = self._examined(fetched, self._workers) if self._workers else self._whole(fetched)
+        return {subject.transcript.transcript_id: subject for subject in loaded}
+
+    def _whole(self, fetched: Fetched) -> list[Subject]:
+        return [
+            Subject(one, mask=self._mask, content_hash=fetched.rows[key]["content_hash"])
+            for key, one in fetched.transcripts().items()
+        ]
+
+    def _examined(self, fetched: Fetched, workers: Executor) -> list[Subject]:
+        """Each already knows all that will be asked of it, so its steps stay in the other process."""
+        try:
+            found = workers.submit(_examine, fetched, self._checks).result()
+        except BrokenExecutor as error:
+            raise GraderError(
+                "A checking process died, perhaps for lack of memory. Run it again for the rest."
+            ) from error
+        return [
+            Subject(
+                Transcript(transcript_id=row["transcript_id"], steps=()),
+                mask=self._mask,
+                content_hash=row["content_hash"],
+                known=found[key],
+            )
+            for key, row in fetched.rows.items()
+        ]
+
+
+def _examine(fetched: Fetched, checks: Mapping[str, CodeCheck]) -> dict[int, dict[str, Examined]]:
+    return {
+        key: {name: check.examine(one) for name, check in checks.items()}
+        for key, one in fetched.transcripts().items()
+    }
