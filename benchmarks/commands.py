@@ -1,5 +1,6 @@
 """Timing whole commands, and the memory of their largest process."""
 
+import os
 import subprocess
 import sys
 import time
@@ -23,6 +24,12 @@ def measure(*command, **options):
     if code not in (0, 1):
         raise SystemExit(f"{command} exited with {code}")
     return time.perf_counter() - started, peak / 1e6
+
+
+def processor_seconds():
+    """Used so far by the commands that have ended, and by their workers."""
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def megabytes(path):

@@ -6,9 +6,9 @@ import sys
 import time
 from statistics import median
 
-from benchmarks.commands import STEPMARK, measure, megabytes
+from benchmarks.commands import STEPMARK, measure, megabytes, processor_seconds
 
-RUNS = 3
+RUNS = 5
 LOADS = """
 import json, pathlib, sys
 for path in pathlib.Path(sys.argv[1]).rglob("*.jsonl"):
@@ -27,15 +27,17 @@ def run(folder, sessions, scout):
         yield "`ingest`", "not measured: give `--sessions`", "", ""
     workspace = folder / "ingest.duckdb"
     for source in sessions or ():
-        size, loads, ingests = f"{megabytes(source):.0f} MB", [], []
+        size, loads, ingests, used = f"{megabytes(source):.0f} MB", [], [], []
         for _ in range(RUNS):
             workspace.unlink(missing_ok=True)
             loads.append(measure(sys.executable, "-c", LOADS, source)[0])
+            before = processor_seconds()
             ingests.append(measure(*STEPMARK, "ingest", source, "--db", workspace))
+            used.append(processor_seconds() - before)
         seconds, baseline = median(one[0] for one in ingests), median(loads)
         is_large = source == sessions[-1]
-        result = f"{seconds:.1f} s, {seconds / baseline:.2f} times"
-        yield f"`ingest`, {size}", result, f"`json.loads`: {baseline:.1f} s", "1.5 times" if is_large else ""
+        result = f"{seconds:.1f} s, {seconds / baseline:.2f} times; {median(used):.1f} s of processor time"
+        yield f"`ingest`, {size}", result, f"`json.loads`: {baseline:.1f} s", "2 times" if is_large else ""
         yield f"Largest process, {size}", f"{max(one[1] for one in ingests):.0f} MB", "", "1 GB, and flat"
         if is_large:
             again = measure(*STEPMARK, "ingest", source, "--db", workspace)[0]

@@ -1,12 +1,11 @@
 """500 runs of 200 tasks, each scored, graded and diagnosed, with an audit: calibration, Compare and the trend."""
 
 import csv
-import os
 import random
 
 import stepmark
 from benchmarks import browser, synthetic, weeks
-from benchmarks.commands import STEPMARK, measure
+from benchmarks.commands import STEPMARK, measure, processor_seconds
 
 RUNS, TASKS = 500, 200
 LABELS = 50
@@ -21,10 +20,9 @@ def run(folder):
     for command in (f"compare week-{RUNS - 1} week-{RUNS}", "trend", "stats --by tier"):
         seconds, memory = measure(*STEPMARK, *command.split(), cwd=folder)
         yield f"`{command}`, {about}", f"{seconds:.1f} s; {memory:.0f} MB", "", ""
-    before = os.times()
+    before = processor_seconds()
     seconds, _ = measure(*STEPMARK, "calibrate", cwd=folder)
-    after = os.times()
-    used = after.children_user + after.children_system - before.children_user - before.children_system
+    used = processor_seconds() - before
     yield f"`calibrate`, {about}", f"{used:.1f} s of processor time; {seconds:.1f} s", "", "under 3 s of it"
     with browser.dashboard(folder / "stepmark.duckdb") as page:
         empty = f"empty page: {browser.empty_page(page):.0f} ms"

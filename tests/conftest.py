@@ -1,4 +1,5 @@
 import gc
+import os
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,11 @@ from stepmark import Workspace
 from stepmark_core.store import Store
 
 gc.set_threshold(100_000)  # As the command line does.
+
+
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since tests often wait for a browser, a server or a lock."""
+    return (os.cpu_count() or 1) + 1
 
 
 @pytest.fixture(autouse=True)
