@@ -1,6 +1,9 @@
 """Running work on any `concurrent.futures` executor, a bounded amount at a time."""
 
 import gc
+import multiprocessing
+import os
+import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
@@ -8,21 +11,28 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
-IDLE_SECONDS = 60
+IDLE_SECONDS = 20
 """A worker that waits this long ends. On a busy machine, the writer can keep it waiting for many seconds."""
 
 
-def processes() -> Executor:
-    """One on each core. Unlike the standard pool, loky's is safe beside threads and does not run the user's script.
+def cores() -> int:
+    """How many processes can work for this one. A daemon, such as a worker of another pool, may start none."""
+    return 1 if multiprocessing.current_process().daemon else os.cpu_count() or 1
 
-    Transcripts and parsed JSON have no cycles, so the workers look for them less often.
-    """
+
+def processes() -> Executor:
+    """One on each core. Unlike the standard pool, loky's is safe beside threads and does not run the user's script."""
     import loky
 
-    executor: Executor = loky.get_reusable_executor(
-        timeout=IDLE_SECONDS, initializer=gc.set_threshold, initargs=(100_000,)
-    )
+    executor: Executor = loky.get_reusable_executor(timeout=IDLE_SECONDS, initializer=_start_worker)
     return executor
+
+
+def _start_worker() -> None:
+    # A terminal sends Ctrl-C to the workers too, but stopping is for the process that writes.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Transcripts and parsed JSON have no cycles.
+    gc.set_threshold(100_000)
 
 
 class InOrder(Generic[T]):

@@ -1,12 +1,11 @@
 """Loading the transcripts that are to be graded. Many that need only built-in checks are examined on every core."""
 
-import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 
 from stepmark_core.errors import GraderError
 from stepmark_core.model.transcript import Transcript
-from stepmark_core.parallel import processes
+from stepmark_core.parallel import cores, processes
 from stepmark_core.store import Store
 from stepmark_core.store.engine.transcript_rows import Fetched
 from stepmark_core.store.queries import transcripts
@@ -26,7 +25,7 @@ class Subjects:
         self._store, self._mask = store, mask
         graders = [one for c, one in assignments if type(one) is CheckGrader and c.level == "outcome"]
         is_worth_it = 0 < len(graders) == len(assignments) and steps >= PARALLEL_FROM_STEPS
-        self.loads_at_once = min(os.cpu_count() or 1, MOST_LOADS_AT_ONCE) if is_worth_it else 1
+        self.loads_at_once = min(cores(), MOST_LOADS_AT_ONCE) if is_worth_it else 1
         self._workers = processes() if self.loads_at_once > 1 else None
         self._checks = {one.name: one.check for one in graders}
 

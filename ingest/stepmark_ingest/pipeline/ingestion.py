@@ -1,6 +1,5 @@
 """Files into a workspace. A file that cannot be read is reported, and the rest goes in."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stepmark_core.errors import InputError, UsageError
-from stepmark_core.parallel import InOrder, processes
+from stepmark_core.parallel import InOrder, cores, processes
 from stepmark_core.prices import Price
 from stepmark_core.store import Store
 from stepmark_core.store.tables import transcript_facts
@@ -90,7 +89,7 @@ class _Ingestion:
         self._copies: list[tuple[Task, str, int]] = []
 
     def batches(self) -> Iterator[Batch]:
-        cores, executor, prices = os.cpu_count() or 1, self.options.executor, self.options.prices
+        executor, prices = self.options.executor, self.options.prices
         work: InOrder[list[Batch]] = InOrder(executor, ahead=MAX_TASKS_AHEAD)
         group: list[Task] = []
         group_bytes, names = 0, set[str]()
@@ -98,8 +97,8 @@ class _Ingestion:
             try:
                 for task in self._tasks(opener):
                     left = max(task.size, self.tally.all_bytes - self.tally.done_bytes)
-                    if executor is None and cores > 1 and left > PARALLEL_FROM_BYTES:
-                        work = InOrder(executor := processes(), ahead=min(2 * cores, MAX_TASKS_AHEAD))
+                    if executor is None and cores() > 1 and left > PARALLEL_FROM_BYTES:
+                        work = InOrder(executor := processes(), ahead=min(2 * cores(), MAX_TASKS_AHEAD))
                     is_long = task.size > planning.LONG_FILE_BYTES
                     # Of two uploads of one name, the first must be stored before the second is given its run.
                     is_namesake = task.source.name in names
