@@ -22,6 +22,7 @@ LIBRARIES = """
 anthropic duckdb genai_prices httpx2 jinja2 pandas plotly.graph_objects pyarrow.compute pyarrow.dataset scipy.special
 streamlit typer uvicorn
 """
+HUNG_SECONDS = 120
 
 _asking = threading.RLock()
 
@@ -50,7 +51,11 @@ class Forked:
         return self.returncode
 
     def wait(self):
+        deadline = time.monotonic() + HUNG_SECONDS
         while self.poll() is None:
+            if time.monotonic() > deadline:
+                self.kill()
+                raise TimeoutError("The command did not end.")
             time.sleep(0.01)
         return self.returncode
 
