@@ -59,6 +59,8 @@ def first_and_later(page, paths, selector):
     for path in [paths[0], *paths]:
         times.append(timed(page, selector, path=path))
         page.wait_for_timeout(500)
+        # A page may go on with its lower parts, and that work must not count against the next opening.
+        page.wait_for_selector("[data-test-script-state=notRunning]", timeout=60_000)
         timed(page, EMPTY[1], path=EMPTY[0])
         page.wait_for_timeout(500)
     return times[0], median(times[1:])
