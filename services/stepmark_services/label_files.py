@@ -12,12 +12,15 @@ from stepmark_calibration.labels.reference import UNTARGETED, LabelledItems
 from stepmark_core.errors import InputError, UsageError
 from stepmark_core.model.label import Audit, Label
 from stepmark_core.model.verdict import Verdict
+from stepmark_core.parallel import batched
 from stepmark_core.spreadsheets import read_table, to_csv
 from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, verdicts
 from stepmark_core.store.tables.labels import retire_unattached, save_audit, save_labels
 from stepmark_core.store.tables.verdicts import save_verdicts
 from stepmark_core.text import digest, dumps
+
+SAVED_AT_ONCE = 20_000
 
 
 class ImportResult(Struct):
@@ -63,7 +66,8 @@ def import_labels(
         answered = verdicts.answered_keys(store, [verdict.item.transcript_id for verdict in new_verdicts])
         new_verdicts = [verdict for verdict in new_verdicts if verdict.key not in answered]
         save_labels(store, new_labels)
-        save_verdicts(store, new_verdicts)
+        for batch in batched(new_verdicts, SAVED_AT_ONCE):
+            save_verdicts(store, batch)
     imported = len(new_labels) + len(new_verdicts)
     return ImportResult(
         imported, len(rows) - imported, warnings=[f"{name}: {warning}" for warning in warnings]

@@ -1,7 +1,8 @@
 """The rows of a label file to labels and verdicts, with each bad row named."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from stepmark_calibration.labels.label_cells import (
@@ -82,7 +83,16 @@ class LabelRows:
         self._scales -= self._pass_fail
         stepped = {cells.get("transcript", "") for cells in rows if cells.keys() & {"step", "position"}}
         ids = [id_ for name in stepped for id_ in self._names.matches(name)]
-        self._outlines, self._positions = transcripts.outlines(store, ids), transcripts.positions(store, ids)
+        self._outlines = transcripts.outlines(store, ids)
+        self._positions = transcripts.positions(store, list(self._named_positions(rows)))
+
+    def _named_positions(self, rows: Sequence[Cells]) -> Iterator[tuple[str, int]]:
+        """A bad one is reported when its row is read."""
+        for cells in rows:
+            if "position" in cells:
+                with suppress(InputError):
+                    position = read_whole(cells, "position", least=0)
+                    yield from ((id_, position) for id_ in self._names.matches(cells.get("transcript", "")))
 
     def _read(self, rows: Sequence[Row]) -> list[Label | Verdict]:
         read: dict[Any, tuple[int, Label | Verdict]] = {}

@@ -167,7 +167,7 @@ class _Grading:
         subjects = Subjects(self.store, assignments, steps=steps, mask=self.options.mask)
         with ThreadPoolExecutor(subjects.loads_at_once) as readers:
             loads: InOrder[Load] = InOrder(readers, ahead=subjects.loads_at_once)
-            for units in transcripts.in_loads(self.questions.units, self.questions.steps):
+            for units in self.questions.loads():
                 if self.options.stop.is_set():
                     return
                 yield from loads.submit(self._load, subjects, units)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, pairwise, product
 from typing import Any, Literal
 
@@ -23,6 +23,9 @@ Unit = tuple[str, str | None]
 """A transcript's id, and for a pair the other's."""
 Work = list[tuple[Grader, Question]]
 
+MOST_SPREAD = 20
+"""Smaller loads than this gives would spend their time on finding the transcripts."""
+
 
 class Questions:
     def __init__(self, store: Store, rubric: Rubric, options: Options) -> None:
@@ -41,6 +44,11 @@ class Questions:
     def steps(self, unit: Unit) -> int:
         outlines = (self.outlines[id_] for id_ in unit if id_)
         return sum(one.steps + one.inherited_steps for one in outlines)
+
+    def loads(self) -> Iterator[list[Unit]]:
+        """A sample's transcripts lie far apart, so fewer are read at a time."""
+        spread = transcripts.spread([self.outlines[id_].serial for id_ in {one for one, _ in self.units}])
+        return transcripts.in_loads(self.units, lambda unit: self.steps(unit) * min(spread, MOST_SPREAD))
 
     def work(self, subject: Subject, other: Subject | None, assignments: Sequence[Assignment]) -> Work:
         """In the order that suits the cache: by view, then by step, with the outcome last."""

@@ -123,8 +123,9 @@ def _pairs(store: Store, selection: Selection, judges: Judges) -> Iterator[Json]
             if one.other_id in sizes and (one.transcript_id in chosen or one.other_id in chosen)
         )
         for batch in transcripts.in_loads(pairs, lambda pair: sizes[pair[0]] + sizes[pair[1]]):
-            ids = list({id_ for a, b, _ in batch for id_ in (a, b)})
-            loaded = {one.transcript_id: one for one in transcripts.load(store, ids)}
+            # The two sides lie far apart in the file, and one load would scan all that is between them.
+            sides = list({a for a, _, _ in batch}), list({b for _, b, _ in batch})
+            loaded = {one.transcript_id: one for ids in sides for one in transcripts.load(store, ids)}
             # A run may be deleted while this goes on.
             yield from (
                 training.pair(loaded[a], loaded[b], one) for a, b, one in batch if {a, b} <= loaded.keys()

@@ -21,6 +21,9 @@ Row = dict[str, Any]
 """A row on its way to or from DuckDB. What leaves the store is a struct or a frame."""
 S = TypeVar("S", bound=Struct)
 
+ROW_GROUP = 122_880
+"""How many rows DuckDB stores together."""
+
 
 def among(column: str, numbers: Sequence[int]) -> str:
     """A condition on a column that rises with the rows, written so that DuckDB skips the row groups without them."""

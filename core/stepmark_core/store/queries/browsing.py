@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Frame, Row, Store
 from stepmark_core.store.engine.remembering import remembered
+from stepmark_core.store.engine.store import ROW_GROUP
 from stepmark_core.store.queries import runs
 from stepmark_core.store.queries.selections import finished, selected
 from stepmark_core.store.queries.terms import UNANSWERED, tag_key
@@ -18,8 +19,8 @@ from stepmark_core.store.queries.terms import UNANSWERED, tag_key
 if TYPE_CHECKING:
     import pyarrow as pa
 
-SEARCH_ROWS = 122_880
-"""One of DuckDB's row groups. A search reads this many steps at a time, so that it can show hits and be stopped."""
+SEARCH_ROWS = ROW_GROUP
+"""A search reads this many steps at a time, so that it can show hits and be stopped."""
 
 Sort = str
 """A key of `_ORDERS`. With a `-` before it, the largest come first."""

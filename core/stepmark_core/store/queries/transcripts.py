@@ -1,6 +1,6 @@
 """Loading stored transcripts."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -9,14 +9,14 @@ from stepmark_core.errors import UsageError
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.parallel import batched
-from stepmark_core.store.engine.store import Row, Store, among
+from stepmark_core.store.engine.store import ROW_GROUP, Row, Store, among
 from stepmark_core.store.engine.transcript_rows import LOADED_CALL, STEP_COLUMNS, Fetched
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.text import loads
 
 LOAD_BATCH = 200
 LOAD_STEPS = 20_000
-LEAST_STEPS = 20
+LEAST_STEPS = 40
 """What a transcript counts for however short it is, since one step can hold much text."""
 T = TypeVar("T")
 
@@ -31,6 +31,7 @@ class Outline(Struct, frozen=True):
     steps: int
     inherited_steps: int
     agent_steps: int
+    serial: int
 
 
 def load(store: Store, ids: Sequence[str]) -> list[Transcript]:
@@ -50,9 +51,14 @@ def fetch(store: Store, ids: Sequence[str]) -> Fetched:
                 ("tool_calls", LOADED_CALL, "serial, step, call"),
             )
         )
-        store.note_read(len(steps))
+        store.note_read(min(len(steps) * spread(rows), len(steps) + ROW_GROUP * len(rows)))
         images = _images(store, [image_id for row in rows.values() for image_id in row["image_ids"]])
     return Fetched(rows, steps, calls, images)
+
+
+def spread(serials: Collection[int]) -> int:
+    """How many transcripts lie in the file for each of these. DuckDB reads the whole row groups that hold them."""
+    return (max(serials) - min(serials) + 1) // len(serials) if serials else 1
 
 
 def in_loads(items: Iterable[T], steps: Callable[[T], int]) -> Iterator[list[T]]:
@@ -103,7 +109,9 @@ def sizes(store: Store) -> dict[str, int]:
         ) GROUP BY serial
     ) USING (serial)
     """
-    return store.mapping(sql)
+    with store.reading():
+        store.note_read(store.column("SELECT count(*) FROM steps")[0])
+        return store.mapping(sql)
 
 
 def missing(store: Store, wanted: Iterable[str]) -> set[str]:
@@ -134,17 +142,18 @@ def subagents(store: Store, root_ids: Sequence[str]) -> dict[str, list[Transcrip
     return found
 
 
-def positions(store: Store, wanted: Sequence[str]) -> dict[tuple[str, int | None], int]:
-    """The step that holds each source position of these transcripts, be it a message's or a result's."""
-    with store.snapshot():
-        if (rows := _rows_of(store, wanted)) is None:
-            return {}
-        sql = f"""
-        SELECT transcript_id, step, position FROM steps WHERE {rows}
-        UNION SELECT transcript_id, step, result_position FROM tool_calls WHERE {rows} ORDER BY step DESC
-        """
-        found = store.rows(sql)
-    return {(row["transcript_id"], row["position"]): row["step"] for row in found}
+def positions(store: Store, wanted: Sequence[tuple[str, int]]) -> dict[tuple[str, int], int]:
+    """The step that holds each of these transcripts' source positions, be it a message's or a result's."""
+    sql = """
+    SELECT (transcript_id, position), min(step) FROM (
+        SELECT transcript_id, step, position FROM steps
+        UNION ALL SELECT transcript_id, step, result_position FROM tool_calls
+    ) SEMI JOIN (
+        SELECT unnest($ids::TEXT[]) AS transcript_id, unnest($positions::BIGINT[]) AS position
+    ) USING (transcript_id, position) GROUP BY transcript_id, position
+    """
+    ids, numbers = [id_ for id_, _ in wanted], [number for _, number in wanted]
+    return store.mapping(sql, ids=ids, positions=numbers) if wanted else {}
 
 
 def _rows_of(store: Store, wanted: Sequence[str]) -> str | None:

@@ -47,10 +47,12 @@ def retire_unattached(store: Store, keys: Collection[tuple[str, str, str]]) -> N
 
 
 def save_reveals(store: Store, reviewer: str, transcript_ids: Sequence[str]) -> None:
-    # Reading a transcript must not make every page work its figures out again.
-    with store.transaction(forgets=False):
-        new = set(transcript_ids) - reviewing.seen(store, reviewer, transcript_ids)
-        store.insert("reveals", [{"reviewer": reviewer, "transcript_id": id_} for id_ in sorted(new)])
+    with store.snapshot():
+        if not (new := set(transcript_ids) - reviewing.seen(store, reviewer, transcript_ids)):
+            return
+        # Reading a transcript must not make every page work its figures out again.
+        with store.transaction(forgets=False):
+            store.insert("reveals", [{"reviewer": reviewer, "transcript_id": id_} for id_ in sorted(new)])
 
 
 def save_receipt(store: Store, event_id: str) -> None:
