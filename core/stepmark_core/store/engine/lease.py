@@ -79,6 +79,10 @@ class Lease:
             yield cursor
         except duckdb.OutOfMemoryException as error:
             raise MemoryError(OUT_OF_MEMORY) from error
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # By Ctrl-C.
+                raise KeyboardInterrupt from error
+            raise
         except _STORAGE_ERRORS as error:
             # After a fatal error DuckDB refuses everything until the file is opened again.
             self._failed = True
