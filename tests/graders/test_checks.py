@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -150,3 +151,18 @@ def test_checks_on_every_core_give_the_same_verdicts(workspace, monkeypatch):
     assert result == expected and workspace.sql(stored).to_json() == alone.sql(stored).to_json()
     assert {"pass", "fail", "unknown"} == set(workspace.verdicts()["verdict"])
     assert workspace.grade("checks").reused == len(workspace.verdicts())
+
+
+def test_the_checks_that_were_counted_before_ctrl_c_are_saved(workspace):
+    add(workspace, *(refund(f"t{n}") for n in range(5)))
+    Path("mine.py").write_text(
+        "def check(transcript):\n"
+        "    if transcript.source_id == 't3':\n"
+        "        raise KeyboardInterrupt\n"
+        "    return True\n"
+    )
+
+    with pytest.raises(KeyboardInterrupt):
+        workspace.grade(rubric({"check": "mine.py:check"}))
+
+    assert len(workspace.verdicts()) == 3

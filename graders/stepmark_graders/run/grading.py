@@ -10,7 +10,7 @@ from itertools import chain, repeat
 from stepmark_core.errors import GraderError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.model.verdict import Unscored
-from stepmark_core.parallel import InOrder
+from stepmark_core.parallel import InOrder, batched
 from stepmark_core.stats.intervals import proportion
 from stepmark_core.store import Store
 from stepmark_core.store.queries import received, rubrics, transcripts, verdicts
@@ -44,6 +44,13 @@ Load = tuple[Sequence[Unit], dict[str, Subject], dict[str, verdicts.Reusable], d
 
 def grade(store: Store, rubric: Rubric, options: Options | None = None) -> GradeResult:
     return _Grading(store, rubric, options or Options()).run()
+
+
+def _paid_lanes(work: Work) -> Iterator[Work]:
+    paid = [(grader, question) for grader, question in work if not grader.is_free]
+    # A sweep's steps share a request, so they must share a lane.
+    is_swept = any(question.criterion.sweep for _, question in paid)
+    return batched(paid, len(paid) if is_swept else LANE_QUESTIONS)
 
 
 class _Grading:
@@ -139,21 +146,17 @@ class _Grading:
                 stop=self.options.stop,
             )
             checks, lanes = session(kept={}), []
-            for one, other in units:
-                if one not in subjects or (other and other not in subjects):
-                    continue
-                work = self.questions.work(subjects[one], subjects[other] if other else None, assignments)
-                for grader, question in work:
-                    if grader.is_free:
-                        self._settle(checks, grader, question)
-                paid = [(grader, question) for grader, question in work if not grader.is_free]
-                # A sweep's steps share a request, so they must share a lane.
-                step = len(paid) if any(question.criterion.sweep for _, question in paid) else LANE_QUESTIONS
-                lanes += [
-                    partial(self._run, session(kept=kept[one]), paid[at : at + step])
-                    for at in range(0, len(paid), step)
-                ]
-            checks.flush()
+            try:
+                for one, other in units:
+                    if one not in subjects or (other and other not in subjects):
+                        continue
+                    work = self.questions.work(subjects[one], subjects[other] if other else None, assignments)
+                    for grader, question in work:
+                        if grader.is_free:
+                            self._settle(checks, grader, question)
+                    lanes += [partial(self._run, session(kept=kept[one]), lane) for lane in _paid_lanes(work)]
+            finally:
+                checks.flush()
             self._report()
             # Each lane is let go as it starts, and its views with it.
             subjects.clear()
