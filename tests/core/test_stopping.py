@@ -59,7 +59,9 @@ store = Store()
 store.create()
 try:
     threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
-    store.column("SELECT sum(hash(range)) FROM range(1000000000000)")
+    # DuckDB does not always heed a signal within one endless query.
+    while True:
+        store.column("SELECT sum(hash(range)) FROM range(30000000)")
 except KeyboardInterrupt:
     print(store.column("SELECT 'stopped'")[0])
 """
