@@ -34,7 +34,7 @@ def run(folder):
                 "A new search",
                 [f"/transcripts?text={synthetic.COMMON_WORD[:n]}" for n in (3, 4, 5, 6)],
                 TABLE,
-                "",
+                "under 2 s",
             ),
         ):
             first, later = browser.first_and_later(page, paths, selector)

@@ -229,6 +229,7 @@ def test_ctrl_c_ends_the_agents_and_keeps_their_work(repo, workspace, tmp_path, 
     with start("race", *arguments, stderr=subprocess.PIPE) as process:
         wait_until(lambda: pids.exists() and pids.read_text())
         process.send_signal(sent)
+        wait_until(lambda: process.poll() is not None, seconds=60)
         said = process.stderr.read()
 
     assert (process.returncode, "Stopped." in said, "Traceback" in said) == (130, True, False)
