@@ -42,7 +42,7 @@ def load(store: Store, ids: Sequence[str]) -> list[Transcript]:
 
 def fetch(store: Store, ids: Sequence[str]) -> Fetched:
     with store.snapshot():
-        wanted = _rows_of(store, ids) or "false"
+        wanted = _rows_of(store, ids)
         rows = {row["serial"]: row for row in store.rows(f"FROM transcripts WHERE {wanted}")}
         steps, calls = (
             store.table(f"SELECT serial, {', '.join(names)} FROM {table} WHERE {wanted} ORDER BY {order}")
@@ -144,23 +144,27 @@ def subagents(store: Store, root_ids: Sequence[str]) -> dict[str, list[Transcrip
 
 def positions(store: Store, wanted: Sequence[tuple[str, int]]) -> dict[tuple[str, int], int]:
     """The step that holds each of these transcripts' source positions, be it a message's or a result's."""
-    sql = """
-    SELECT (transcript_id, position), min(step) FROM (
-        SELECT transcript_id, step, position FROM steps
-        UNION ALL SELECT transcript_id, step, result_position FROM tool_calls
-    ) SEMI JOIN (
-        SELECT unnest($ids::TEXT[]) AS transcript_id, unnest($positions::BIGINT[]) AS position
-    ) USING (transcript_id, position) GROUP BY transcript_id, position
-    """
+    if not wanted:
+        return {}
     ids, numbers = [id_ for id_, _ in wanted], [number for _, number in wanted]
-    return store.mapping(sql, ids=ids, positions=numbers) if wanted else {}
+    with store.snapshot():
+        rows = _rows_of(store, ids)
+        sql = f"""
+        SELECT (transcript_id, position), min(step) FROM (
+            SELECT transcript_id, step, position FROM steps WHERE {rows}
+            UNION ALL SELECT transcript_id, step, result_position FROM tool_calls WHERE {rows}
+        ) SEMI JOIN (
+            SELECT unnest($ids::TEXT[]) AS transcript_id, unnest($positions::BIGINT[]) AS position
+        ) USING (transcript_id, position) GROUP BY transcript_id, position
+        """
+        return store.mapping(sql, ids=ids, positions=numbers)
 
 
-def _rows_of(store: Store, wanted: Sequence[str]) -> str | None:
-    """The condition that finds these transcripts' rows quickly, or None if none of them is here."""
+def _rows_of(store: Store, wanted: Sequence[str]) -> str:
+    """The condition that finds these transcripts' rows quickly."""
     sql = "SELECT serial FROM transcripts WHERE transcript_id IN (SELECT unnest($ids::TEXT[]))"
     serials = store.column(sql, ids=wanted) if wanted else []
-    return among("serial", serials) if serials else None
+    return among("serial", serials) if serials else "false"
 
 
 def _images(store: Store, wanted: Sequence[str]) -> dict[str, Row]:
