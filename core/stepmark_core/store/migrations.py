@@ -1,6 +1,7 @@
 """The schema's versions: the numbered files in schema/, applied in order. A released one never changes."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
@@ -44,9 +45,10 @@ def migrate(connection: duckdb.DuckDBPyConnection, path: Path, version: int) -> 
 
 
 def version_of(connection: duckdb.DuckDBPyConnection, path: Path) -> int:
-    tables = {name for (name,) in connection.execute("SHOW TABLES").fetchall()}
-    if not tables:
-        return 0
-    if not {"migrations", "transcripts"} <= tables:
+    """0 for an empty file. Listing the tables comes last, since it would add a quarter to every opening."""
+    with suppress(duckdb.CatalogException, duckdb.BinderException):
+        connection.execute("FROM transcripts LIMIT 0")
+        return int(connection.execute("SELECT max(version) FROM migrations").fetchall()[0][0])
+    if connection.execute("SHOW TABLES").fetchall():
         raise WorkspaceError(f"{path} holds other data and is not a stepmark workspace. Choose another --db.")
-    return int(connection.execute("SELECT max(version) FROM migrations").fetchall()[0][0])
+    return 0

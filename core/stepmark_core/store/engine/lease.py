@@ -24,6 +24,8 @@ from stepmark_core.text import excerpt
 
 LINGER_SECONDS = 2.0
 POLL_SECONDS = 0.01
+WATCH_SECONDS = 0.05
+"""How often the holder looks for a process that is waiting. Each look takes most of a millisecond."""
 PEER_WAIT_SECONDS = 300.0
 FOREIGN_WAIT_SECONDS = 3.0
 HEADER_BYTES = 3 * 4096
@@ -199,7 +201,7 @@ class Lease:
 
     def _watch(self, connection: duckdb.DuckDBPyConnection) -> None:
         while True:
-            time.sleep(POLL_SECONDS * 2)
+            time.sleep(WATCH_SECONDS)
             with self._state:
                 if self._connection is not connection:
                     return

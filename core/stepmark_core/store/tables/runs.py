@@ -9,8 +9,11 @@ from stepmark_core.store.tables.transcript_writing import mark_inherited
 
 def create_if_new(store: Store, *names: str) -> None:
     with store.transaction():
-        for run in sorted({*names} - Runs(store).first_names.keys()):
-            store.insert("runs", [{"run": run, "first_name": Runs(store).first_name(run)}])
+        known = Runs(store)
+        new = sorted({*names} - known.first_names.keys())
+        for run in new:
+            known.first_names[run] = known.first_name(run)
+        store.insert("runs", [{"run": run, "first_name": known.first_names[run]} for run in new])
 
 
 def drop_if_empty(store: Store, run: str, *, heir: str) -> None:

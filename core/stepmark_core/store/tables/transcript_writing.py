@@ -110,6 +110,7 @@ def mark_inherited(store: Store, *, from_serial: int | None, after_removal: bool
         *([] if from_serial is None else [f"serial >= {from_serial:d} AND event_id IS NOT NULL"]),
         *(["inherited"] if after_removal else []),
     ]
+    touched = [rows for rows in touched if store.column(f"SELECT 1 FROM steps WHERE {rows} LIMIT 1")]
     if not touched:
         return
     # Across runs, a step is inherited neither from a twin that the user put there, nor from a mere copy.
