@@ -36,6 +36,9 @@ def isolate(monkeypatch, folder):
     # The clouds' libraries would ask a metadata address for credentials.
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("NO_GCE_CHECK", "true")
+    # Nothing here speaks TLS, and loading the machine's certificates would take 40 ms for every client.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(folder))
     monkeypatch.setenv("HOME", str(folder / "home"))
     monkeypatch.setenv("XDG_CONFIG_HOME", str(folder / "home"))
     monkeypatch.chdir(folder)

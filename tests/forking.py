@@ -5,6 +5,7 @@ One process loads them, and forks for each command. The fork imports stepmark af
 
 import atexit
 import gc
+import inspect
 import os
 import runpy
 import signal
@@ -126,6 +127,7 @@ if __name__ == "__main__":
     gc.disable()
     for library in LIBRARIES.split():
         import_module(library)
+    inspect.stack()  # Streamlit calls it for its first page, and it is slow only the first time.
     gc.freeze()
     gc.enable()
     with Connection(int(sys.argv[1])) as connection:

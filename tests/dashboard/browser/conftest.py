@@ -10,6 +10,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import chromium
+from browser.relay import Relay
 from builders import isolate, wait_until
 from forking import Forked
 
@@ -57,17 +58,30 @@ def running(folder, *arguments):
     assert "Traceback" not in log.read_text("utf-8")
 
 
+@pytest.fixture(scope="package")
+def relay():
+    with Relay() as relay:
+        yield relay
+
+
 @pytest.fixture
-def serve(tmp_path):
+def serve(tmp_path, relay):
     """Start a `stepmark serve` or `demo` for this test alone: to kill it, to give it flags, or to let it grade."""
+
+    def start(command="serve", *more):
+        start.latest = stack.enter_context(running(tmp_path, command, *more))
+        relay.lead_to(start.latest.url)
+        return relay.url
+
+    def kill():
+        relay.target = None
+        start.latest.process.kill()
+        start.latest.process.wait()
+
     with ExitStack() as stack:
-
-        def start(command="serve", *more):
-            started = stack.enter_context(running(tmp_path, command, *more))
-            start.process = started.process
-            return started.url
-
+        start.kill = kill
         yield start
+        relay.lead_to(None)
 
 
 @pytest.fixture(scope="package")
@@ -83,10 +97,12 @@ def shared_server(tmp_path_factory):
 
 
 @pytest.fixture
-def url(shared_server, workspace):
+def url(shared_server, relay, workspace):
     """The address of the shared server, which shows this test's workspace. It has no model to call."""
     shared_server.pointer.write_text(str(workspace.path), "utf-8")
-    yield shared_server.url
+    relay.lead_to(shared_server.url)
+    yield relay.url
+    relay.lead_to(None)
     logged = shared_server.log.read_text("utf-8")
     shared_server.log.write_text("")
     assert "Traceback" not in logged
@@ -103,11 +119,12 @@ def browser():
 
 
 @pytest.fixture(scope="package")
-def open_tabs(browser, shared_server):
+def open_tabs(browser, relay):
     """One in each of two profiles. The tabs beside it find Streamlit's scripts compiled, and load in half the time."""
     tabs = [browser.new_context(viewport=VIEWPORT).new_page() for _ in range(2)]
     for tab in tabs:
-        tab.goto(f"{shared_server.url}/_stcore/health")
+        tab.route("**", lambda route: route.fulfill(body=""), times=1)
+        tab.goto(relay.url)
     return tabs
 
 
@@ -119,7 +136,7 @@ def page_beside(tab):
 
 @pytest.fixture
 def watched():
-    """No page may raise a script error or ask for anything off this machine."""
+    """No page may raise a script error or ask for anything off this machine. Chromium makes such a request fail."""
     problems = []
 
     def note_if_elsewhere(request):
@@ -128,7 +145,7 @@ def watched():
 
     def watch(page):
         page.add_init_script(NO_ANIMATION)
-        page.on("request", note_if_elsewhere)
+        page.on("requestfailed", note_if_elsewhere)
         page.on("pageerror", lambda error: problems.append(str(error)))
         return page
 

@@ -121,7 +121,7 @@ def test_progress_survives_a_reload_and_a_kill_of_the_server(serve, page, worksp
     assert on_screen(page) == ids[2] and "reviewer" not in page.url
     page.keyboard.press("u")
     saved(page)
-    serve.process.kill()
+    serve.kill()
 
     assert review(page, serve(), "r1", **ONE) == ids[3]
     expect(page.locator(".progress")).to_contain_text("3 of 5 done")
@@ -138,9 +138,10 @@ def test_a_server_killed_at_random_moments_keeps_every_label_that_it_acknowledge
         saved(page)
         page.keyboard.type("p" * (typed := rng.randrange(2, 12)), delay=rng.randrange(40))
         page.wait_for_timeout(rng.randrange(200))
-        serve.process.kill()
-        serve.process.wait()
+        serve.kill()
         unsaved = int(page.locator(".stepmark").get_attribute("data-unsaved"))
+        page.evaluate("localStorage.clear()")  # Or the next server would be sent them again.
+        page.goto("about:blank")
 
         sent, kept = stored + 1 + typed, list(workspace.labels()["transcript_id"])
         stored = len(kept)

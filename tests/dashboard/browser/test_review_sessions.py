@@ -6,7 +6,6 @@ from playwright.sync_api import expect
 
 from browser import long_session
 from browser.actions import finished, on_screen, review, saved, settle, visit
-from browser.relay import relay
 from builders import add, label_file, refund, wait_until
 from judged import numbered
 from scripted_server import answer, message
@@ -24,42 +23,39 @@ def choose_queue(page, name):
     page.get_by_role("option", name=name).click()
 
 
-def test_a_tab_outlives_a_restart_and_its_answers_outlive_back_and_a_reload(serve, page, workspace):
+def test_a_tab_outlives_a_restart_and_its_answers_outlive_back_and_a_reload(serve, relay, page, workspace):
     ids = numbered(workspace, 8)
     workspace.close()
 
-    with relay(serve()) as front:
-        page.goto(f"{front.url}/upload")
-        # If history.js arrives in the middle of the click, there is no entry to go back to.
-        wait_until(lambda: page.evaluate("history.isMended"))
-        settle(page)
-        visit(page, "Review")
-        page.get_by_label("Your name").fill("r1")
-        page.keyboard.press("Enter")
-        on_screen(page)
-        page.keyboard.type("ppp")
-        saved(page)
+    page.goto(f"{serve()}/upload")
+    # If history.js arrives in the middle of the click, there is no entry to go back to.
+    wait_until(lambda: page.evaluate("history.isMended"))
+    settle(page)
+    visit(page, "Review")
+    page.get_by_label("Your name").fill("r1")
+    page.keyboard.press("Enter")
+    on_screen(page)
+    page.keyboard.type("ppp")
+    saved(page)
 
-        front.target = None
-        serve.process.kill()
-        serve.process.wait()
-        page.keyboard.type("uznGiven as it died.\nf")
-        expect(page.locator(".progress")).to_contain_text("Not saved yet")
-        front.target = serve()
-        saved(page)
-        page.keyboard.type("pp")
-        saved(page)
-        assert on_screen(page) == ids[2]
+    serve.kill()
+    page.keyboard.type("uznGiven as it died.\nf")
+    expect(page.locator(".progress")).to_contain_text("Not saved yet")
+    serve()
+    saved(page)
+    page.keyboard.type("pp")
+    saved(page)
+    assert on_screen(page) == ids[2]
 
-        restarted, front.target = front.target, None
-        page.keyboard.type("fu")
-        page.go_back()
-        assert page.evaluate(KEPT) == 2
-        front.target = restarted
-        page.reload()
-        expect(page.get_by_text("Or a folder")).to_be_visible()
-        wait_until(lambda: page.evaluate(KEPT) == 0)
-        page.close()
+    relay.lead_to(None)
+    page.keyboard.type("fu")
+    page.go_back()
+    assert page.evaluate(KEPT) == 2
+    relay.lead_to(serve.latest.url)
+    page.reload()
+    expect(page.get_by_text("Or a folder")).to_be_visible()
+    wait_until(lambda: page.evaluate(KEPT) == 0)
+    page.close()
 
     given = workspace.labels().query("step.isna()")
     assert given[["transcript_id", "verdict"]].values.tolist() == [

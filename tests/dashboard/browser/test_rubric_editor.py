@@ -37,6 +37,7 @@ def test_saving_says_what_will_change_and_no_wording_is_lost(url, page, workspac
     expect(page.get_by_text("It adds a rubric named copy.")).to_be_visible()
     press("Confirm and save")
     expect(page.get_by_text("Saved copy.")).to_be_visible()
+    settle(page)
     expect(box).to_have_value(re.compile("id: ok_copy"))
     assert verdicts() == 2
 
