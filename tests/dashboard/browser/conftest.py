@@ -18,9 +18,13 @@ expect.set_options(timeout=20_000)
 
 VIEWPORT = {"width": 1366, "height": 768}
 # A page lives for seconds, which is too short to repay optimising its scripts or keeping its heap small.
-V8_FLAGS = (
-    "--max-opt=1 --min-semi-space-size=64 --max-semi-space-size=64 --no-flush-bytecode --single-threaded-gc"
-)
+V8_FLAGS = """--max-opt=1 --min-semi-space-size=64 --max-semi-space-size=64 --initial-old-space-size=2048
+--no-flush-bytecode --single-threaded-gc --no-memory-reducer --no-compact"""
+FLAGS = [
+    f"--js-flags={' '.join(V8_FLAGS.split())}",
+    # Tests keep every core busy, so more processes only add messages between them.
+    *("--process-per-site", "--in-process-gpu", "--enable-features=NetworkServiceInProcess2"),
+]
 # With no GPU, painting spinners and fades takes a third of the browser's time.
 NO_ANIMATION = """{
     const sheet = new CSSStyleSheet();
@@ -115,61 +119,78 @@ def browser():
     except FileNotFoundError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
     with sync_playwright() as playwright:
-        yield chromium.launch(playwright, "--process-per-site", f"--js-flags={V8_FLAGS}")
+        yield chromium.launch(playwright, *FLAGS)
 
 
 @pytest.fixture(scope="package")
-def open_tabs(browser, relay):
-    """One in each of two profiles. The tabs beside it find Streamlit's scripts compiled, and load in half the time."""
-    tabs = [browser.new_context(viewport=VIEWPORT).new_page() for _ in range(2)]
-    for tab in tabs:
-        tab.route("**", lambda route: route.fulfill(body=""), times=1)
-        tab.goto(relay.url)
-    return tabs
+def problems():
+    return []
 
 
-def page_beside(tab):
-    tab.context.clear_cookies()
-    tab.evaluate("localStorage.clear()")
-    return tab.context.new_page()
+@pytest.fixture(autouse=True)
+def has_no_problem(problems):
+    """No page may raise a script error or ask for anything off this machine."""
+    problems.clear()
+    yield
+    assert problems == []
 
 
-@pytest.fixture
-def watched():
-    """No page may raise a script error or ask for anything off this machine. Chromium makes such a request fail."""
-    problems = []
-
+def watched(page, problems):
     def note_if_elsewhere(request):
         if request.url.startswith("http") and not request.url.startswith("http://127.0.0.1:"):
             problems.append(request.url)
 
-    def watch(page):
-        page.add_init_script(NO_ANIMATION)
-        page.on("requestfailed", note_if_elsewhere)
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        return page
-
-    yield watch
-    assert problems == []
+    page.add_init_script(NO_ANIMATION)
+    page.on("requestfailed", note_if_elsewhere)  # Chromium is told to find no other host.
+    page.on("pageerror", lambda error: problems.append(str(error)))
+    return page
 
 
-@pytest.fixture
-def page(open_tabs, watched):
-    with page_beside(open_tabs[0]) as page:
-        yield watched(page)
+@pytest.fixture(scope="package")
+def tabs(browser, problems):
+    """One in each of two profiles. They are kept, since a new tab takes half as long again to load a page."""
+    return [watched(browser.new_context(viewport=VIEWPORT).new_page(), problems) for _ in range(2)]
 
 
 @pytest.fixture
-def other_page(open_tabs, watched):
+def used_tabs(relay, shared_server):
+    """After the test, each leaves its page before anything is cleared, so that no script stores more."""
+    yield (used := [])
+    for tab in used:
+        tab.goto("about:blank")
+    relay.lead_to(shared_server.url)
+    for tab in used:
+        tab.goto(f"{relay.url}/_stcore/health")
+        tab.evaluate("localStorage.clear(); sessionStorage.clear()")
+        tab.context.clear_cookies()
+        tab.set_viewport_size(VIEWPORT)
+        tab.mouse.move(0, 0)
+
+
+@pytest.fixture
+def page(tabs, used_tabs):
+    used_tabs.append(tabs[0])
+    return tabs[0]
+
+
+@pytest.fixture
+def other_page(tabs, used_tabs):
     """A second visitor, who shares no cookie or storage with the first."""
-    with page_beside(open_tabs[1]) as page:
-        yield watched(page)
+    used_tabs.append(tabs[1])
+    return tabs[1]
 
 
 @pytest.fixture
-def new_page(browser, watched):
+def new_tab(page, problems):
+    """For a test that closes its tab, or changes it for good."""
+    with page.context.new_page() as tab:
+        yield watched(tab, problems)
+
+
+@pytest.fixture
+def new_page(browser, problems):
     """Each page is a further visitor, in a new profile with these options. Its first load is slow."""
     with ExitStack() as stack:
         yield lambda **options: watched(
-            stack.enter_context(browser.new_context(viewport=VIEWPORT, **options)).new_page()
+            stack.enter_context(browser.new_context(viewport=VIEWPORT, **options)).new_page(), problems
         )

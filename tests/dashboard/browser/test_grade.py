@@ -10,8 +10,9 @@ GRADER = "anthropic/claude-haiku-5-5"
 
 
 def test_a_job_outlives_its_tab_keeps_its_choices_and_can_be_cancelled(
-    serve, page, new_page, server, workspace
+    serve, new_tab, other_page, server, workspace
 ):
+    page = new_tab
     add(workspace, refund("a"))
     replies, release = [message(), error(400, text="Odd <b>thing</b>.")], threading.Event()
     server.script = lambda request: replies.pop(0) if replies else release.wait(60) and message()
@@ -39,7 +40,7 @@ def test_a_job_outlives_its_tab_keeps_its_choices_and_can_be_cancelled(
     expect(page.get_by_role("combobox", name="Model grader")).to_have_value(GRADER)
     page.close()
 
-    (second := new_page()).goto(f"{url}/grade")
+    (second := other_page).goto(f"{url}/grade")
     expect(second.get_by_text("2 of 4 verdicts")).to_be_visible()
     second.get_by_role("button", name="Cancel").click()
     expect(second.get_by_text(f"Cancelled with default by {GRADER}: 1 scored")).to_be_visible()

@@ -24,7 +24,8 @@ def labels(workspace, *columns):
     return workspace.labels()[list(columns)].values.tolist()
 
 
-def test_twenty_labels_typed_as_fast_as_possible_each_land_on_the_item_on_screen(url, page, workspace):
+def test_twenty_labels_typed_as_fast_as_possible_each_land_on_the_item_on_screen(url, new_tab, workspace):
+    page = new_tab
     numbered(workspace, 22)
     review(page, url, "r1", **ONE)
     # This listener is added before the page's own, so it sees the screen as each key arrives.
@@ -150,8 +151,9 @@ def test_a_server_killed_at_random_moments_keeps_every_label_that_it_acknowledge
 
 
 def test_nothing_that_would_bias_a_label_is_sent_until_it_is_saved_and_asked_for(
-    url, page, server, workspace
+    url, new_tab, server, workspace
 ):
+    page = new_tab
     numbered(workspace, 2, score=0.4242, model="AGENTMODEL", reference="ANSWERKEY")
     server.script = lambda request: message(answer("fail", explanation="THEVERDICT"))
     workspace.grade(rubric({"id": "task_success"}, name="default").rename("r.yaml"))

@@ -23,7 +23,8 @@ def choose_queue(page, name):
     page.get_by_role("option", name=name).click()
 
 
-def test_a_tab_outlives_a_restart_and_its_answers_outlive_back_and_a_reload(serve, relay, page, workspace):
+def test_a_tab_outlives_a_restart_and_its_answers_outlive_back_and_a_reload(serve, relay, new_tab, workspace):
+    page = new_tab
     ids = numbered(workspace, 8)
     workspace.close()
 

@@ -8,8 +8,9 @@ from builders import add, agent, refund, rubric, used, user, write_jsonl
 from scripted_server import answer, message
 
 
-def test_hostile_text_runs_no_script_and_causes_no_request(url, page, server, workspace):
+def test_hostile_text_runs_no_script_and_causes_no_request(url, new_tab, server, workspace):
     """The policy is switched off, to show that the pages are safe without it. The bait points at our own server."""
+    page = new_tab
     bait = (
         f'![a]({url}/bait) <img src="{url}/bait" onerror="window.hit=1"><script>window.hit=1</script>'
         f"<style>*{{background:url({url}/bait)}}</style> [b](javascript:window.hit=1) $x$ :red[y] `"
