@@ -6,8 +6,10 @@ import re
 import shutil
 import sys
 import time
+from contextlib import ExitStack
 from functools import wraps
 from pathlib import Path
+from tempfile import TemporaryFile
 from types import SimpleNamespace
 
 import pytest
@@ -157,6 +159,17 @@ def run_here(words, typed=""):
             main()
         stdout, stderr, output = (stream.getvalue().decode() for stream in streams)
     return SimpleNamespace(returncode=exit.value.code, stdout=stdout, stderr=stderr, output=output)
+
+
+def run_forked(words, typed=""):
+    with ExitStack() as stack:
+        stdin, stdout, stderr = (stack.enter_context(TemporaryFile("w+", encoding="utf-8")) for _ in range(3))
+        stdin.write(typed)
+        stdin.seek(0)
+        code = start(*words, stdin=stdin.fileno(), stdout=stdout.fileno(), stderr=stderr.fileno()).wait()
+        stdout.seek(0)
+        stderr.seek(0)
+        return SimpleNamespace(returncode=code, stdout=stdout.read(), stderr=stderr.read())
 
 
 def start(*arguments, **options):

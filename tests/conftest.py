@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from builders import built_once, isolate, run_here
+from builders import built_once, isolate, run_forked, run_here
 from scripted_server import ScriptedServer
 from stepmark import Workspace
 from stepmark_core.store import Store
@@ -60,16 +60,16 @@ def cli():
     """Run a command in the test's folder, and check its exit code.
 
     It runs in this process, which saves a second or two of imports. Where the process is the point,
-    pass `process=True` or any option of `subprocess.run`.
+    `process=True` forks one. Any option of `subprocess.run` starts a new Python.
     """
 
     def run(*arguments, code=0, input="", process=False, **options):
         words = list(map(str, arguments))
-        if process or options:
+        if options:
             command = [sys.executable, "-m", "stepmark", *words]
             done = subprocess.run(command, input=input, capture_output=True, encoding="utf-8", **options)
         else:
-            done = run_here(words, input)
+            done = (run_forked if process else run_here)(words, input)
         assert done.returncode == code, done.stdout + done.stderr
         assert "Traceback (most" not in done.stderr
         return done

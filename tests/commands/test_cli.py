@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -45,13 +46,11 @@ def test_transcript_text_cannot_drive_the_terminal(cli):
     assert "\ufffd[2J[bold]x[/bold]" in cli("sql", "SELECT result FROM tool_calls").stdout
 
 
-def test_output_in_a_narrow_encoding_loses_characters_and_not_the_command(cli, monkeypatch):
-    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+def test_output_in_a_narrow_encoding_loses_characters_and_not_the_command(cli):
+    narrow = os.environ | {"PYTHONIOENCODING": "ascii"}
 
-    assert (
-        "Runs: ??" in cli("ingest", write_jsonl("a.jsonl", [refund()]), "--run", "評価", process=True).stdout
-    )
-    assert "??" in cli("runs", process=True).stdout
+    assert "Runs: ??" in cli("ingest", write_jsonl("a.jsonl", [refund()]), "--run", "評価", env=narrow).stdout
+    assert "??" in cli("runs", env=narrow).stdout
 
 
 def test_help_and_ingest_load_neither_streamlit_nor_a_model_sdk():

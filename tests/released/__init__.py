@@ -11,6 +11,7 @@ import typer.main
 import stepmark
 import stepmark.formats
 from stepmark.cli import app
+from stepmark_core.store import Store
 
 HERE = Path(__file__).parent
 
@@ -32,18 +33,13 @@ def interface():
 
 def rows(workspace):
     """A hash of each column of each table."""
-    tables = workspace.sql("SELECT table_name FROM duckdb_tables() WHERE table_name <> 'migrations'")[
-        "table_name"
-    ]
-    return {
-        table: workspace.sql(
+    store, hashes = Store(workspace.path), {}
+    for table in store.column("SELECT table_name FROM duckdb_tables() WHERE table_name <> 'migrations'"):
+        (row,) = store.rows(
             f"SELECT md5(string_agg(COLUMNS(*)::TEXT, '|' ORDER BY rowid)) AS '\\0' FROM {table}"
         )
-        .iloc[0]
-        .dropna()
-        .to_dict()
-        for table in tables
-    }
+        hashes[table] = {column: value for column, value in row.items() if value is not None}
+    return hashes
 
 
 def _parameter(one):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from builders import FIXTURES
+from stepmark_core.store import Store
 from stepmark_ingest import formats
 
 MUTANTS = int(os.environ.get("MUTANTS", "150"))
@@ -95,13 +96,14 @@ def test_no_mutation_ends_in_a_traceback_or_half_a_transcript(workspace, format)
     assert [
         f.problem for result in results for f in result.files if "reader failed" in (f.problem or "")
     ] == []
-    assert workspace.sql(
+    store = Store(workspace.path)
+    assert not store.cells(
         """
         FROM transcripts t
         WHERE steps + inherited_steps = 0
             OR steps + inherited_steps <> (SELECT count(*) FROM steps s WHERE s.transcript_id = t.transcript_id)
             OR tool_calls <> (SELECT count(*) FROM tool_calls WHERE transcript_id = t.transcript_id AND NOT inherited)
         """
-    ).empty
-    assert workspace.sql("SELECT transcript_id FROM transcripts GROUP BY ALL HAVING count(*) > 1").empty
+    )
+    assert not store.cells("SELECT transcript_id FROM transcripts GROUP BY ALL HAVING count(*) > 1")
     assert workspace.grade("checks").unscored == 0
