@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
 # The tests start hundreds of processes, each of which would otherwise compile stepmark again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -26,7 +27,9 @@ install: .venv/installed-dev
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "stepmark needs Python 3.11 or newer. Name one: make demo PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	@echo "Installing stepmark into .venv. The first time takes a minute or two."
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[$*]'
+	@# The pip that comes with Python 3.11 takes twice as long over the rest.
+	$(PIP_INSTALL) --upgrade pip
+	$(PIP_INSTALL) --editable '.[$*]'
 	@# pip would compile on one core, and much that is seldom imported. Like pip, pass over a file that does not compile.
-	@$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/(tests|altair|dask/(array|dataframe)|mypyc?|plotly/graph_objs|pygments/lexers)/' .venv/lib || true
+	@$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/(tests|altair|dask/(array|dataframe)|mypyc?|pip|plotly/graph_objs|pygments/lexers)/' .venv/lib || true
 	@touch $@ .venv/installed-test

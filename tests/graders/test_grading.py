@@ -3,13 +3,14 @@ from pathlib import Path
 
 import pytest
 
-from builders import add, refund, rubric, settings
+from builders import add, built_once, refund, rubric, settings
 from scripted_server import answer, chat, error, message
 from stepmark import GraderError, UsageError
 from stepmark.demo import SAMPLES
 
 
 @pytest.fixture(autouse=True)
+@built_once
 def one_transcript(workspace):
     add(workspace, refund())
 

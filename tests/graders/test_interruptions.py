@@ -16,16 +16,16 @@ from pathlib import Path
 
 import pytest
 
-from builders import add, refund, rubric, settings, start, wait_until
+from builders import add, built_once, refund, rubric, settings, start, wait_until
 from scripted_server import Broken, error, message, text_of
 from stepmark import GraderError, UsageError, Workspace
 from vendors import Anthropic
 
 
 @pytest.fixture
+@built_once
 def many(workspace):
     add(workspace, *(refund(f"t{number}", f"result {number}.") for number in range(12)))
-    return workspace
 
 
 @pytest.fixture

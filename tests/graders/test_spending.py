@@ -10,16 +10,16 @@ from itertools import pairwise
 
 import pytest
 
-from builders import add, agent, refund, rubric, settings, start, used, user, wait_until
+from builders import add, agent, built_once, refund, rubric, settings, start, used, user, wait_until
 from scripted_server import answer, error, message, text_of
 from stepmark import GraderError, UsageError
 from stepmark_graders.sending.batches import Batches
 
 
 @pytest.fixture
+@built_once
 def many(workspace):
     add(workspace, *(refund(f"t{number}", f"result {number}.") for number in range(12)))
-    return workspace
 
 
 def test_a_dry_run_needs_no_key_and_changes_nothing(many, cli):
