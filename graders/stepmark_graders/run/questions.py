@@ -33,6 +33,7 @@ class Questions:
         self.outlines = transcripts.outlines(
             store, sorted({id_ for unit in self.units for id_ in unit if id_})
         )
+        self._bulky = transcripts.bulky(store)
         self._versions = {one.id: one.version if one.is_worded else None for one in rubric.criteria}
         self._allowed, self._times = allowed_answers(rubric), options.repeats
 
@@ -48,7 +49,14 @@ class Questions:
     def loads(self) -> Iterator[list[Unit]]:
         """A sample's transcripts lie far apart, so fewer are read at a time."""
         spread = transcripts.spread([self.outlines[id_].serial for id_ in {one for one, _ in self.units}])
-        return transcripts.in_loads(self.units, lambda unit: self.steps(unit) * min(spread, MOST_SPREAD))
+
+        def weight(unit: Unit) -> int:
+            return max(
+                self.steps(unit) * min(spread, MOST_SPREAD),
+                sum(self._bulky.get(id_ or "", 0) for id_ in unit),
+            )
+
+        return transcripts.in_loads(self.units, weight)
 
     def work(self, subject: Subject, other: Subject | None, assignments: Sequence[Assignment]) -> Work:
         """In the order that suits the cache: by view, then by step, with the outcome last."""

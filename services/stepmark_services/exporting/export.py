@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Level
-from stepmark_core.model.selection import Selection
+from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.model.verdict import JudgedBy
 from stepmark_core.parallel import batched
@@ -94,7 +94,7 @@ def _rows(store: Store, what: str, selection: Selection, judges: Judges) -> Iter
     if what == "pairs":
         yield from _pairs(store, selection, judges)
         return
-    sizes = exports.step_counts(store, selection)
+    sizes = _weights(store, selection)
 
     def loaded(ids: Iterable[str]) -> Iterator[Transcript]:
         for batch in transcripts.in_loads(ids, sizes.__getitem__):
@@ -112,9 +112,14 @@ def _rows(store: Store, what: str, selection: Selection, judges: Judges) -> Iter
                 yield from training.fixes(one, judged[one.transcript_id])
 
 
+def _weights(store: Store, selection: Selection) -> dict[str, int]:
+    bulky = transcripts.bulky(store)
+    return {id_: bulky.get(id_, steps) for id_, steps in exports.step_counts(store, selection).items()}
+
+
 def _pairs(store: Store, selection: Selection, judges: Judges) -> Iterator[Json]:
     """A pair is selected if either of its attempts is."""
-    sizes, chosen = exports.step_counts(store), exports.step_counts(store, selection)
+    sizes, chosen = _weights(store, EVERYTHING), exports.step_counts(store, selection)
     for judged in _judged(store, list(sizes), ("pair",), judges):
         pairs = (
             (one.transcript_id, str(one.other_id), one)

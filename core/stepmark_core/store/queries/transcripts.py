@@ -18,6 +18,8 @@ LOAD_BATCH = 200
 LOAD_STEPS = 20_000
 LEAST_STEPS = 40
 """What a transcript counts for however short it is, since one step can hold much text."""
+STEP_CHARS = 1000
+"""This much text weighs on the memory as one step does."""
 T = TypeVar("T")
 
 
@@ -51,7 +53,8 @@ def fetch(store: Store, ids: Sequence[str]) -> Fetched:
                 ("tool_calls", LOADED_CALL, "serial, step, call"),
             )
         )
-        store.note_read(min(len(steps) * spread(rows), len(steps) + ROW_GROUP * len(rows)))
+        read = max(len(steps), (steps.nbytes + calls.nbytes) // STEP_CHARS)
+        store.note_read(min(read * spread(rows), read + ROW_GROUP * len(rows)))
         images = _images(store, [image_id for row in rows.values() for image_id in row["image_ids"]])
     return Fetched(rows, steps, calls, images)
 
@@ -59,6 +62,20 @@ def fetch(store: Store, ids: Sequence[str]) -> Fetched:
 def spread(serials: Collection[int]) -> int:
     """How many transcripts lie in the file for each of these. DuckDB reads the whole row groups that hold them."""
     return (max(serials) - min(serials) + 1) // len(serials) if serials else 1
+
+
+def bulky(store: Store) -> dict[str, int]:
+    """The transcripts whose results outweigh their steps, each with the steps that it counts for in a load.
+
+    Only the results' lengths are stored. To measure the messages would be to read them all.
+    """
+    sql = f"""
+    SELECT transcript_id, weight FROM transcripts JOIN (
+        SELECT serial, sum(result_chars)::BIGINT // {STEP_CHARS} AS weight FROM tool_calls GROUP BY serial
+        HAVING weight > {LEAST_STEPS}
+    ) USING (serial) WHERE weight > steps + inherited_steps
+    """
+    return store.mapping(sql)
 
 
 def in_loads(items: Iterable[T], steps: Callable[[T], int]) -> Iterator[list[T]]:
