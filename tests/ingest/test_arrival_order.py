@@ -95,6 +95,15 @@ def upload(workspace, *files, **names):
     return added
 
 
+def test_a_sub_agent_s_file_that_is_already_in_counts_only_while_its_parent_is_absent(workspace):
+    helper = ("shop/one/subagents/agent-x.jsonl", jsonl(subagent("one", "x", *claude_turn("x"))))
+
+    first, again = upload(workspace, helper), upload(workspace, helper)
+    with_parent = upload(workspace, helper, ("shop/one.jsonl", jsonl(session("one", *A))))
+
+    assert [(one.added, one.unchanged) for one in (first, again, with_parent)] == [(1, 0), (0, 1), (1, 0)]
+
+
 def test_a_session_finds_its_start_and_sub_agents_their_parent_in_another_run(workspace):
     upload(workspace, ("one.jsonl", jsonl(session("one", *A))))
     helpers = [

@@ -95,7 +95,8 @@ class BatchSaver:
         children = [
             one.transcript_id for saved in self._tally.saved.values() for one in saved if one.has_parent
         ]
-        self._tally.total(under_parents(self._store, children))
+        orphans = sources.orphans(self._store) if self._tally.stored_as else {}
+        self._tally.total(under_parents(self._store, children), orphans)
         self._tally.result.warnings += self._saver.warnings
 
     def _reading(self, index: int) -> Reading:

@@ -202,7 +202,7 @@ class _Ingestion:
             ]
         if not (repairs := list(self.history.repairs(source, rows, self.options.format))):
             runs = [*dict.fromkeys(row.run for row in rows)]
-            self.tally.leave(index, rows[0].format, runs, rows[0].transcripts, rows[0].subagents)
+            self.tally.leave(index, rows[0].source, rows[0], runs)
             return []
         self._first_with[measured.sha256, run] = index
         indexes = [index, *(self.tally.another(replace(source, stored_bytes=0)) for _ in repairs[1:])]

@@ -1,11 +1,12 @@
 """The account of an ingest: what became of each file and each transcript."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
+from stepmark_core.store.tables.sources import SourceFile
 from stepmark_core.store.tables.transcript_placing import Outcome, Saved
 from stepmark_core.text import plural
 from stepmark_ingest import formats
@@ -65,6 +66,8 @@ class Tally:
         self.result = IngestResult(files=[FileResult(source.name) for source in sources])
         self.done_bytes, self.all_bytes = 0.0, sum(source.stored_bytes for source in sources)
         self.saved: dict[int, list[Saved]] = defaultdict(list)
+        self.stored_as: dict[int, str] = {}
+        """For each file that is left unread, the name under which its transcripts were stored."""
         self._on_progress = on_progress
         self._pieces: dict[int, Piece] = {}
 
@@ -113,8 +116,11 @@ class Tally:
             self.refuse(index, piece.problem, foreign=piece.foreign)
         return None if piece.problem else piece
 
-    def total(self, under_parents: Collection[str]) -> None:
-        """Count each transcript once, under the most that happened to it. `under_parents` are the sub-agents."""
+    def total(self, under_parents: Collection[str], orphans: Mapping[tuple[str, str], int]) -> None:
+        """Count each transcript once, under the most that happened to it.
+
+        `under_parents` are the sub-agents. `orphans` counts those whose parent is absent, by source and run.
+        """
         result, news = self.result, dict[str, Outcome]()
         for one in (one for saved in self.saved.values() for one in saved):
             news[one.transcript_id] = min(
@@ -128,6 +134,10 @@ class Tally:
                 if one.transcript_id in news and one.transcript_id not in under_parents:
                     outcome = news.pop(one.transcript_id)
                     setattr(file, outcome, getattr(file, outcome) + 1)
+        for index, source in self.stored_as.items():
+            file = result.files[index]
+            file.subagents -= min(file.subagents, sum(orphans.get((source, run), 0) for run in file.runs))
+            file.unchanged = file.transcripts - file.subagents
         for outcome in _NEWS:
             setattr(result, outcome, sum(getattr(file, outcome) for file in result.files))
 
@@ -142,17 +152,15 @@ class Tally:
             file.status = "error"
             self.result.errors.append(f"{file.file}: {problem}")
 
-    def leave(
-        self, index: int, format: str | None, in_runs: list[str], transcripts: int, subagents: int
-    ) -> None:
+    def leave(self, index: int, stored_as: str, read: FileResult | SourceFile, in_runs: list[str]) -> None:
+        self.stored_as[index] = stored_as
         self.result.files[index] = FileResult(
             self.sources[index].name,
             "already_in",
-            format,
+            read.format,
             in_runs,
-            transcripts,
-            unchanged=transcripts - subagents,
-            subagents=subagents,
+            read.transcripts,
+            subagents=read.subagents,
         )
 
     def copy(self, index: int, original: FileResult) -> None:
@@ -160,7 +168,7 @@ class Tally:
         if original.problem:
             self.refuse(index, original.problem, foreign=original.status == "passed_over")
         else:
-            self.leave(index, original.format, original.runs, original.transcripts, original.subagents)
+            self.leave(index, original.file, original, original.runs)
 
     def advance(self, stored_bytes: float) -> None:
         self.done_bytes += stored_bytes

@@ -57,3 +57,12 @@ def read_from(store: Store, files: Sequence[SourceFile]) -> dict[tuple[str, str]
         sources=[file.source for file in files],
     )
     return {(row["source"], row["run"]): row["ids"] for row in rows}
+
+
+def orphans(store: Store) -> dict[tuple[str, str], int]:
+    """How many sub-agents have no parent here, by source and run."""
+    sql = """
+    SELECT (source, run), count(*) FROM transcripts
+    WHERE parent_source_id IS NOT NULL AND parent_id IS NULL GROUP BY source, run
+    """
+    return store.mapping(sql)
