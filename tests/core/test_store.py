@@ -74,6 +74,8 @@ def test_a_foreign_holder_is_named(workspace, monkeypatch):
     [
         ("INSERT INTO migrations VALUES (999, 'future', now())", "Upgrade stepmark"),
         ("DROP TABLE migrations", "not a stepmark workspace"),
+        ("DELETE FROM migrations", "not a stepmark workspace"),
+        ("CREATE OR REPLACE TABLE migrations AS SELECT '001_init' AS version", "not a stepmark workspace"),
     ],
 )
 def test_a_file_that_is_not_ours_to_change_is_refused(workspace, change, message):

@@ -48,7 +48,9 @@ def version_of(connection: duckdb.DuckDBPyConnection, path: Path) -> int:
     """0 for an empty file. Listing the tables comes last, since it would add a quarter to every opening."""
     with suppress(duckdb.CatalogException, duckdb.BinderException):
         connection.execute("FROM transcripts LIMIT 0")
-        return int(connection.execute("SELECT max(version) FROM migrations").fetchall()[0][0])
+        ((version,),) = connection.execute("SELECT max(version) FROM migrations").fetchall()
+        if isinstance(version, int):
+            return version
     if connection.execute("SHOW TABLES").fetchall():
         raise WorkspaceError(f"{path} holds other data and is not a stepmark workspace. Choose another --db.")
     return 0
