@@ -67,7 +67,7 @@ def spread(serials: Collection[int]) -> int:
 def bulky(store: Store) -> dict[str, int]:
     """The transcripts whose results outweigh their steps, each with the steps that it counts for in a load.
 
-    Only the results' lengths are stored. To measure the messages would be to read them all.
+    Only the results' lengths are stored. To measure the messages and arguments would be to read them all.
     """
     sql = f"""
     SELECT transcript_id, weight FROM transcripts JOIN (
