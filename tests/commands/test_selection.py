@@ -12,7 +12,6 @@ from stepmark import UsageError
 
 @pytest.fixture
 @built_once
-@built_once
 def tiers(workspace):
     def one(name, score, day, **metadata):
         return refund(

@@ -54,13 +54,20 @@ def test_a_note_needs_no_rubric_and_its_tag_is_offered_to_a_blind_reviewer(url, 
     expect(page.locator(".note")).to_have_text("Misread <b>the</b> orderStep 3 · Ann · Bag Fee Remove")
 
     other, sent = other_page, []
-    other.on("websocket", lambda socket: socket.on("framereceived", lambda frame: sent.append(str(frame))))
+
+    def listen(socket):
+        socket.on("framereceived", lambda frame: sent.append(str(frame)))
+
+    other.on("websocket", listen)
     review(other, url, "Bob")
     other.keyboard.press("t")
     other.keyboard.type("late, ba")
     expect(other.locator("datalist option")).to_have_attribute("value", "late, Bag Fee")
     saved(other)
-    assert not any(secret in "".join(sent) for secret in ("Misread", "reference expects", "Wrong order"))
+    other.remove_listener("websocket", listen)
+    assert sent and not any(
+        secret in "".join(sent) for secret in ("Misread", "reference expects", "Wrong order")
+    )
     other.goto(f"{url}/transcripts?transcript={wrong}")
     expect(other.locator(".note")).to_have_text("Misread <b>the</b> orderStep 3 · Ann · Bag Fee")
 
