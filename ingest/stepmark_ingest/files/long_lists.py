@@ -14,7 +14,8 @@ from stepmark_ingest.files import compression
 PIECE_BYTES = 2**20
 
 _STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_WHOLE_TOKENS = re.compile(rb'(?:[^",]*+(?:' + _STRING + rb"|,))*+", re.DOTALL)
+# Before Python 3.11.5, a possessive group keeps what its last, failed turn took. `|(?!)` makes it give that back.
+_WHOLE_TOKENS = re.compile(rb'(?:[^",]*+(?:' + _STRING + rb"|,)|(?!))*+", re.DOTALL)
 _LAX = re.compile(_STRING + rb"|NaN|-?Infinity", re.DOTALL)
 _encoder = msgspec.json.Encoder(decimal_format="number")
 
