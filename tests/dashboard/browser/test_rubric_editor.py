@@ -57,9 +57,11 @@ def test_saving_says_what_will_change_and_no_wording_is_lost(url, page, workspac
     expect(page.get_by_text("Saved mine.")).to_be_visible()
     assert verdicts() == 0
 
+    settle(page)
     page.get_by_text("1 earlier version").click()
     expect(page.get_by_text("-  pass: It did work in full.")).to_be_visible()
-    press("Restore this version")
+    # By keyboard, since the button moves while the panel opens and its code is highlighted.
+    page.get_by_role("button", name="Restore this version").press("Enter")
     expect(page.get_by_text("+  pass: It did work in full.")).to_be_visible()
     press("Confirm and save")
     expect(page.get_by_text("Saved mine.")).to_be_visible()

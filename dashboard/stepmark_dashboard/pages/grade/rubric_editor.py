@@ -135,10 +135,12 @@ def _history(store: Store, original: Rubric) -> None:
         with changes:
             _diff(old, original)
         whole.code(to_yaml(old), language="yaml", wrap_lines=True)
-        if st.button("Restore this version"):
-            _set_drafts(store, {original.name: to_yaml(old)})
-            _saving(original.name)
-            st.rerun()
+        st.button("Restore this version", on_click=_restore, args=(store, original.name, old))
+
+
+def _restore(store: Store, name: str, old: Rubric) -> None:
+    _set_drafts(store, {name: to_yaml(old)})
+    _saving(name)
 
 
 def _diff(old: Rubric, new: Rubric) -> None:
