@@ -336,11 +336,15 @@ def test_a_server_that_never_answers_stops_the_run_early_and_progress_says_why(w
     settings('[graders.g]\nmodel = "anthropic/claude-sonnet-5-6"\ntimeout_seconds = 0.3\nretry_seconds = 0')
     server.script, seen = lambda request: Broken("hang", {}), []
 
-    with pytest.raises(GraderError, match="first 5 requests"):
+    # Two are in flight, so the sixth may fail before the fifth.
+    with pytest.raises(GraderError, match=r"first [56] requests") as stopped:
         workspace.grade("default", graders="g", concurrency=2, on_status=seen.append)
 
-    assert len(server.requests) <= 7 and (seen[-1].scored, seen[-1].unscored) == (0, 4)
-    assert all(words in seen[-1].line() for words in ("4 unscored", "$0.00 spent", "Last error: No answer"))
+    before = 4 if "first 5" in str(stopped.value) else 5
+    assert len(server.requests) <= 7 and (seen[-1].scored, seen[-1].unscored) == (0, before)
+    assert all(
+        words in seen[-1].line() for words in (f"{before} unscored", "$0.00 spent", "Last error: No answer")
+    )
 
 
 def test_a_log_gets_lines_of_progress_and_the_end_says_what_passed(workspace, server, cli, monkeypatch):
