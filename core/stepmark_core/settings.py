@@ -1,4 +1,4 @@
-"""`stepmark.toml`: the user's prices, named graders and verifier commands. It never holds a key."""
+"""`stepmark.toml`: the user's prices, named graders, verifier commands and monitors. It never holds a key."""
 
 import io
 import os
@@ -16,6 +16,9 @@ from stepmark_core.prices import Price
 from stepmark_core.text import open_text
 
 NAME = "stepmark.toml"
+URL = r"^https?://([^\s/@]+@)?([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?(/\S*)?\Z"
+Url = Annotated[str, Meta(pattern=URL)]
+Name = Annotated[str, Meta(pattern=r"^[\w-]{1,64}\Z")]
 
 
 class GraderSettings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -23,10 +26,7 @@ class GraderSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     model: str | None = None
     """PROVIDER/MODEL."""
-    base_url: (
-        Annotated[str, Meta(pattern=r"^https?://([^\s/@]+@)?([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?(/\S*)?\Z")]
-        | None
-    ) = None
+    base_url: Url | None = None
     api_key_env: str | None = None
     """The name of the environment variable that holds the key."""
     region: str | None = None
@@ -56,11 +56,28 @@ class Verifier(Struct, frozen=True, forbid_unknown_fields=True):
     timeout_seconds: Annotated[float, Meta(gt=0)] = 60
 
 
+class MonitorSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    where: tuple[str, ...] = ()
+    criteria: tuple[str, ...] = ()
+    """Criteria and questions, by id. Without any, it watches the free checks."""
+    grader: str | None = None
+    sample: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    daily_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None
+    max_fail_rate: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    silent_hours: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    webhook: Url | None = None
+    webhook_env: str | None = None
+    """The name of the environment variable that holds the webhook's address."""
+    dashboard_url: Url | None = None
+    """Where an alarm's link leads."""
+
+
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     prices: dict[str, Price] = {}
     """By model name."""
     graders: dict[str, GraderSettings] = {}
-    verifiers: dict[Annotated[str, Meta(pattern=r"^[\w-]{1,64}$")], Verifier] = {}
+    verifiers: dict[Name, Verifier] = {}
+    monitors: dict[Name, MonitorSettings] = {}
     actions: Meanings = SHIPPED
 
 
@@ -89,4 +106,8 @@ def _hint(problem: str) -> str:
         return ' A name with a dot needs quotes, as in [prices."gpt-4.1"].'
     if problem.endswith(".base_url`"):
         return " Write it like http://127.0.0.1:8000/v1."
+    if problem.endswith((".webhook`", ".dashboard_url`")):
+        return " Write an address that starts with http:// or https://."
+    if problem.endswith((".sample`", ".max_fail_rate`")):
+        return " Write a share, such as 0.2 for 20%."
     return ""
