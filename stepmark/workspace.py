@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from stepmark.api import OTLP_PORT, QUIET_SECONDS
 from stepmark.api.aligning import Aligning
+from stepmark.api.asking import Asking
 from stepmark.api.calibration import Calibrating
 from stepmark.api.comparing import Comparing
 from stepmark.api.diagnosing import Diagnosing
@@ -13,7 +14,7 @@ from stepmark.api.reviewing import Reviewing
 from stepmark.api.transcripts import Transcripts
 
 
-class Workspace(Transcripts, Grading, Diagnosing, Comparing, Reviewing, Calibrating, Aligning):
+class Workspace(Transcripts, Grading, Asking, Diagnosing, Comparing, Reviewing, Calibrating, Aligning):
     """One DuckDB file: `path`, else $STEPMARK_DB, else ./stepmark.duckdb. The first write creates it."""
 
     def load_samples(self) -> None:

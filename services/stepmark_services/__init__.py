@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 __all__ = [
     "aligning",
+    "asking",
     "audits",
     "coding",
     "deriving",
@@ -26,6 +27,7 @@ __all__ = [
 if TYPE_CHECKING:
     from stepmark_services import (
         aligning,
+        asking,
         audits,
         coding,
         deriving,

@@ -15,14 +15,17 @@ from stepmark_core.model.diagnosis import Cause
 from stepmark_core.model.selection import Selection
 from stepmark_core.remedies import diagnose_first, remedy
 from stepmark_core.store import Store
-from stepmark_core.store.queries import bases, diagnoses, outcomes, transcripts
+from stepmark_core.store.queries import bases, diagnoses, outcomes, questions, transcripts
 from stepmark_core.store.queries import rubrics as stored_rubrics
-from stepmark_core.store.queries.results import UNEXPLAINED
+from stepmark_core.store.queries.results import UNEXPLAINED, UNGROUPED
+from stepmark_core.store.queries.splits import NOT_FOUND
 from stepmark_core.store.tables import diagnoses as tables
 from stepmark_core.store.tables.rubrics import save_rubric
 from stepmark_core.text import plural
 from stepmark_graders.diagnosing import diagnoser
+from stepmark_graders.diagnosing.grouping import Diagnosed, Grouping
 from stepmark_graders.run.options import Options
+from stepmark_graders.sending.sender import Sender
 from stepmark_services import grading, rubrics
 from stepmark_services.deriving import derive
 
@@ -32,7 +35,7 @@ MAX_NAME_CHARS = 200
 
 
 @dataclass(kw_only=True)
-class DiagnoseResult(ranking.Causes, diagnoser.Diagnosed):
+class DiagnoseResult(ranking.Causes, Diagnosed):
     compared_tools: list[str]
     """The tools whose calls the rules compared with the reference's."""
 
@@ -49,10 +52,16 @@ def diagnose(
     criterion: str | None = None,
     basis: Basis | str | None = None,
     tools: Sequence[str] = (),
+    again: bool = False,
     **choices: Any,
 ) -> DiagnoseResult:
-    """`choices` are `Options`. The rules always run, and with a grader its diagnoses take the place of theirs."""
+    """`choices` are `Options`. The rules always run, and with a grader its diagnoses take the place of theirs.
+
+    A question's findings need no diagnosis, and are only grouped.
+    """
     options = Options(**choices)
+    if again and not options.graders:
+        raise UsageError("Only a model's diagnoses are made again. Name the model with --grader.")
     if not isinstance(basis, Basis):
         basis = bases.choose(store, options.selection, basis, criterion=criterion)
     if basis.needs_threshold:
@@ -61,10 +70,15 @@ def diagnose(
         # Diagnosing moves failures from one cause to another, and so out of a selection by cause.
         fitting = tuple(transcripts.ids(store, options.selection))
         options = replace(options, selection=replace(options.selection, pinned=fitting))
+    if question := questions.asked(store).get(basis.criterion):
+        spent = group_findings(store, question, basis.grader, options)
+        return DiagnoseResult(
+            **vars(ranking.rank(store, options.selection, basis)), **vars(spent), compared_tools=[]
+        )
     derive(store, Selection(options.selection.run))
     found, spent = (
         rules.diagnose(store, options.selection, basis, tools),
-        diagnoser.Diagnosed(dry_run=options.dry_run),
+        Diagnosed(dry_run=options.dry_run),
     )
     if not options.dry_run:
         with store.transaction():
@@ -75,10 +89,34 @@ def diagnose(
             )
     if options.graders and found.diagnoses:
         ids = list(outcomes.failures(store, options.selection, basis))
-        spent = diagnoser.diagnose(store, ids, basis.criterion, grading.configured(store, options))
+        spent = diagnoser.diagnose(
+            store, ids, basis.criterion, grading.configured(store, options), again=again
+        )
     spent.warnings[:0] = [] if options.graders else found.warnings
     ranked = ranking.rank(store, options.selection, basis)
     return DiagnoseResult(**vars(ranked), **vars(spent), compared_tools=found.compared_tools)
+
+
+def group_findings(
+    store: Store,
+    question: Criterion,
+    found_by: str | None,
+    options: Options,
+    *,
+    unread: Sequence[str] = (),
+    sender: Sender | None = None,
+) -> Diagnosed:
+    """With no grader in `options` they stay as they are grouped. A dry run prices the `unread` as if all were found."""
+    with store.reading(), store.transaction():
+        found = questions.findings(store, question, found_by, options.selection)
+        if not options.dry_run:
+            tables.keep_findings(store, question, found_by, options.selection, found)
+    ids = [*(one.transcript_id for one in found), *unread]
+    if not (ids and options.graders):
+        return Diagnosed(dry_run=options.dry_run)
+    return Grouping(
+        store, ids, question, options if sender else grading.configured(store, options), sender
+    ).run()
 
 
 def rename(store: Store, name: str, new_name: str, criterion: str | None = None, *, merge: bool) -> str:
@@ -88,7 +126,7 @@ def rename(store: Store, name: str, new_name: str, criterion: str | None = None,
         new_name = _spelt(store, criterion, new_name, but=name)
         if not merge and new_name != name and new_name in diagnoses.causes(store, criterion):
             raise UsageError(
-                f"There is already a cause named “{new_name}”. Type another name, or press “Merge” to join the two."
+                f"The name “{new_name}” is taken. Type another name, or press “Merge” to join the two."
             )
         tables.rename_cause(store, criterion, name, new_name)
     return new_name
@@ -163,8 +201,10 @@ def _meant(criteria: Collection[str], asked: str | None) -> str | None:
 def _spelt(store: Store, criterion: str, name: str, *, but: str | None = None) -> str:
     """Letter case makes no new cause."""
     name = " ".join(name.split())
-    if not 0 < len(name) <= MAX_NAME_CHARS or name.casefold() == UNEXPLAINED.casefold():
-        raise UsageError(f"A cause's name has 1 to {MAX_NAME_CHARS} characters, and is not “{UNEXPLAINED}”.")
+    if not 0 < len(name) <= MAX_NAME_CHARS or name.capitalize() in (UNEXPLAINED, UNGROUPED, NOT_FOUND):
+        raise UsageError(
+            f"A name has 1 to {MAX_NAME_CHARS} characters, and is not “{UNEXPLAINED}”, “{UNGROUPED}” or “{NOT_FOUND}”."
+        )
     return next(
         (
             one

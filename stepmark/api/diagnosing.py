@@ -28,6 +28,7 @@ class Diagnosing(Base):
         criterion: str | None = None,
         grader: str | None = None,
         tools: str | Sequence[str] = (),
+        again: bool = False,
         out: PathLike | None = None,
         concurrency: int = 8,
         max_cost: float | None = None,
@@ -40,6 +41,7 @@ class Diagnosing(Base):
         """Explain each failure, and rank the causes. Without a `grader`, nothing is sent and nothing is paid.
 
         `tools` are those whose calls are compared with the reference's. `out` is an .html or .md file to write.
+        With `again`, the model replaces the diagnoses that an earlier version of stepmark had it make.
         """
         from stepmark_reports.causes import render
         from stepmark_reports.page import require_format
@@ -52,6 +54,7 @@ class Diagnosing(Base):
             basis=basis,
             criterion=criterion,
             tools=listed(tools),
+            again=again,
             selection=selection,
             graders=listed(grader),
             concurrency=concurrency,

@@ -12,6 +12,7 @@ import typer
 
 from stepmark.cli import (
     aligning,
+    asking,
     calibration,
     comparing,
     dashboard,
@@ -44,6 +45,7 @@ for commands in (
     diagnosing,
     calibration,
     aligning,
+    asking,
     comparing,
     exporting,
 ):

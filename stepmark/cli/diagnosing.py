@@ -37,6 +37,10 @@ def diagnose(
             help="Compare this tool's calls with the reference's. Default: learnt from the passes.",
         ),
     ] = None,
+    again: Annotated[
+        bool,
+        Option("--again", help="Pay to replace the diagnoses that an earlier version had this model make."),
+    ] = False,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the causes as .html or .md.")] = None,
     run: Run = None,
     where: Where = None,

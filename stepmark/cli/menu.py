@@ -8,6 +8,7 @@ GROUPS = {
     "Start here": {
         "demo": "Open the dashboard on the sample transcripts.",
         "open": "Load your transcripts, check them and open the dashboard.",
+        "ask": "Ask the transcripts anything, and get findings with quotes.",
         "diagnose": "Find why the agent fails.",
         "compare": "See whether a change helped.",
         "grade": "Score transcripts against a rubric.",

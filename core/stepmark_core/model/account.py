@@ -37,9 +37,12 @@ class Account:
 
     def spending(self) -> str:
         if self.dry_run:
-            about = "an unknown cost" if self.cost_usd is None else f"about {dollars(self.cost_usd)}"
-            return f"{plural(self.requests, 'request')} to send, at {about}."
+            return f"{plural(self.requests, 'request')} to send, at {self.price()}."
         return f"{plural(self.requests, 'request')}, at {usd(self.cost_usd)}.{self.besides()}"
+
+    def price(self) -> str:
+        """Of an estimate."""
+        return "an unknown cost" if self.cost_usd is None else f"about {dollars(self.cost_usd)}"
 
     def besides(self) -> str:
         """A sentence to append, if more may have been billed."""

@@ -11,6 +11,10 @@ from stepmark_core.text import score_text, some_named
 Kind = Literal["score", "labels", "grader", "corrected"]
 
 
+def as_question(criterion: str) -> str:
+    return f"{criterion} is a question, so a pass here means “not found”, and a failure means “found”."
+
+
 class ScoreBin(Struct, frozen=True):
     low: float
     high: float
@@ -36,6 +40,7 @@ class Basis(Struct, frozen=True):
     """A model wrote some or all of its labels."""
     needs_threshold: tuple[str, ...] = ()
     """The runs whose scores do not say which attempts passed. With any, the mean score takes the rate's place."""
+    is_question: bool = False
 
     def __str__(self) -> str:
         if self.kind == "score":
@@ -56,7 +61,7 @@ class Basis(Struct, frozen=True):
 
     def caveats(self) -> list[str]:
         """What must be read with any figure on this basis."""
-        said = []
+        said = [as_question(self.criterion)] if self.is_question else []
         if self.needs_threshold:
             said.append(f"{self.why_no_rate()} {self.how_to_set_threshold()}")
         if self.is_biased:

@@ -33,6 +33,8 @@ Level = Literal["step", "outcome", "pair"]
 MAX_SCALE_POINTS = 21
 SUCCESS_CRITERION = "task_success"
 """The shipped criterion that asks what a recorded score measures."""
+FOUND = {"fail": "found", "pass": "not found"}
+"""What a question's verdicts are called on screen."""
 
 
 class Criterion(
@@ -70,6 +72,10 @@ class Criterion(
     """For the check `expected_calls`: the tools that matter. Without any, they are learnt from the passes."""
     max_turns: Annotated[int, Meta(ge=1, le=20)] = 4
     """How many rounds of calls it gets."""
+    ask: bool = False
+    """Whether it is an open question. Its `fail` means found, and need not be a fault."""
+    reasoning: bool = False
+    """Whether a question's grader sees the agent's reasoning."""
 
     @property
     def version(self) -> str:

@@ -16,7 +16,11 @@ RULES = "rules"
 class Diagnosis(Struct, frozen=True, kw_only=True):
     transcript_id: str
     step: int | None
-    """The decisive one."""
+    """The decisive one, at which the mistake took effect."""
+    origin: int | None = None
+    """The step at which it began, if a model named one."""
+    title: str | None = None
+    """What happened, in a model's few words."""
     note: str
     blame: Blame | None
     cause: str | None = None
@@ -27,6 +31,8 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     """The one whose failure it explains."""
     is_sorted: bool = True
     """False until a model's note has been set against the list of causes."""
+    version: str | None = None
+    """That of the model's prompt, or for a finding, of its question."""
 
 
 class Cause(Struct, frozen=True):

@@ -11,6 +11,8 @@ from stepmark_core.model.verdict import Item
 LabelKind = Literal["human", "adjudicated", "model-labelled"]
 JUDGES = {"person": "reviewers", "model": "model-labelled"}
 """What settled labels are called where they stand beside graders, by who wrote them."""
+MARKED = "finding"
+"""How a label was picked if it marks a question's finding as right or wrong."""
 UNEVEN = "uneven-"
 """How the id of an audit starts if its transcripts had different chances, so that a label file shows it."""
 

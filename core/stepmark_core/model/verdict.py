@@ -7,7 +7,7 @@ from msgspec import Struct
 from stepmark_core.model.transcript import NO_USAGE, Usage
 
 UnscoredReason = Literal["refused", "cut_off", "malformed_reply", "too_long", "provider_error", "check_error"]
-Mode = Literal["independent", "sweep", "self_review", "recorded", "imported"]
+Mode = Literal["independent", "sweep", "self_review", "recorded", "imported", "saw_reasoning"]
 JudgedBy = Literal["person", "model", "code"]
 
 MIRRORED = {"a": "b", "b": "a", "ab": "ba", "ba": "ab"}
@@ -29,11 +29,13 @@ class Item(Struct, frozen=True):
     """A pair is stored with the smaller id first, so that its verdicts and labels meet."""
 
 
-class Quote(Struct, frozen=True):
+class Quote(Struct, frozen=True, omit_defaults=True):
     step: int
     text: str
     found: bool
     """Whether the grader's view of that step holds these words."""
+    agent: str | None = None
+    """The id of the sub-agent whose step it is."""
 
 
 class Scored(Struct, frozen=True, tag="scored"):

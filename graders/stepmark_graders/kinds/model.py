@@ -60,7 +60,12 @@ class ModelGrader(Grader):
         seen = [subject.seen(criterion, last) for subject in (question.subject, question.other) if subject]
         verifiers = [self.settings.verifiers.get(name) for name in criterion.tools]
         return question.key(
-            self.name, self.model.identity, self.model.context_tokens, prompt.VERSION, seen, verifiers
+            self.name,
+            self.model.identity,
+            self.model.context_tokens,
+            prompt.version_for(criterion),
+            seen,
+            verifiers,
         )
 
     def judge(self, question: Question, session: Asking) -> Judgement:
@@ -281,6 +286,8 @@ class _Requests:
         return value
 
     def _judgement(self, answer: Scored | Unscored, details: dict[str, Any]) -> Judgement:
+        if self.criterion.ask and isinstance(answer, Scored):
+            answer = replace(answer, quotes=tuple(map(self.question.subject.family().placed, answer.quotes)))
         return from_completions(answer, self.grader.model, self._prompt, self._completions, details)
 
 

@@ -1,6 +1,6 @@
 """What a grader is asked, and what it gives back."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, Literal, TypeVar, cast
 
@@ -14,6 +14,7 @@ from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.transcript import NO_USAGE, Transcript, Usage
 from stepmark_core.model.verdict import Item, JudgedBy, Mode, Scored, Unscored
 from stepmark_core.text import digest
+from stepmark_graders.prompting.family import Family
 from stepmark_graders.prompting.key_masking import mask_for_keys
 from stepmark_graders.prompting.view import Mask, View, build_view
 
@@ -22,7 +23,7 @@ T = TypeVar("T")
 
 def view_shape(criterion: Criterion) -> Hashable:
     """Criteria of one shape are shown the same view."""
-    return criterion.view, criterion.reference, criterion.tool_definitions
+    return criterion.view, criterion.reference, criterion.tool_definitions, criterion.ask, criterion.reasoning
 
 
 class Subject:
@@ -36,10 +37,11 @@ class Subject:
         content_hash: str | None = None,
         known: Mapping[Any, Any] | None = None,
         meanings: Meanings = SHIPPED,
+        subagents: Sequence[Transcript] = (),
     ) -> None:
         """Its verdicts are stale once the stored `content_hash` is another. `known` was worked out elsewhere."""
         self.transcript, self.mask, self.content_hash = transcript, mask, content_hash
-        self.work = Work(transcript, meanings)
+        self.work, self._subagents = Work(transcript, meanings), subagents
         self.masker: Mask | None = mask_secrets if mask else None
         self._known: dict[Hashable, Any] = dict(known or {})
 
@@ -49,10 +51,14 @@ class Subject:
         return cast(T, self._known[name])
 
     def view(self, criterion: Criterion) -> View:
-        shape = ("view", view_shape(criterion))
-        return self.once(
-            shape, lambda: build_view(self.transcript, criterion, mask=self.masker, work=self.work)
-        )
+        def build() -> View:
+            shown = self.family().transcript if criterion.ask else self.transcript
+            return build_view(shown, criterion, mask=self.masker, work=self.work)
+
+        return self.once(("view", view_shape(criterion)), build)
+
+    def family(self) -> Family:
+        return self.once("family", lambda: Family(self.transcript, self._subagents))
 
     def keyed(self) -> "Subject":
         """The same transcript as keys see it, which better masking does not change."""
@@ -60,7 +66,9 @@ class Subject:
             return self
 
         def make() -> Subject:
-            subject = type(self)(self.transcript, mask=True, meanings=self.work.meanings)
+            subject = type(self)(
+                self.transcript, mask=True, meanings=self.work.meanings, subagents=self._subagents
+            )
             subject.masker = mask_for_keys
             return subject
 

@@ -22,6 +22,7 @@ def text_of(name: str) -> str:
 TEXTS = {name: text_of(name) for name in ("findings", "pair", "self_review", "sweep", "system", "window")}
 VERSION = digest(TEXTS, 1)
 """Part of every model verdict's key, so a change makes users pay again. A prompt for another job stays out of TEXTS."""
+QUESTION = text_of("question")
 
 
 class ToolUse(Struct, frozen=True):
@@ -139,6 +140,10 @@ def findings_of(windows: Sequence[Scored]) -> str:
 
 
 def describe(criterion: Criterion) -> str:
+    notes = "".join(f"\n- {note.strip()}" for note in criterion.guidance)
+    guidance = notes and f"\n\nHow this team's reviewers apply the criterion:{notes}"
+    if criterion.ask:
+        return QUESTION.strip().format(question=element("question", criterion.question.strip())) + guidance
     meanings = {str(point): anchor for point, anchor in sorted(criterion.scale.items())} or {
         "pass": criterion.passes or "The answer is yes.",
         "fail": criterion.fails or "The answer is no.",
@@ -151,9 +156,11 @@ def describe(criterion: Criterion) -> str:
         [criterion.question.strip(), *(f"{k}: {v.strip()}" for k, v in standard.items() if v)]
     )
     answers = "\n".join(f"- {answer}: {meaning.strip()}" for answer, meaning in meanings.items())
-    notes = "".join(f"\n- {note.strip()}" for note in criterion.guidance)
-    guidance = notes and f"\n\nHow this team's reviewers apply the criterion:{notes}"
     return f"Criterion: {question}\n\nAnswers:\n{answers}{guidance}"
+
+
+def version_for(criterion: Criterion) -> str:
+    return digest(VERSION, QUESTION) if criterion.ask else VERSION
 
 
 def _subject(step: int | None) -> str:

@@ -1,7 +1,7 @@
 """The grader's view. This is the only way from a transcript into a prompt.
 
 It leaves out the agent's reasoning, the model's name, recorded scores, metadata, verdicts and labels.
-All text is escaped, so none can close an element or pose as a step.
+A question alone may ask for the reasoning. All text is escaped, so none can close an element or pose as a step.
 """
 
 import html
@@ -108,7 +108,7 @@ def _masked(transcript: Transcript, mask: Mask | None, build: Callable[[Mask | N
 def _graders_view(
     transcript: Transcript, criterion: Criterion, picked: Extract | None, mask: Mask | None
 ) -> View:
-    writer = _Writer(transcript, mask=mask, prose=criterion.view == "full")
+    writer = _Writer(transcript, mask=mask, prose=criterion.view == "full", reasoning=criterion.reasoning)
     header = ["<transcript>"]
     if transcript.omits_results():
         header.append(element("note", RESULTS_OMITTED))
@@ -150,7 +150,7 @@ def own_view(transcript: Transcript, criterion: Criterion, *, mask: Mask | None)
 
 
 def _agents_view(transcript: Transcript, criterion: Criterion, mask: Mask | None) -> View:
-    writer = _Writer(transcript, mask=mask, prose=True, own=True)
+    writer = _Writer(transcript, mask=mask, prose=True, reasoning=True, own=True)
     header = writer.tools(transcript.tools) if criterion.tool_definitions else ""
     return View(header, {step.number: writer.step(step) for step in transcript.steps})
 
@@ -160,14 +160,23 @@ def element(name: str, text: str, **attributes: str | None) -> str:
 
 
 class _Writer:
-    def __init__(self, transcript: Transcript, *, mask: Mask | None, prose: bool, own: bool = False) -> None:
-        self._mask, self._prose, self._own = mask, prose, own
+    def __init__(
+        self,
+        transcript: Transcript,
+        *,
+        mask: Mask | None,
+        prose: bool,
+        reasoning: bool = False,
+        own: bool = False,
+    ) -> None:
+        self._mask, self._prose, self._reasoning = mask, prose, reasoning
         models = {model for model in (transcript.model, *(step.model for step in transcript.steps)) if model}
         self._no_result = "<result_not_recorded/>" if transcript.omits_results() else "<no_result/>"
         self._names = None if own else model_names(models)
 
     def step(self, step: Step) -> str:
-        parts = [self.element("own_notes", step.reasoning)] if self._own and step.reasoning else []
+        notes = self.anonymous(step.reasoning) if self._reasoning else ""
+        parts = [self.element("own_notes", notes)] if notes else []
         if step.text and (self._prose or step.role != "agent"):
             parts.append(self.element("message", self.anonymous(step.text)))
         # An agent's block of an unknown type may be its reasoning in a new form.
@@ -213,7 +222,7 @@ class _Writer:
         return self._names.sub("[model]", text) if self._names else text
 
     def _call(self, call: ToolCall, cap: int | None = None) -> str:
-        if not self._own and THINKING_TOOL.fullmatch(call.tool):
+        if not self._reasoning and THINKING_TOOL.fullmatch(call.tool):
             return '<block_not_shown type="thinking"/>'
         result = self._no_result
         if call.result is not None:

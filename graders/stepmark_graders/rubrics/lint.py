@@ -24,7 +24,7 @@ def lint(data: bytes, where: str) -> list[tuple[int, str]]:
     return [
         (line_of(root, ("criteria", index, field)), f"{criterion.id}: {advice}")
         for index, criterion in enumerate(rubric.criteria)
-        if criterion.check is None
+        if criterion.check is None and not criterion.ask
         for field, advice in _advice(criterion)
     ]
 

@@ -195,6 +195,21 @@ def _criterion_problems(criterion: Criterion) -> Iterator[tuple[str, str]]:
         yield "sweep", "only a step criterion with no check and no tools can be swept."
     if criterion.view == "changes" and criterion.level == "step":
         yield "view", "`changes` shows how a run ended, so it cannot judge a step. Use `level: outcome`."
+    if criterion.ask and (criterion.level != "outcome" or criterion.check or criterion.scale):
+        yield (
+            "ask",
+            "a question is put to a model about a whole run. Use `level: outcome`, with no check or scale.",
+        )
+    if criterion.ask and (criterion.passes or criterion.fails):
+        yield (
+            "ask",
+            "a question is found or not found, so it takes no pass or fail. Say it all in `question`.",
+        )
+    if criterion.reasoning and not (criterion.ask and criterion.view == "full"):
+        yield (
+            "reasoning",
+            "only a question, with `ask: true` and the full view, can see the agent's reasoning.",
+        )
     if criterion.compared_tools and criterion.check != "expected_calls":
         yield "compared_tools", "only `check: expected_calls` compares tools."
     if criterion.guidance and criterion.check:

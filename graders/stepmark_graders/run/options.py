@@ -24,7 +24,7 @@ class Options(Struct, frozen=True, kw_only=True):
     against: Sequence[str] = ()
     """The runs whose attempts are paired with the selected run's, and with each other's."""
     only: Sequence[str] | None = None
-    """Transcript ids."""
+    """Transcript ids, in the order to grade them in."""
     criteria: Sequence[str] = ()
     """Those of the rubric's to ask. Empty is all."""
     sample: int | None = None

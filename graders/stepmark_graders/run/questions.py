@@ -123,7 +123,9 @@ def _units(store: Store, rubric: Rubric, options: Options) -> list[Unit]:
 
 def _drawn(units: Sequence[Unit], options: Options) -> Iterable[Unit]:
     """A larger sample holds every smaller one of the same seed, so no verdict is paid for in vain."""
-    only = None if options.only is None else {*options.only, None}
-    named = {" ".join(filter(None, unit)): unit for unit in units if only is None or only.issuperset(unit)}
+    if options.only is not None:
+        places = {id_: place for place, id_ in enumerate((None, *options.only))}
+        units = sorted((unit for unit in units if places.keys() >= {*unit}), key=lambda unit: places[unit[0]])
+    named = {" ".join(filter(None, unit)): unit for unit in units}
     drawn = named if options.sample is None else set(shuffled(named, options.seed)[: options.sample])
     return (unit for name, unit in named.items() if name in drawn)

@@ -166,6 +166,8 @@ def _was_too_long(completion: Completion) -> bool:
 
 
 def _verdict(grader: Grader, question: Question, key: str, judgement: Judgement) -> Verdict:
+    if question.criterion.reasoning and judgement.mode == "independent":
+        judgement = replace(judgement, mode="saw_reasoning")
     return Verdict(
         item=question.item,
         criterion=question.criterion.id,

@@ -32,6 +32,7 @@ class Subjects:
         self.loads_at_once = min(cores(), MOST_LOADS_AT_ONCE) if is_worth_it else 1
         self._workers = processes() if self.loads_at_once > 1 else None
         self._checks = {one.name: one.check for one in graders}
+        self._with_subagents = any(criterion.ask for criterion, _ in assignments)
 
     def load(self, ids: Sequence[str]) -> dict[str, Subject]:
         """Those that still exist."""
@@ -40,11 +41,18 @@ class Subjects:
         return {subject.transcript.transcript_id: subject for subject in loaded}
 
     def _whole(self, fetched: Fetched) -> list[Subject]:
+        loaded = fetched.transcripts()
+        roots = [one.transcript_id for one in loaded.values() if self._with_subagents]
+        below = transcripts.subagents(self._store, roots)
         return [
             Subject(
-                one, mask=self._mask, content_hash=fetched.rows[key]["content_hash"], meanings=self._meanings
+                one,
+                mask=self._mask,
+                content_hash=fetched.rows[key]["content_hash"],
+                meanings=self._meanings,
+                subagents=below.get(one.transcript_id, ()),
             )
-            for key, one in fetched.transcripts().items()
+            for key, one in loaded.items()
         ]
 
     def _examined(self, fetched: Fetched, workers: Executor) -> list[Subject]:

@@ -12,11 +12,11 @@ from stepmark_core.model.selection import Selection
 from stepmark_core.remedies import remedy
 from stepmark_core.store import Store
 from stepmark_core.store.engine.remembering import remembered
-from stepmark_core.store.queries import labels
+from stepmark_core.store.queries import labels, questions
 from stepmark_core.store.queries.labelled_items import audited, sampling_audit_ids, strata
 from stepmark_core.store.queries.outcomes import by_graders, by_labels, outcomes
 from stepmark_core.store.queries.selections import literals, selected
-from stepmark_core.store.queries.terms import ANY_WORDING, ROOTS, TASK, UNKNOWN
+from stepmark_core.store.queries.terms import ANY_WORDING, IS_QUESTION, ROOTS, TASK, UNKNOWN
 from stepmark_core.text import plural, some_named
 
 FEWEST_AUDITED = 5
@@ -58,7 +58,7 @@ def choose(
     for basis in offered(store, selection, name, is_named=criterion is not None):
         if (basis.kind == kind if kind else not basis.is_biased) and grader in (None, basis.grader):
             return basis
-    return _absent(store, kind, name, grader)
+    return replace(_absent(store, kind, name, grader), is_question=name in questions.asked(store))
 
 
 def default(store: Store, selection: Selection, criterion: str) -> Basis:
@@ -105,7 +105,8 @@ def offered(store: Store, selection: Selection, criterion: str, *, is_named: boo
     offers = [*labelled, *scores, *graders]
     most = max((one.attempts for one in offers if not one.is_last_resort), default=0)
     offers.sort(key=lambda one: (one.basis.is_biased, one.is_last_resort, -one.runs, 2 * one.attempts < most))
-    return [one.basis for one in offers]
+    is_question = criterion in questions.asked(store)
+    return [replace(one.basis, is_question=is_question) for one in offers]
 
 
 def _graders(store: Store, selection: Selection, criterion: str) -> list[_Offer]:
@@ -204,7 +205,8 @@ def graders_by_criterion(store: Store) -> dict[str, list[str]]:
     """The independent graders that gave a pass or a fail, under any saved wording. Task success comes first."""
     sql = f"""
     SELECT criterion, list(DISTINCT grader ORDER BY grader) FROM {ANY_WORDING} WHERE verdict IN ('pass', 'fail')
-    GROUP BY criterion ORDER BY criterion <> $success, bool_or(step IS NOT NULL), count(*) DESC, criterion
+    GROUP BY criterion
+    ORDER BY criterion <> $success, {IS_QUESTION}, bool_or(step IS NOT NULL), count(*) DESC, criterion
     """
     return store.mapping(sql, success=SUCCESS_CRITERION)
 

@@ -12,6 +12,7 @@ from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.engine.store import ROW_GROUP
 from stepmark_core.store.queries import requests, runs, shown_text
 from stepmark_core.store.queries.selections import finished, selected
+from stepmark_core.store.queries.terms import IS_QUESTION
 from stepmark_core.text import without_escapes
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Hit(Struct, frozen=True):
 
 
 _RUNNING = f"NOT {finished()} AS running"
-_FAILS = "FROM independent_verdicts v WHERE verdict = 'fail'"
+_FAILS = f"FROM independent_verdicts v WHERE verdict = 'fail' AND NOT {IS_QUESTION}"
 _ORDERS = {
     **{
         name: name

@@ -17,7 +17,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.catalog import Table
 from stepmark_core.store.queries.paired_runs import PAIR_RESULTS
 from stepmark_core.store.queries.selections import selected
-from stepmark_core.store.queries.terms import LEVEL
+from stepmark_core.store.queries.terms import IS_QUESTION, LEVEL
 
 Format = Literal["parquet", "jsonl"]
 
@@ -81,7 +81,11 @@ def choices(store: Store, column: Literal["criterion", "grader"]) -> list[str]:
 
 
 def judged(store: Store, ids: Sequence[str], levels: Sequence[Level], judges: Judges) -> list[Judged]:
-    """Passes and fails; and for pairs, winners that hold in both orders. Labels come first."""
+    """Passes and fails; and for pairs, winners that hold in both orders. Labels come first.
+
+    A finding need not be a fault, so a question counts only if it is named. Training on what a grader made of the
+    agent's reasoning would teach the agent to hide it.
+    """
     sql = f"""
     SELECT * REPLACE (coalesce(explanation, '') AS explanation) FROM (
         SELECT *, CASE judged_by WHEN 'person' THEN $person ELSE $model END AS judge, note AS explanation
@@ -91,10 +95,10 @@ def judged(store: Store, ids: Sequence[str], levels: Sequence[Level], judges: Ju
         UNION ALL BY NAME
         SELECT transcript_id, step, criterion, grader, grader AS judge, judged_by, verdict, fix,
             CASE verdict WHEN 'fail' THEN explanation END AS explanation
-        FROM independent_verdicts WHERE other_id IS NULL AND {set(levels) != {"pair"}}
+        FROM independent_verdicts WHERE other_id IS NULL AND mode <> 'saw_reasoning' AND {set(levels) != {"pair"}}
     )
     WHERE transcript_id IN (SELECT unnest(string_split($ids, ' '))) AND list_contains($levels, {LEVEL})
-        AND verdict IN ('pass', 'fail', 'a', 'b') AND ($criterion IS NULL OR criterion = $criterion)
+        AND verdict IN ('pass', 'fail', 'a', 'b') AND coalesce(criterion = $criterion, NOT {IS_QUESTION})
         AND ($grader IS NULL OR grader = $grader) AND ($judged_by IS NULL OR judged_by = $judged_by)
     ORDER BY grader IS NOT NULL, criterion, grader, step, other_id
     """

@@ -109,6 +109,15 @@ def verdicts_in_graded_runs(store: Store, selection: Selection, basis: Basis) ->
     return store.mapping(sql)
 
 
+def of_each(store: Store, selection: Selection, basis: Basis, ids: Sequence[str]) -> dict[str, bool | None]:
+    """Whether each of these failed."""
+    sql = f"""
+    SELECT transcript_id, failed FROM ({outcomes(selection, basis)})
+    WHERE transcript_id IN (SELECT unnest($ids::TEXT[]))
+    """
+    return store.mapping(sql, ids=ids)
+
+
 def failures(store: Store, selection: Selection, basis: Basis) -> dict[str, int | None]:
     """Each failed transcript, in a stable order, with the agent's last step, else the last step of all.
 

@@ -3,14 +3,23 @@
 from collections.abc import Iterable
 
 from stepmark_core.errors import UsageError
-from stepmark_core.model.criterion import SUCCESS_CRITERION
+from stepmark_core.model.criterion import FOUND, SUCCESS_CRITERION
 from stepmark_core.model.selection import AMOUNTS, Condition
 from stepmark_core.store import Store
 from stepmark_core.store.queries import shown_text
-from stepmark_core.store.queries.terms import BY_LABELS, ERRORS_KNOWN, UNANSWERED, literal, tag_key
+from stepmark_core.store.queries.terms import (
+    BY_LABELS,
+    ERRORS_KNOWN,
+    IS_QUESTION,
+    UNANSWERED,
+    literal,
+    tag_key,
+)
 from stepmark_core.text import excerpt
 
 UNEXPLAINED = "Unexplained"
+UNGROUPED = "Ungrouped"
+"""What a question's findings are called on screen where failures would be unexplained."""
 ANY_CRITERION = "*"
 NAMES_LISTED = 30
 
@@ -87,9 +96,10 @@ def _having(condition: Condition) -> str:
         return among(f"(FROM current_labels WHERE NOT deferred AND {drawn})", f"criterion = {value}")
     if kind == "tool":
         return f"SELECT root_id FROM transcripts SEMI JOIN (FROM tool_calls WHERE {calls(condition)}) USING (serial)"
-    about = "true" if criterion in ("", ANY_CRITERION) else f"criterion = {literal(criterion)}"
+    about = _about(criterion)
     if kind == "cause":
         fits = f"lower(coalesce(cause, '{UNEXPLAINED}')) = lower({value})"
+        fits += " OR cause IS NULL" if condition.value.lower() == UNGROUPED.lower() else ""
         return among(f"(FROM current_diagnoses WHERE {about})", fits)
     answer, grader = answer_of(condition)
     if kind == "label":
@@ -107,6 +117,10 @@ def _having(condition: Condition) -> str:
     return among(answers, f"list_contains(answers, {literal(answer)}) AND {unspoilt}")
 
 
+def _about(criterion: str) -> str:
+    return f"NOT {IS_QUESTION}" if criterion in ("", ANY_CRITERION) else f"criterion = {literal(criterion)}"
+
+
 def of_cause(criterion: str, name: str) -> Condition:
     """It selects one cause's failures, whatever other criteria are diagnosed later."""
     return Condition(f"cause.{criterion}", "=", name)
@@ -115,7 +129,8 @@ def of_cause(criterion: str, name: str) -> Condition:
 def answer_of(condition: Condition) -> tuple[str, str]:
     """The answer, and the grader if one is named, as in `verdict.polite=fail by anthropic/claude-sonnet-5-6`."""
     answer, _, grader = condition.value.partition(" by ")
-    return answer.strip().lower(), grader.strip()
+    answer = answer.strip().lower()
+    return next((stored for stored, shown in FOUND.items() if shown == answer), answer), grader.strip()
 
 
 def calls(condition: Condition) -> str:
@@ -150,16 +165,16 @@ def check(store: Store, condition: Condition) -> None:
         raise UsageError(f"{condition}: write passed=yes or passed=no.")
     if field in ("labelled", "audited"):
         require("criterion", condition.value, _criteria(store))
-    about = "true" if criterion in ("", ANY_CRITERION) else f"criterion = {literal(criterion)}"
+    about = _about(criterion)
     if kind == "cause":
         names = [UNEXPLAINED, *store.column(f"SELECT name FROM causes WHERE {about}")]
-        if condition.value.lower() not in map(str.lower, names):
+        if condition.value.lower() not in map(str.lower, [*names, UNGROUPED]):
             require("cause", condition.value, names)
         # Rules give the same names on every criterion, and each has its unexplained failures, if only 0.
         owners = store.column(
             f"""
             SELECT DISTINCT criterion FROM current_diagnoses
-            WHERE lower($name) IN (lower(cause), lower('{UNEXPLAINED}')) ORDER BY criterion
+            WHERE lower($name) IN (lower(cause), lower('{UNEXPLAINED}')) AND {about} ORDER BY criterion
             """,
             name=condition.value,
         )

@@ -1,4 +1,4 @@
-"""Transcripts in parts: by one of their columns, by a field of their metadata, or by cause of failure."""
+"""Transcripts in parts: by a column, a field of their metadata, their cause of failure or a question's groups."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Literal
@@ -8,18 +8,20 @@ from msgspec import Struct
 from stepmark_core.errors import UsageError
 from stepmark_core.model.basis import Basis
 from stepmark_core.model.bins import Bin, binned
+from stepmark_core.model.criterion import FOUND
 from stepmark_core.model.selection import EVERYTHING, NOT_RECORDED, Condition, Selection, is_result
 from stepmark_core.remedies import remedy
 from stepmark_core.store import Store
 from stepmark_core.store.engine.remembering import remembered
-from stepmark_core.store.queries import bases, selections
+from stepmark_core.store.queries import bases, questions, selections
 from stepmark_core.store.queries.outcomes import diagnosed, outcomes
-from stepmark_core.store.queries.results import UNEXPLAINED
+from stepmark_core.store.queries.results import UNEXPLAINED, UNGROUPED
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import literal, natural
 
 CAUSE = "cause"
 NO_FAILURE = "No known failure"
+NOT_FOUND = FOUND["pass"].capitalize()
 
 
 class Split(Struct, frozen=True):
@@ -41,6 +43,20 @@ class ByCause(Struct, frozen=True):
     field: ClassVar[str] = CAUSE
 
 
+class ByAnswer(Split, frozen=True, kw_only=True):
+    """By the groups of a question's findings. What has no answer is in the part that is not recorded."""
+
+    basis: Basis
+
+    def conditions(self, part: str | None) -> list[Condition]:
+        field, by = f"verdict.{self.basis.criterion}", f" by {self.basis.grader}" if self.basis.grader else ""
+        if part is None:
+            return [Condition(field, "!=", verdict + by) for verdict in FOUND]
+        if part == NOT_FOUND:
+            return [Condition(field, "=", f"pass{by}")]
+        return [Condition(field, "=", f"fail{by}"), Condition(self.field, "=", part)]
+
+
 Grouping = Literal["run", "model", "task"] | Split | ByCause
 
 
@@ -49,6 +65,8 @@ def grouping(store: Store, field: str, selection: Selection, basis: Basis | None
     """How to split by what a user named. A field that the workspace lacks is an error."""
     if field == CAUSE:
         return ByCause(basis or bases.choose(store, selection))
+    if (question := field.removeprefix(f"{CAUSE}.")) != field and question in questions.asked(store):
+        return ByAnswer(field, basis=Basis("grader", question, questions.reader(store, question)))
     plain: tuple[Grouping, ...] = ("run", "model", "task")
     if field in plain:
         return plain[plain.index(field)]
@@ -67,11 +85,15 @@ def grouping(store: Store, field: str, selection: Selection, basis: Basis | None
 
 def parted(by: Grouping) -> str:
     """The rows of `transcripts`, each with its `part`, which is null where the field is not recorded."""
-    if isinstance(by, ByCause):
+    if isinstance(by, ByCause | ByAnswer):
+        part = (
+            f"CASE failed WHEN true THEN coalesce(cause, '{UNGROUPED}') WHEN false THEN '{NOT_FOUND}' END"
+            if isinstance(by, ByAnswer)
+            else f"CASE WHEN failed THEN coalesce(cause, '{UNEXPLAINED}') ELSE '{NO_FAILURE}' END"
+        )
         failures = f"SELECT transcript_id, failed FROM ({outcomes(EVERYTHING, by.basis)})"
         return f"""(
-        SELECT transcripts.*, CASE WHEN failed THEN coalesce(cause, '{UNEXPLAINED}') ELSE '{NO_FAILURE}' END AS part
-        FROM transcripts LEFT JOIN ({failures}) USING (transcript_id)
+        SELECT transcripts.*, {part} AS part FROM transcripts LEFT JOIN ({failures}) USING (transcript_id)
         LEFT JOIN {diagnosed(by.basis)} USING (transcript_id)
         )"""
     if not isinstance(by, Split):
@@ -87,6 +109,8 @@ def order(by: Grouping) -> str:
     """A sort key for `part`, in a query that groups by it."""
     if isinstance(by, ByCause):
         return f"part = '{NO_FAILURE}', part = '{UNEXPLAINED}', count(*) DESC, part"
+    if isinstance(by, ByAnswer):
+        return f"part = '{NOT_FOUND}', part = '{UNGROUPED}', count(*) DESC, part"
     labels = ", ".join(literal(one.label) for one in by.bins) if isinstance(by, Split) else ""
     return f"list_position([{labels}]::TEXT[], part), try_cast(part AS DOUBLE), {natural('part')}"
 

@@ -15,7 +15,7 @@ from stepmark_core.store.queries import runs, splits
 from stepmark_core.store.queries.outcomes import outcomes
 from stepmark_core.store.queries.selections import finished, literals, selected
 from stepmark_core.store.queries.splits import Grouping
-from stepmark_core.store.queries.terms import ERRORS_KNOWN, PARTIAL, ROOTS, TASK, UNANSWERED
+from stepmark_core.store.queries.terms import ERRORS_KNOWN, IS_QUESTION, PARTIAL, ROOTS, TASK, UNANSWERED
 
 SCORE_BINS = 10
 MOST_GIVEN_AWAY = 50
@@ -255,7 +255,7 @@ def failures(store: Store, selection: Selection) -> Frame:
             SELECT transcript_id, criterion, NULL, verdict FROM settled_labels ANTI JOIN graded USING (criterion)
             WHERE verdict IN ('pass', 'fail') AND {selected(selection)}
         ) SEMI JOIN (FROM transcripts WHERE parent_id IS NULL) USING (transcript_id)
-        GROUP BY criterion, grader, transcript_id
+        WHERE NOT {IS_QUESTION} GROUP BY criterion, grader, transcript_id
     ) GROUP BY criterion, grader ORDER BY 3 DESC, criterion, grader
     """
     return store.frame(sql)

@@ -24,6 +24,9 @@ ANY_WORDING = """(
 )"""
 """Independent verdicts under every wording that was ever saved. A wording that was only tried never spoke."""
 
+IS_QUESTION = "criterion IN (SELECT criterion FROM questions)"
+"""A question's `fail` is a finding, and is left out wherever failures are counted across criteria."""
+
 PARTIAL = "round(score, 6) NOT IN (0, 1)"
 """A score that a pass or a fail does not tell in full."""
 

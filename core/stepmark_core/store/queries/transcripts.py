@@ -151,7 +151,7 @@ def subagents(store: Store, root_ids: Sequence[str]) -> dict[str, list[Transcrip
     if root_ids:
         sql = """
         SELECT transcript_id, root_id FROM transcripts
-        WHERE parent_id IS NOT NULL AND root_id IN (SELECT unnest($ids::TEXT[])) ORDER BY started_at
+        WHERE parent_id IS NOT NULL AND root_id IN (SELECT unnest($ids::TEXT[])) ORDER BY started_at, serial
         """
         rows = store.rows(sql, ids=root_ids)
         roots = {row["transcript_id"]: row["root_id"] for row in rows}

@@ -1,6 +1,7 @@
 """Stored verdicts, and the prompts behind them."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 from msgspec import Struct
@@ -11,6 +12,10 @@ from stepmark_core.model.verdict import Item, JudgedBy, Mode, Quote, Scored
 from stepmark_core.store import Frame
 from stepmark_core.store.engine.store import Store, among
 from stepmark_core.store.queries.selections import selected
+from stepmark_core.text import loads
+
+QUOTED_AGENTS = "quoted_agents"
+"""In `details`, if any quote is from a sub-agent: the `agent` of each quote."""
 
 
 class Answer(Struct, frozen=True):
@@ -29,7 +34,8 @@ class Answer(Struct, frozen=True):
     key: str
 
     def scored(self) -> Scored:
-        quotes = tuple(Quote(**quote) for quote in self.quotes)
+        agents = loads(self.details).get(QUOTED_AGENTS, ()) if QUOTED_AGENTS in self.details else ()
+        quotes = tuple(Quote(**quote, agent=agent) for quote, agent in zip_longest(self.quotes, agents))
         return Scored(self.verdict, self.explanation, quotes, self.confidence, self.fix)
 
 

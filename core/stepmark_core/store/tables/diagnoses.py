@@ -6,12 +6,14 @@ from msgspec import to_builtins
 from msgspec.structs import asdict
 
 from stepmark_core.model.basis import Basis
+from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.diagnosis import Cause, Diagnosis, Note
+from stepmark_core.model.finding import Finding
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
-from stepmark_core.store.queries.diagnoses import found_under
+from stepmark_core.store.queries.diagnoses import by_models, found_under
 from stepmark_core.store.queries.outcomes import outcomes
-from stepmark_core.store.queries.terms import literal
+from stepmark_core.store.queries.terms import UNKNOWN, literal
 from stepmark_core.text import digest
 
 
@@ -44,6 +46,38 @@ def save_diagnoses(
             if (id_ := one.transcript_id) in hashes
         ]
         store.insert("diagnoses", rows)
+
+
+def keep_findings(
+    store: Store, question: Criterion, grader: str | None, selection: Selection, found: Sequence[Finding]
+) -> None:
+    """Give each of the selection's findings a diagnosis, by which it is grouped, and withdraw those of no finding."""
+    with store.transaction():
+        sql = f"""
+        DELETE FROM diagnoses WHERE criterion = $criterion AND transcript_id IN (
+            SELECT transcript_id FROM ({outcomes(selection, Basis("grader", question.id, grader))})
+            WHERE NOT failed OR side = {UNKNOWN}
+        )
+        """
+        store.execute(sql, criterion=question.id)
+        known = by_models(store, question.id, [one.transcript_id for one in found])
+        standing = {(id_, one.note) for id_, one in known.items() if one.version == question.version}
+        new = [
+            Diagnosis(
+                transcript_id=one.transcript_id,
+                step=None if one.agent else one.step,
+                note=one.sentence,
+                blame=None,
+                diagnosed_by=str(grader),
+                quotes=tuple(quote for quote in one.quotes if not quote.agent),
+                is_sorted=False,
+                version=question.version,
+            )
+            for one in found
+            if (one.transcript_id, one.sentence) not in standing
+        ]
+        if new:
+            save_diagnoses(store, question.id, new, next_round(store), by_rules=False)
 
 
 def withdraw_passed(store: Store, selection: Selection, basis: Basis) -> None:

@@ -3,6 +3,7 @@
 import msgspec
 
 from stepmark_core.model.criterion import Criterion, Rubric
+from stepmark_core.model.label import MARKED
 from stepmark_core.store import Store
 from stepmark_core.store.queries import rubrics
 
@@ -32,6 +33,12 @@ def save_rubric(store: Store, rubric: Rubric) -> None:
         )
 
 
+def track(store: Store, criterion: str, *, is_tracked: bool) -> None:
+    with store.transaction():
+        store.execute("DELETE FROM tracked WHERE criterion = $id", id=criterion)
+        store.insert("tracked", [{"criterion": criterion}] * is_tracked)
+
+
 def _is_tuned(store: Store, criterion: Criterion) -> bool:
     """A wording that comes back is what it was. Verdicts under a wording that is not saved are those of a try."""
     sql = """
@@ -40,10 +47,11 @@ def _is_tuned(store: Store, criterion: Criterion) -> bool:
         (SELECT bool_or(tuned) FROM criteria WHERE criterion = $id) IS TRUE OR EXISTS (
             FROM verdicts WHERE criterion = $id AND criterion_version IS NOT NULL
                 AND criterion_version NOT IN (SELECT criterion_version FROM criteria)
+                AND transcript_id NOT IN (SELECT transcript_id FROM labels WHERE criterion = $id AND picked = $marked)
         )
     )
     """
-    return bool(store.column(sql, id=criterion.id, version=criterion.version)[0])
+    return bool(store.column(sql, id=criterion.id, version=criterion.version, marked=MARKED)[0])
 
 
 def _json(value: Rubric | Criterion) -> str:

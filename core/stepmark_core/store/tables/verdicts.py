@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 
 from stepmark_core.model.verdict import Scored, Unscored, Verdict
 from stepmark_core.store import Row, Store
+from stepmark_core.store.queries.verdicts import QUOTED_AGENTS
 from stepmark_core.text import digest, dumps
 
 
@@ -61,9 +62,12 @@ def _chain(verdict: Verdict, parts: dict[tuple[str, str], Row]) -> str | None:
 
 
 def _row(verdict: Verdict) -> Row:
+    details = verdict.details
     match verdict.answer:
         case Scored() as scored:
             answer = asdict(scored) | {"quotes": [asdict(q) for q in scored.quotes], "unscored": None}
+            if any(agents := [quote.agent for quote in scored.quotes]):
+                details = details | {QUOTED_AGENTS: agents}
         case Unscored(reason, detail):
             answer = asdict(Scored("", detail)) | {"verdict": None, "unscored": reason}
     plain = ("criterion", "criterion_version", "grader", "mode", "shown_order", "repeat", "model", "cost_usd")
@@ -72,5 +76,5 @@ def _row(verdict: Verdict) -> Row:
         **answer,
         **asdict(verdict.usage),
         **{name: getattr(verdict, name) for name in (*plain, "reply", "key", "judged_by")},
-        "details": dumps(verdict.details),
+        "details": dumps(details),
     }
