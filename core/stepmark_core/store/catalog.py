@@ -41,6 +41,8 @@ TABLES = (
     Table("sources", "run"),
     Table("result_sets", "run", exported=""),
     Table("own_figures", "run"),
+    Table("regression_sets", "run", exported=""),
+    Table("dashboards", "workspace", exported=""),
     Table("spans", "run", exported=""),
     Table("received_traces", "run", exported=""),
     Table(
