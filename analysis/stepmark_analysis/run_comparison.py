@@ -4,15 +4,17 @@ import re
 from itertools import zip_longest
 from math import sqrt
 
+import numpy as np
 import pandas as pd
 from msgspec import Struct
 from msgspec.structs import replace
 from scipy.special import stdtrit
 
-from stepmark_analysis import differences, findings
+from stepmark_analysis import differences, findings, reruns
 from stepmark_analysis.cause_changes import CauseChange, cause_changes
 from stepmark_analysis.differences import Difference
 from stepmark_analysis.pair_wins import Wins, wins
+from stepmark_analysis.reruns import Rerun
 from stepmark_analysis.slices import Slice, find_slices
 from stepmark_analysis.trend_graders import Judge, what_changed
 from stepmark_core.errors import UsageError
@@ -78,6 +80,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     sensitivity: Sensitivity | None
     """Given only when no difference is detectable."""
     finding: str
+    rerun: Rerun | None
+    """Set if one run holds only tasks that were chosen for failing in the other."""
     slices: list[Slice]
     """All that were looked at: the notable ones first, and the worst first among each."""
     fields_left_out: dict[str, str]
@@ -105,31 +109,37 @@ def both(store: Store, a: str, b: str, selection: Selection) -> Selection:
 
 @remembered
 def compare(
-    store: Store, a: str, b: str, basis: Basis, selection: Selection
+    store: Store, a: str, b: str, basis: Basis, selection: Selection, *, as_is: bool = False
 ) -> tuple[Comparison, pd.DataFrame]:
-    """The comparison, and the shared tasks behind it, each with its `change`."""
+    """The comparison, and the shared tasks behind it, each with its `change`.
+
+    With `as_is`, every attempt counts even if the tasks seem to have been chosen for failing.
+    """
     selection, pair = replace(selection, run=None), both(store, a, b, selection)
     attempts = paired_runs.every_attempt(store, a, b, basis, selection)
-    every = _by_task(attempts, "score" if basis.needs_threshold else "passed")
+    every = _by_task(attempts, result := "score" if basis.needs_threshold else "passed")
     shared = every[(every["trials_a"] > 0) & (every["trials_b"] > 0)]
-    before, after = (shared[f"passes_{side}"] / shared[f"scored_{side}"] for side in "ab")
-    shared = shared.assign(change=(after - before).round(9))
-    scored = shared["change"].notna()
+    shared = shared.assign(change=_changes(shared))
+    rerun, attempts = (None, attempts) if as_is else reruns.examine(store, a, b, basis, selection, attempts)
+    fair = _by_task(attempts, result).loc[shared.index] if rerun else shared
+    fair = fair[(fair["trials_a"] > 0) & (fair["trials_b"] > 0)]
+    changes = _changes(fair).dropna()
     leading = differences.leading(attempts, basis)
     has_mean = basis.kind == "score" and (basis.needs_threshold or attempts["is_partial"].any())
     mean = differences.of_scores(attempts, basis) if has_mean else None
     beside = None if basis.needs_threshold else mean
     if other := _other_basis(store, pair, basis):
-        beside = differences.leading(paired_runs.every_attempt(store, a, b, other, selection), other)
+        others = paired_runs.every_attempt(store, a, b, other, selection)
+        beside = differences.leading(others[others["transcript_id"].isin(attempts["transcript_id"])], other)
     corrected = next((one for one in (leading, beside) if one and one.basis.kind == "corrected"), None)
-    is_counted = attempts["passed"].notna() & attempts["place"].isin(shared.index[scored])
+    is_counted = attempts["passed"].notna() & attempts["place"].isin(changes.index)
     counted = attempts[is_counted & (not basis.needs_threshold)]
     slices, fields_left_out = find_slices(counted)
     causes, causes_note = cause_changes(counted)
     is_flat = leading and not (direction(leading.figure) or basis.is_estimate or leading.in_scores)
 
     def side_of(run: str, side: str) -> Side:
-        counts = shared.loc[scored, [f"passes_{side}", f"scored_{side}"]].to_numpy(dtype=int).tolist()
+        counts = fair.loc[changes.index, [f"passes_{side}", f"scored_{side}"]].to_numpy(dtype=int).tolist()
         trials = [] if basis.needs_threshold or basis.is_estimate else [(passes, n) for passes, n in counts]
         results = f"trials_{side}" if basis.is_estimate else f"scored_{side}"
         return Side(
@@ -145,6 +155,10 @@ def compare(
         )
 
     aside = bases.set_aside(store, pair, basis) if basis.kind == "grader" or not leading else []
+    if leading:
+        said = [findings.finding(a, b, selection, leading, beside, slices)]
+    else:
+        said = [] if rerun and rerun.needs_baseline else [findings.why_none(len(shared), basis, aside)]
     return Comparison(
         a=side_of(a, "a"),
         b=side_of(b, "b"),
@@ -152,7 +166,7 @@ def compare(
         basis=basis.kind,
         passes_by=basis,
         tasks=len(shared),
-        counted_tasks=len(shared) if basis.is_estimate else int(scored.sum()),
+        counted_tasks=len(fair if basis.is_estimate else changes),
         difference=leading.figure if leading else None,
         score_difference=mean.figure if mean else None,
         corrected_difference=corrected.figure if corrected else None,
@@ -163,19 +177,19 @@ def compare(
             *_thresholds(store, pair, basis),
             *(aside if leading else ()),
             *received.lost_content(store, pair),
+            *(rerun.way_out() if rerun else ()),
         ],
         grader_note=_grader_note(store, a, b, basis, corrected),
-        sensitivity=sensitivity(shared["change"][scored].to_numpy()) if is_flat else None,
-        finding=findings.finding(a, b, selection, leading, beside, slices)
-        if leading
-        else findings.why_none(len(shared), basis, aside),
+        sensitivity=sensitivity(np.asarray(changes)) if is_flat else None,
+        finding=" ".join([*said, *(rerun.sentences() if rerun else ())]),
+        rerun=rerun,
         slices=slices,
         fields_left_out=fields_left_out,
         causes=causes,
         causes_note="Slices and causes need a threshold." if basis.needs_threshold else causes_note,
         fixed=shared["task"][shared["change"] > 0].tolist(),
         broke=shared["task"][shared["change"] < 0].tolist(),
-        measures={name: _measure(shared[f"{name}_a"], shared[f"{name}_b"]) for name in paired_runs.MEASURES},
+        measures={name: _measure(fair[f"{name}_a"], fair[f"{name}_b"]) for name in paired_runs.MEASURES},
         pairs=wins(store, a, b, selection),
     ), shared
 
@@ -239,6 +253,11 @@ def _by_task(attempts: pd.DataFrame, result: str) -> pd.DataFrame:
         means = groups[list(paired_runs.MEASURES)].mean()
         tasks = tasks.join(counts.reindex(tasks.index, fill_value=0).join(means).add_suffix(f"_{side}"))
     return tasks
+
+
+def _changes(tasks: pd.DataFrame) -> "pd.Series[float]":
+    before, after = (tasks[f"passes_{side}"] / tasks[f"scored_{side}"] for side in "ab")
+    return (after - before).round(9)
 
 
 def first_difference(a: Transcript, b: Transcript) -> tuple[int | None, int | None] | None:

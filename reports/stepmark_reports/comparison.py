@@ -47,6 +47,7 @@ def layout(c: Comparison, broken: Sequence[Example] = (), trust: Sequence[str] =
     way = direction(c.difference)
     is_mixed = any(one.notable and one.difference.value * way < 0 for one in c.slices)
     is_mixed |= c.corrected_difference is not None and direction(c.corrected_difference) != way
+    is_mixed |= bool(c.rerun and c.rerun.controls and c.rerun.controls.fell)
     results = (
         f"{letter}: {side.run} {tables.result(side)}, by {c.passes_by}"
         if c.difference
@@ -101,6 +102,7 @@ def _answer(c: Comparison) -> str:
         about = "about " if found.basis.is_estimate else ""
         overall += f": it passes {about}{after} of the time, against {before}."
     overall += f" {second_look(c.beside)}" if c.beside else ""
+    overall = " ".join([overall, *(c.rerun.sentences() if c.rerun else ())])
     moved = slices_moved(c.slices)
     return f"{c.b.run} does {moved}. Overall, it {overall}" if moved else f"{c.b.run} {overall}"
 
@@ -111,6 +113,8 @@ def _texts(found: Difference) -> tuple[str, str]:
 
 
 def _headlines(c: Comparison) -> Iterator[Headline]:
+    if c.rerun and c.rerun.needs_baseline:
+        return
     for letter, side, name in zip("AB", (c.a, c.b), told_apart([c.a.run, c.b.run], 24), strict=True):
         title = f"{letter} {tables.verb(c)} · {name}"
         if not (figure := side.pass_rate or side.mean_score):
@@ -130,7 +134,7 @@ def _headlines(c: Comparison) -> Iterator[Headline]:
     yield Headline(
         "Tasks",
         f"{len(c.fixed):,} {better}, {len(c.broke):,} {worse}" if c.leading else MISSING,
-        [] if c.passes_by.needs_threshold else [meaning],
+        [] if c.passes_by.needs_threshold or c.rerun else [meaning],
     )
 
 

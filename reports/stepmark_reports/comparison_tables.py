@@ -52,7 +52,7 @@ def verb(c: Comparison) -> str:
 
 def task_changes(c: Comparison) -> tuple[str, str]:
     """What `fixed` and `broke` are called."""
-    return ("Rose", "Fell") if c.passes_by.needs_threshold else ("Fixed", "Broke")
+    return ("Rose", "Fell") if c.passes_by.needs_threshold or c.rerun else ("Fixed", "Broke")
 
 
 def slices(shown: Sequence[Slice]) -> Table:

@@ -21,11 +21,14 @@ from stepmark_calibration.gate import (
 from stepmark_core.errors import UsageError
 from stepmark_core.masking import mask_secrets
 from stepmark_core.model.basis import Basis
+from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Selection
-from stepmark_core.stats.intervals import Figure
+from stepmark_core.remedies import diagnose_first
+from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.stats.paired import direction
 from stepmark_core.store import Store
-from stepmark_core.store.queries import bases, summaries, verdict_counts
+from stepmark_core.store.queries import bases, faults, summaries, verdict_counts
+from stepmark_core.store.queries.faults import Fault
 from stepmark_core.text import percent, plural, score_text
 
 MAX_MISSING = 0.05
@@ -42,6 +45,9 @@ class Asked(Struct, frozen=True, kw_only=True):
     baseline: str | None = None
     max_drop: float | None = None
     max_missing: float | None = None
+    max_fail_rate: float | None = None
+    causes: Sequence[str] = ()
+    as_is: bool = False
 
     @property
     def missing(self) -> float:
@@ -61,6 +67,11 @@ def gate(store: Store, limits: Limits, asked: Asked, selection: Selection) -> Ga
             for basis in _own_bases(store, selection, asked, criterion):
                 used.append(basis)
                 checks += _at_least(store, selection, basis, PASS_RATE, least, limits, asked)
+        if (most := asked.max_fail_rate) is not None:
+            for fault in _faults(store, asked, criterion):
+                if basis := _chosen(store, selection, asked, criterion or _unless_success(fault.criterion)):
+                    used.append(basis)
+                checks += _at_most(store, selection, basis, fault, most, limits, asked)
     # Naming task success asks for a judgement of it, so the score does not excuse a grading that never ran.
     decided = {
         one.criterion
@@ -91,7 +102,10 @@ def _require_sense(limits: Limits, asked: Asked, selection: Selection) -> None:
     selection.refuse_results("a gate")
     require_share("max_drop", asked.max_drop)
     require_share("max_missing", asked.max_missing)
+    require_share("max_fail_rate", asked.max_fail_rate)
     bases.require_kind(asked.basis)
+    if asked.causes and asked.max_fail_rate is None:
+        raise UsageError("--cause needs a limit. Give one with --max-fail-rate.")
     if asked.baseline is not None:
         if selection.run in (None, asked.baseline):
             raise UsageError(
@@ -100,7 +114,7 @@ def _require_sense(limits: Limits, asked: Asked, selection: Selection) -> None:
         return
     if asked.max_drop is not None:
         raise UsageError("--max-drop needs a run to compare with. Name it with --baseline.")
-    if limits.min_pass_rate is not None:
+    if limits.min_pass_rate is not None or asked.max_fail_rate is not None:
         return
     if asked.max_missing is not None and limits.min_recorded_rate is None:
         raise UsageError("--max-missing goes with --baseline, --min-pass-rate or --min-recorded-rate.")
@@ -154,6 +168,56 @@ def _at_least(
     yield from _unread(subject, basis, asked)
 
 
+def _faults(store: Store, asked: Asked, criterion: str | None) -> Iterator[Fault]:
+    if not asked.causes:
+        yield Fault(criterion or SUCCESS_CRITERION)
+    for name in asked.causes:
+        if (fault := faults.of_cause(store, name, criterion)) is None:
+            of = f" of {criterion}" if criterion else ""
+            raise UsageError(f"There is no cause{of} named {name!r}. `stepmark diagnose` lists them.")
+        yield fault
+
+
+def _unless_success(criterion: str) -> str | None:
+    """Naming task success would put the recorded score last."""
+    return None if criterion == SUCCESS_CRITERION else criterion
+
+
+def _at_most(
+    store: Store,
+    selection: Selection,
+    basis: Basis | None,
+    fault: Fault,
+    limit: float,
+    limits: Limits,
+    asked: Asked,
+) -> Iterator[GateCheck]:
+    """A failure that is not diagnosed may have the cause, and so counts as having it."""
+    name = f"rate of {mask_secrets(str(fault))}" if fault.cause else "fail rate"
+    if basis is None:
+        yield thresholds.check(str(selection), name, "It has no verdicts.", "max", limit, limits.cautious)
+        return
+    subject, found, said = f"{selection}, by {basis}", rates.rate(store, selection, basis), basis.caveats()
+    attempts, figure = found.attempts, found.pass_rate
+    if fault.cause:
+        rows = faults.occurrences(store, selection, basis, fault.cause).dropna(subset="failed")
+        figure, no_result = proportion(rows["has"].fillna(1), rows["cluster"]), attempts - len(rows)
+        if unknown := int(rows["has"].isna().sum()):
+            said.append(f"It counts {plural(unknown, 'failure')} that may have it. {diagnose_first()}.")
+    else:
+        figure = figure and Figure(1 - figure.value, 1 - figure.high, 1 - figure.low, figure.n)
+        no_result = found.no_result
+    check = thresholds.check(
+        subject, name, figure or "No attempt has a result.", "max", limit, limits.cautious
+    )
+    yield replace(check, detail=" ".join([check.detail, *said]))
+    # A named criterion's grader is held to its own limits on unscored and unknown items.
+    is_held = basis.kind == "grader" and asked.criteria and not asked.basis and asked.max_missing is None
+    if figure and no_result and not is_held:
+        yield _missing(subject, "no result", no_result, attempts, "attempts have no result", asked.missing)
+    yield from _unread(subject, basis, asked)
+
+
 def _unread(subject: str, basis: Basis, asked: Asked) -> Iterator[GateCheck]:
     if basis.unknown:
         words, limit = "audited attempts got no pass or fail", max(asked.missing, MAX_UNKNOWN)
@@ -169,9 +233,16 @@ def _against(
             subject, "regression", False, "It cannot be measured. That criterion and grader have no verdicts."
         )
         return
-    c = compare(store, str(asked.baseline), str(selection.run), basis, selection)[0]
+    c = compare(store, str(asked.baseline), str(selection.run), basis, selection, as_is=asked.as_is)[0]
     if c.leading is None:
-        yield GateCheck(f"{subject}, by {basis}", "regression", False, f"It cannot be measured. {c.finding}")
+        yield GateCheck(
+            f"{subject}, by {basis}",
+            "regression",
+            False,
+            " ".join(
+                ["It cannot be measured.", mask_secrets(c.finding), *(c.rerun.way_out() if c.rerun else ())]
+            ),
+        )
         return
     yield from _regressions(subject, c, c.leading, asked, cautious)
     yield from _unread(f"{subject}, by {basis}", basis, asked)
@@ -181,7 +252,7 @@ def _against(
         return
     if basis.is_estimate and not asked.basis:
         # A few labels show only a large fall, so drawing an audit must not weaken the gate.
-        plain = compare(store, c.a.run, c.b.run, beside.basis, selection)[0]
+        plain = compare(store, c.a.run, c.b.run, beside.basis, selection, as_is=asked.as_is)[0]
         yield from _regressions(subject, plain, beside, asked, cautious)
     elif beside.basis.kind == "corrected":
         yield _held(f"{subject}, by {basis}", "corrected regression", beside, asked, cautious)
@@ -227,8 +298,14 @@ def _regressions(
         detail = f"No slice fell detectably more than the rest, of {len(c.slices):,} looked at."
         yield GateCheck(subject, "regression in a slice", True, detail)
     # A run that crashed on its hardest tasks would otherwise look no worse.
-    lost, words = c.a.scored_tasks - c.counted_tasks, "of the baseline’s tasks have no result here"
-    yield _missing(subject, "missing tasks", lost, c.a.scored_tasks, words, asked.missing)
+    lost, wanted, whose = c.a.scored_tasks - c.counted_tasks, c.a.scored_tasks, "baseline’s"
+    if (rerun := c.rerun) and rerun.exported_tasks and rerun.run == c.b.run:
+        lost, wanted, whose = rerun.missing, rerun.exported_tasks, "exported"
+        if controls := rerun.controls:
+            yield GateCheck(subject, "regression in the controls", not controls.fell, controls.text(c.b.run))
+    yield _missing(
+        subject, "missing tasks", lost, wanted, f"of the {whose} tasks have no result here", asked.missing
+    )
     for side, limit in ((c.b, asked.missing), (c.a, max(asked.missing, MAX_MISSING_IN_BASELINE))):
         words = f"of {side.run}’s attempts have no result"
         check = _missing(subject, "no result", side.unscored, side.transcripts, words, limit)

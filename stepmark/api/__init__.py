@@ -5,7 +5,7 @@
 
 from typing import Literal
 
-Export = Literal["tables", "transcripts", "steps", "pairs", "fixes"]
+Export = Literal["tables", "transcripts", "steps", "pairs", "fixes", "tasks"]
 
 SAMPLE = 30
 """How many transcripts a question is first put to."""

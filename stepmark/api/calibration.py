@@ -139,6 +139,9 @@ class Calibrating(Base):
         baseline: str | None = None,
         max_drop: float | None = None,
         max_missing: float | None = None,
+        max_fail_rate: float | None = None,
+        causes: Sequence[str] = (),
+        as_is: bool = False,
         **limits: Any,
     ) -> "GateResult":
         """Check thresholds. Each limit is named as the command's option is, such as `min_pass_rate=0.9`.
@@ -157,6 +160,9 @@ class Calibrating(Base):
             baseline=baseline,
             max_drop=max_drop,
             max_missing=max_missing,
+            max_fail_rate=max_fail_rate,
+            causes=listed(causes),
+            as_is=as_is,
         )
         result = gating.gate(self._store, gate.Limits(**limits), asked, selection)
         self._for_rates(selection)

@@ -31,10 +31,11 @@ class Comparing(Base):
         criterion: str | None = None,
         grader: str | None = None,
         out: PathLike | None = None,
+        as_is: bool = False,
     ) -> "Comparison":
         """Two runs on the tasks that both hold. `basis`, `criterion` and `grader` choose what says that one passed.
 
-        `out` is an .html or .md file to write.
+        `out` is an .html or .md file to write. With `as_is`, tasks are never taken to have been chosen for failing.
         """
         from stepmark_analysis.run_comparison import both, compare
         from stepmark_reports.comparison import render
@@ -42,7 +43,7 @@ class Comparing(Base):
         selection = self._select(None, where)
         pair = both(self._store, run_a, run_b, selection)
         chosen = bases.choose(self._store, pair, basis, criterion=criterion, grader=grader)
-        found = compare(self._store, run_a, run_b, chosen, selection)[0]
+        found = compare(self._store, run_a, run_b, chosen, selection, as_is=as_is)[0]
         if (
             (basis or criterion or grader)
             and found.tasks

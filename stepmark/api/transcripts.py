@@ -184,7 +184,7 @@ class Transcripts(Base):
         grader: str | None = None,
         judged_by: Literal["person", "model", "code"] | None = None,
     ) -> "Exported":
-        """Write a .parquet or .jsonl file, or for `tables` a folder of them."""
+        """Write a .parquet or .jsonl file, or for `tables` a folder of them. `tasks` may be a .txt list of ids."""
         from stepmark_services.exporting.export import export
 
         judges = exports.Judges(criterion, grader, judged_by)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Context, Exit, Option, Typer
 
 import stepmark
-from stepmark.cli.options import Basis, Db, Json, Run, Where, passed_on
+from stepmark.cli.options import AsIs, Basis, Db, Json, Run, Where, passed_on
 from stepmark.cli.output import Notices, note, print_json, problems, say, show, table
 from stepmark.cli.spending import Yes, agrees, should_ask
 from stepmark_core.errors import UsageError
@@ -34,6 +34,7 @@ def compare(
     criterion: Criterion = None,
     grader: Grader = None,
     out: Out = None,
+    as_is: AsIs = False,
     where: Where = None,
     db: Db = None,
     json: Json = False,
@@ -42,7 +43,7 @@ def compare(
     from stepmark_reports.comparison import layout
 
     c = stepmark.Workspace(db).compare(
-        run_a, run_b, where=where, basis=basis, criterion=criterion, grader=grader, out=out
+        run_a, run_b, where=where, basis=basis, criterion=criterion, grader=grader, out=out, as_is=as_is
     )
     if out:
         note(f"Wrote {out}.")

@@ -17,9 +17,16 @@ app = Typer()
 @app.command()
 def export(
     what: Annotated[
-        Export, Argument(help="steps, pairs and fixes are judged, and have the columns of Hugging Face TRL.")
+        Export,
+        Argument(
+            help="steps, pairs and fixes are judged, and have the columns of Hugging Face TRL. "
+            "tasks are those of the selected failures, to run again, and as many that passed."
+        ),
     ],
-    out: Annotated[Path, Option(metavar="PATH", help="A .parquet or .jsonl file; for tables, a folder.")],
+    out: Annotated[
+        Path,
+        Option(metavar="PATH", help="A .parquet or .jsonl file; for tables, a folder; for tasks, also .txt."),
+    ],
     format: Annotated[
         Literal["parquet", "jsonl"] | None, Option(help="Default: by the file's name; for tables, parquet.")
     ] = None,
@@ -33,7 +40,7 @@ def export(
     db: Db = None,
     json: Json = False,
 ) -> None:
-    """Write tables, transcripts, step supervision, preference pairs or fixes as Parquet or JSONL."""
+    """Write tables, transcripts, training data or the tasks to run again, as Parquet or JSONL."""
     result = stepmark.Workspace(db).export(
         what,
         out,
@@ -47,5 +54,7 @@ def export(
     problems("Warning", result.warnings)
     if json:
         return print_json(result)
+    if result.summary:
+        return say(f"Wrote {result.summary} to {out}.")
     tables = f" of {len(result.files)} tables" if what == "tables" else ""
     return say(f"Wrote {plural(result.rows, 'row')}{tables} to {out}.")

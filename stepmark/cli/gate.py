@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Context, Exit, Option, Typer
 
 import stepmark
-from stepmark.cli.options import Basis, Db, Json, Run, Where, passed_on
+from stepmark.cli.options import AsIs, Basis, Db, Json, Run, Where, passed_on
 from stepmark.cli.output import print_json, say, table
 
 app = Typer()
@@ -24,6 +24,13 @@ def gate(
     ] = None,
     min_corrected_rate: Annotated[float | None, _share("Each pass rate, corrected by an audit.")] = None,
     min_recorded_rate: Annotated[float | None, _share("The pass rate by recorded score.")] = None,
+    max_fail_rate: Annotated[
+        float | None,
+        _share("Attempts that fail each --criterion, such as a question, or that have each --cause."),
+    ] = None,
+    cause: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A cause to hold under --max-fail-rate. Repeatable.")
+    ] = None,
     max_tool_error_rate: Annotated[float | None, _share("Marked and inferred errors per tool call.")] = None,
     min_accuracy: Annotated[float | None, _share("The lower end of each grader's accuracy.")] = None,
     min_kappa: Annotated[float | None, _share("The lower end of each grader's kappa.")] = None,
@@ -43,6 +50,7 @@ def gate(
     max_missing: Annotated[
         float | None, _share("Attempts, and the baseline's tasks, with no result. Default: 0.05.")
     ] = None,
+    as_is: AsIs = False,
     cautious: Annotated[
         bool, Option("--cautious", help="Judge each rate by the worse end of its 95% interval.")
     ] = False,
@@ -61,7 +69,9 @@ def gate(
     json: Json = False,
 ) -> None:
     """Exit with 1 if a rate or a grader's agreement misses a threshold, or a run has regressed."""
-    result = stepmark.Workspace(db).gate(criteria=criterion or (), **passed_on(context, "criterion"))
+    result = stepmark.Workspace(db).gate(
+        criteria=criterion or (), causes=cause or (), **passed_on(context, "criterion", "cause")
+    )
     if json:
         print_json(result)
     else:

@@ -25,6 +25,10 @@ Basis = Annotated[
     Literal["score", "labels", "grader", "corrected"] | None,
     Option("--basis", help="What says whether an attempt passed. Default: the best that there is."),
 ]
+AsIs = Annotated[
+    bool,
+    Option("--as-is", help="The tasks were not chosen for failing in the baseline, though they seem so."),
+]
 PassAt = Annotated[
     float | None,
     Option("--pass-at", metavar="SCORE", help="The lowest recorded score that passes, such as 7."),

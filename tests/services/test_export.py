@@ -142,6 +142,8 @@ def test_tables_say_who_judged_each_row(samples, cli, format):
     counts = {Path(file).stem: rows for file, rows in json.loads(said)["files"].items()}
     assert (counts["runs"], counts["steps"]) == (1, samples.stats(run="hasty")["steps"])
     assert set(counts) == set(samples.sql("SHOW TABLES")["name"]) - {
+        "dashboards",
+        "regression_sets",
         "spans",
         "received_traces",
         "running_transcripts",

@@ -78,7 +78,8 @@ def _runs(store: Store, names: list[str]) -> None:
     with buttons.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
         display.send_buttons(partial(comparison.render, store, c, selection), name="comparison")
     laid_out = comparison.layout(c)
-    rendering.headlines(laid_out.headlines)
+    if laid_out.headlines:
+        rendering.headlines(laid_out.headlines)
     if notes := tables.notes(c):
         st.caption(display.plain(" ".join(notes)))
     if basis.needs_threshold:

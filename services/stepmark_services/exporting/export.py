@@ -22,7 +22,7 @@ from stepmark_core.store.queries.exports import Format, Judged, Judges
 from stepmark_core.text import dumps
 from stepmark_services import files
 from stepmark_services.deriving import derive
-from stepmark_services.exporting import native, training
+from stepmark_services.exporting import native, tasks, training
 from stepmark_services.exporting.native import Json
 
 GROUP_ROWS = 500
@@ -33,6 +33,7 @@ _SCHEMAS = {
     "steps": training.STEPS,
     "pairs": training.PAIRS,
     "fixes": training.FIXES,
+    "tasks": tasks.SCHEMA,
 }
 _NEEDS = {
     "steps": "a pass or a fail on a step. Grade or label a `step` criterion",
@@ -46,6 +47,8 @@ class Exported(Struct, frozen=True):
     files: dict[str, int]
     """Each file's rows."""
     warnings: list[str] = []
+    summary: str = ""
+    """What the rows are, where their count does not say it."""
 
 
 def export(
@@ -66,13 +69,28 @@ def export(
     path = Path(out).expanduser().absolute()
     if what == "tables":
         return _tables(store, path, format, selection)
-    chosen = _format(format or files.suffix(path).removeprefix("."))
     files.require_apart(out, workspace=store.path)
-    with files.replacing(path) as partial:
-        rows = _rows(store, what, selection, judges)
-        count = _jsonl(partial, rows) if chosen == "jsonl" else _parquet(partial, rows, _SCHEMAS[what])
+    if what == "tasks":
+        return _tasks(store, path, format, selection)
+    count = _write(path, format, _rows(store, what, selection, judges), _SCHEMAS[what])
     warnings = [f"There are no rows. Each needs {_NEEDS[what]}."] if not count and what in _NEEDS else []
     return Exported(count, {str(path): count}, warnings)
+
+
+def _write(path: Path, format: str | None, rows: Iterable[Json], schema: pa.Schema) -> int:
+    chosen = _format(format or files.suffix(path).removeprefix("."))
+    with files.replacing(path) as partial:
+        return _jsonl(partial, rows) if chosen == "jsonl" else _parquet(partial, rows, schema)
+
+
+def _tasks(store: Store, path: Path, format: str | None, selection: Selection) -> Exported:
+    found = tasks.choose(store, selection)
+    if format is None and files.suffix(path) == ".txt":
+        files.write(path, found.ids().encode())
+    else:
+        _write(path, format, map(msgspec.structs.asdict, found.tasks), tasks.SCHEMA)
+    tasks.remember(store, found)
+    return Exported(len(found.tasks), {str(path): len(found.tasks)}, found.warnings, found.summary())
 
 
 def _format(name: str) -> Format:

@@ -29,7 +29,7 @@ FROM independent_verdicts WHERE other_id IS NOT NULL GROUP BY transcript_id, oth
 """
 """A row for each pair, criterion and grader. `result` is `a`, `b` or `tie` only where both orders say so."""
 
-_IN_TURN = "trial, started_at, source, record"
+IN_TURN = "trial, started_at, source, record"
 
 
 class Attempt(Struct, frozen=True):
@@ -67,14 +67,14 @@ def every_attempt(store: Store, a: str, b: str, basis: Basis, selection: Selecti
     JOIN (
         SELECT name, row_number() OVER (ORDER BY {natural("name")}) AS place FROM (SELECT DISTINCT name FROM attempts)
     ) USING (name)
-    LEFT JOIN {diagnosed(basis)} USING (transcript_id) ORDER BY place, {_IN_TURN}
+    LEFT JOIN {diagnosed(basis)} USING (transcript_id) ORDER BY place, {IN_TURN}
     """
     return store.frame(sql, a=a, b=b)
 
 
 def attempts(store: Store, a: str, b: str, task: str, basis: Basis, selection: Selection) -> list[Attempt]:
     """Both runs' attempts at one task, in the order in which they are paired."""
-    sql = f"FROM ({_attempts(selection, basis)}) WHERE name = $task ORDER BY {_IN_TURN}"
+    sql = f"FROM ({_attempts(selection, basis)}) WHERE name = $task ORDER BY {IN_TURN}"
     return store.structs(Attempt, sql, a=a, b=b, task=task)
 
 
@@ -99,7 +99,7 @@ def pairs(store: Store, a: str, b: str, selection: Selection = EVERYTHING) -> li
     sql = f"""
     WITH attempts AS (
         SELECT transcript_id, run, {TASK} AS name, {selected(selection)} AS is_selected,
-            row_number() OVER (PARTITION BY run, name ORDER BY {_IN_TURN}) AS place
+            row_number() OVER (PARTITION BY run, name ORDER BY {IN_TURN}) AS place
         FROM transcripts t WHERE parent_id IS NULL AND run IN ($a, $b)
     )
     SELECT least(a.transcript_id, b.transcript_id) AS a, greatest(a.transcript_id, b.transcript_id) AS b

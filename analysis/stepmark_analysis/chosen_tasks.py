@@ -1,0 +1,78 @@
+"""Telling from two runs alone that one ran only tasks that the other had failed.
+
+docs/comparing.md gives the method and its error rates.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from msgspec import Struct
+
+from stepmark_analysis.paired_attempts import PairedAttempts
+from stepmark_core.stats.intervals import Z
+from stepmark_core.stats.paired import Change
+
+HARMLESS = 0.3
+"""A bias of this many standard errors takes a one-sided error of 2.5% to just under 5%."""
+SURE, SUSPECT = 0.01, 0.2
+"""A sample of tasks this unlucky was chosen; or this unlucky, if its luck could be all of a rise."""
+DRAWS = 10_000
+TRIALS_TRIED = 20
+
+
+class Choice(Struct, frozen=True):
+    used: "pd.Series[bool]"
+    """The baseline's attempts that may have decided it."""
+    cause: str | None = None
+
+
+def infer(attempts: pd.DataFrame) -> Choice | None:
+    """`is_b` marks the rerun, and `loss` says how badly each attempt did. None if the tasks look like a fair sample."""
+    known = attempts[attempts["loss"].notna()]
+    base = known[~known["is_b"]]
+    is_shared = base["place"].isin(attempts["place"][attempts["is_b"]])
+    if is_shared.all() or not is_shared.any():
+        return None
+    paired, failed = PairedAttempts(known), base["loss"] > 0
+    rule = next((one for one in _rules(base) if one[0] == {*base["place"][is_shared]}), None)
+    is_plain = rule is not None or failed[is_shared].all()
+    causes = base["cause"][failed].dropna().unique()
+    signs = {None: known["loss"]} | {name: known["loss"].gt(0) & known["cause"].eq(name) for name in causes}
+    for name, values in signs.items():
+        by_task = values[base.index].astype(float).groupby(base["place"]).mean()
+        own = by_task[base["place"][is_shared].unique()]
+        before, after = paired.rates(np.asarray(values, dtype=float))
+        if not len(before):
+            return None
+        # Luck can have added no more than this, since tasks that failed are no easier than the rest.
+        luck = own.mean() - by_task.mean()
+        gain, error = Change.in_scores(after, before).padded()
+        if luck <= HARMLESS * error:
+            continue
+        chance = _chance(by_task, own) * (1 if name is None else len(causes))
+        if is_plain or chance <= SURE or (chance <= SUSPECT and gain - luck <= Z * error < gain):
+            return rule[1] if rule else Choice(is_shared, name)
+    return None
+
+
+def _rules(base: pd.DataFrame) -> Iterator[tuple[set[int], Choice]]:
+    """The tasks that each plain way of choosing gives: one trial's failures, any failure, and any of one cause.
+
+    Whether a task has a failure is settled at its first, so the trials after that are as good as new ones.
+    """
+    tasks, failed = base["place"], base["loss"] > 0
+    turn = tasks.groupby(tasks).cumcount()
+    for number in range(min(int(turn.max()) + 1, TRIALS_TRIED)):
+        yield {*tasks[failed & (turn == number)]}, Choice(turn == number)
+    for name in (None, *base["cause"][failed].dropna().unique()):
+        hit = failed if name is None else failed & base["cause"].eq(name)
+        yield {*tasks[hit]}, Choice(hit.groupby(tasks).cumsum() == hit, name)
+
+
+def _chance(every: "pd.Series[float]", own: "pd.Series[float]") -> float:
+    """That so many tasks, drawn at random, would have done this badly."""
+    step = (every.max() - every.min()) / 100
+    values, counts = np.unique((every / step).round(), return_counts=True)
+    drawn = np.random.default_rng(0).multivariate_hypergeometric(counts, len(own), DRAWS)
+    return float((drawn @ values >= (own / step).round().sum()).mean())
