@@ -19,6 +19,7 @@ from stepmark_core.store.tables.received import ReceivedTrace
 from stepmark_core.text import plural
 from stepmark_ingest.live import deliveries, sender_settings
 from stepmark_ingest.live.deliveries import Delivery
+from stepmark_ingest.live.export_requests import Signal
 
 MAX_QUIET_SECONDS = 7 * 24 * 3600
 BUSY_AFTER_SECONDS = 5.0
@@ -70,17 +71,17 @@ class Receiver:
         if self._reader:
             self._reader.shutdown()
 
-    def receive(self, body: bytes, *, is_json: bool, is_compressed: bool) -> Receipt:
+    def receive(self, body: bytes, kind: Signal, *, is_json: bool, is_compressed: bool) -> Receipt:
         """Raises an `InputError` for a bad body, and a `WorkspaceError` if it should be sent again later."""
-        read = partial(deliveries.read, body, is_json=is_json, is_compressed=is_compressed)
+        read = partial(deliveries.read, body, is_json=is_json, is_compressed=is_compressed, signal=kind)
         # One at a time, since a body takes many times its size while it is read.
         with self._decoding:
             is_large = len(body) * (USUAL_COMPRESSION if is_compressed else 1) >= READ_APART_FROM_BYTES
             arrived, rejections = self._apart(read) if is_large else read()
         warnings = self._stored(arrived) if arrived else []
         if rejections:
-            self.tell_once(f"Warning: Some spans were rejected: {rejections[0]}.")
-            warnings.insert(0, f"Rejected {plural(len(rejections), 'span')}: {rejections[0]}.")
+            self.tell_once(f"Warning: Some {kind.noun}s were rejected: {rejections[0]}.")
+            warnings.insert(0, f"Rejected {plural(len(rejections), kind.noun)}: {rejections[0]}.")
         return Receipt(len(rejections), " ".join(warnings))
 
     def tell_once(self, notice: str) -> None:

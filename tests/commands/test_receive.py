@@ -9,7 +9,7 @@ import sys
 import threading
 from contextlib import contextmanager, suppress
 from http.client import HTTPException
-from itertools import count
+from itertools import count, takewhile
 from urllib.request import Request, urlopen
 
 import pytest
@@ -59,18 +59,44 @@ def weather_model(request):
     return chat("Looking.", "tool_calls", tool_calls=call["tool_calls"])
 
 
+PROVIDER, OPENINFERENCE, *RECIPES = code_blocks("docs/live-traces.md", "python")
+(LOGGED,) = (recipe for recipe in RECIPES if "LoggerProvider" in recipe)
+# The older package logs each message apart. It was written for httpx and wrapt 1, whose names have since changed.
+EACH_MESSAGE = """
+import sys, httpx2, wrapt
+sys.modules["httpx"], wrap = httpx2, wrapt.wrap_function_wrapper
+wrapt.wrap_function_wrapper = lambda module, name, wrapper: wrap(module, name, wrapper)
+""" + LOGGED.replace("genai.openai", "openai_v2")
+CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+
+
+def without_a_root(recipe):
+    return recipe.replace('with provider.get_tracer("agent").start_as_current_span("task"):', "if True:")
+
+
 @pytest.mark.parametrize(
-    "tracing", [PYTHON, "".join(code_blocks("docs/live-traces.md", "python")[:2])], ids=["page", "manual"]
+    ("tracing", "capture"),
+    [
+        pytest.param(PYTHON, "", id="page"),
+        pytest.param(PROVIDER + OPENINFERENCE, "", id="manual"),
+        pytest.param(PROVIDER + LOGGED, "EVENT_ONLY", id="logged calls"),
+        pytest.param(PROVIDER + without_a_root(LOGGED), "EVENT_ONLY", id="lone logged calls"),
+        pytest.param(PROVIDER + LOGGED, "SPAN_AND_EVENT", id="said twice"),
+        pytest.param(PROVIDER + EACH_MESSAGE, "true", id="logged messages"),
+        pytest.param(PROVIDER + without_a_root(EACH_MESSAGE), "true", id="lone calls' logged messages"),
+    ],
 )
 @pytest.mark.no_file_yet
-def test_a_real_sdk_s_two_turn_agent_is_one_transcript(workspace, server, monkeypatch, tracing):
+def test_a_real_sdk_s_two_turn_agent_is_one_transcript(workspace, server, monkeypatch, tracing, capture):
     """The agent is traced as the Upload page or the manual shows, under the lines that the command prints."""
     server.script = weather_model
     monkeypatch.setenv("STEPMARK_TOKEN", "a-token-of-some-length")
     with receiver() as process:
-        printed = [process.stdout.readline() for _ in range(4)][1:]
+        printed = [*takewhile(lambda line: "Ctrl-C" not in line, process.stdout)][1:]
         exported = dict(line.removeprefix("export ").strip().split("=", 1) for line in printed)
         assert exported["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] == process.url
+        assert exported["OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"] == process.url.replace("traces", "logs")
+        monkeypatch.setenv(CAPTURE, capture)
         own = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "test-key", "OTEL_SERVICE_NAME": "forecaster"}
         subprocess.run([sys.executable, "-c", AGENT + tracing], env=os.environ | exported | own, check=True)
         process.send_signal(signal.SIGTERM)
@@ -85,7 +111,8 @@ def test_a_real_sdk_s_two_turn_agent_is_one_transcript(workspace, server, monkey
     assert [(call.tool, json.loads(call.arguments), call.result.text) for _, call in transcript.calls()] == [
         ("weather", {"city": city}, f"Rain in {city}") for city in ("Oslo", "Lima")
     ]
-    assert (transcript.run, transcript.model, transcript.tools[0].name) == ("forecaster", "critic", "weather")
+    assert (transcript.run, transcript.model, transcript.content_lost) == ("forecaster", "critic", False)
+    assert [tool.name for tool in transcript.tools] == ([] if capture == "true" else ["weather"])
     assert counts(workspace, "input_tokens", "output_tokens", "running") == [4000, 400, 0]
 
 

@@ -3,7 +3,6 @@
 import gzip
 import zlib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from datetime import timedelta
 from itertools import permutations
 from pathlib import Path
@@ -11,8 +10,6 @@ from pathlib import Path
 import pytest
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from starlette.applications import Starlette
-from starlette.testclient import TestClient
 
 from agent_logs import chat, counts, exchange, span, stored, traced_turn
 from builders import label_file, wait_until
@@ -21,43 +18,10 @@ from stepmark import UsageError
 from stepmark_core.store import Store
 from stepmark_core.store.queries import received
 from stepmark_core.store.tables import spans as span_tables
-from stepmark_dashboard.server import listening, otlp_route
 from stepmark_ingest.live import deliveries, sender_settings
 from stepmark_services import receiving
 
 TOKEN = "a-token-of-some-length"
-
-
-class Sender:
-    def __init__(self, workspace, stack, *, host="127.0.0.1", quiet_seconds=300):
-        self.notices = []
-        receiver = receiving.Receiver(
-            Store(workspace.path), quiet_seconds=quiet_seconds, tell=self.notices.append
-        )
-        app = Starlette(
-            routes=otlp_route.routes(stack.enter_context(receiver)), middleware=[listening.guard(host, ())[0]]
-        )
-        self.client = stack.enter_context(TestClient(app, "http://127.0.0.1", follow_redirects=False))
-
-    def post(self, body, kind=JSON, path="/v1/traces", **headers):
-        headers = {name.replace("_", "-"): value for name, value in headers.items()}
-        return self.client.post(path, content=body, headers={"content-type": kind} | headers)
-
-    def __call__(self, spans, resource=None):
-        answer = self.post(as_json(spans, resource))
-        assert answer.status_code == 200, answer.text
-        return answer.json()
-
-
-@pytest.fixture
-def start(workspace):
-    with ExitStack() as stack:
-        yield lambda **options: Sender(workspace, stack, **options)
-
-
-@pytest.fixture
-def send(start):
-    return start()
 
 
 def runs(workspace):

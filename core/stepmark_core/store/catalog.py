@@ -44,6 +44,7 @@ TABLES = (
     Table("regression_sets", "run", exported=""),
     Table("dashboards", "workspace", exported=""),
     Table("spans", "run", exported=""),
+    Table("trace_links", "run", exported=""),
     Table("received_traces", "run", exported=""),
     Table(
         "transcripts",

@@ -50,7 +50,7 @@ class Guard:
             await instead(scope, receive, send_with_policy)
 
     def _intercept(self, request: HTTPConnection) -> Response | None:
-        is_export = request.scope["path"].rstrip("/") == otlp_route.PATH
+        is_export = request.scope["path"].rstrip("/") in otlp_route.PATHS
         if not self._is_ours(request.headers.get("host", ""), request.headers.get("origin")):
             if is_export:
                 why = "stepmark takes no traces from other sites' pages. For another host name, use --allow-host."

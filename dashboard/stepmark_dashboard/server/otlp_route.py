@@ -1,7 +1,8 @@
-"""OTLP/HTTP at /v1/traces."""
+"""OTLP/HTTP at /v1/traces and /v1/logs."""
 
 import asyncio
 import shlex
+from functools import partial
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
@@ -10,10 +11,12 @@ from starlette.routing import Route
 
 from stepmark_core.errors import InputError, WorkspaceError
 from stepmark_ingest.live import export_requests
-from stepmark_ingest.live.export_requests import MAX_BODY_BYTES, TooLarge, too_large
+from stepmark_ingest.live.export_requests import LOGS, MAX_BODY_BYTES, TRACES, Signal, TooLarge, too_large
 from stepmark_services.receiving import Receiver
 
 PATH = "/v1/traces"
+LOGS_PATH = "/v1/logs"
+PATHS = {PATH: TRACES, LOGS_PATH: LOGS}
 MAX_HELD_BYTES = 2 * MAX_BODY_BYTES
 """Of all the requests that are being read or stored."""
 UPLOAD_SECONDS = 60
@@ -26,14 +29,21 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "POST"}, 503: {"
 
 def routes(receiver: Receiver) -> list[Route]:
     endpoint = _Endpoint(receiver)
-    return [Route(path, endpoint.answer, methods=["GET", "POST", "PUT"]) for path in (PATH, f"{PATH}/")]
+    return [
+        Route(path + slash, partial(endpoint.answer, signal), methods=["GET", "POST", "PUT"])
+        for path, signal in PATHS.items()
+        for slash in ("", "/")
+    ]
 
 
 def environment(address: str, token: str | None) -> str:
-    """The shell lines that point an exporter here. The names are those for traces, so metrics and logs stay away."""
-    lines = [f"ENDPOINT={shlex.quote(address + PATH)}", "PROTOCOL=http/protobuf"]
-    lines += [f"HEADERS=Authorization=Bearer%20{token}"] if token else []
-    return "\n".join(f"export OTEL_EXPORTER_OTLP_TRACES_{line}" for line in lines)
+    """The shell lines that point an exporter here. The names are those for traces and logs, so metrics stay away."""
+    shared = ["PROTOCOL=http/protobuf", *([f"HEADERS=Authorization=Bearer%20{token}"] if token else [])]
+    return "\n".join(
+        f"export OTEL_EXPORTER_OTLP_{name}_{line}"
+        for name, path in (("TRACES", PATH), ("LOGS", LOGS_PATH))
+        for line in (f"ENDPOINT={shlex.quote(address + path)}", *shared)
+    )
 
 
 def refusal(request: HTTPConnection, status: int, why: str) -> Response:
@@ -46,7 +56,7 @@ class _Endpoint:
     def __init__(self, receiver: Receiver) -> None:
         self._receiver, self._held_bytes = receiver, 0
 
-    async def answer(self, request: Request) -> Response:
+    async def answer(self, signal: Signal, request: Request) -> Response:
         kind, encoding = _media_type(request), request.headers.get("content-encoding", "").strip().lower()
         if request.method != "POST":
             return refusal(request, 405, "This is stepmark's receiver. Point an OTLP/HTTP exporter at it.")
@@ -58,6 +68,7 @@ class _Endpoint:
             receipt = await run_in_threadpool(
                 self._receiver.receive,
                 bytes(body),
+                signal,
                 is_json=kind == _JSON,
                 is_compressed=_COMPRESSED[encoding],
             )
@@ -69,7 +80,7 @@ class _Endpoint:
             return refusal(request, 503, "The body did not arrive whole.")
         finally:
             self._held_bytes -= len(body)
-        answer = export_requests.success(receipt.rejected, receipt.warning, is_json=kind == _JSON)
+        answer = export_requests.success(receipt.rejected, receipt.warning, signal, is_json=kind == _JSON)
         return Response(answer, media_type=kind)
 
     async def _read(self, request: Request, body: bytearray) -> None:

@@ -75,9 +75,9 @@ def _arrivals(store: Store) -> None:
         problems += [f"Its spans are kept, but {one.failure}."] if one.failure else []
         for problem in problems:
             st.warning(f"**{display.plain(one.run)}**: {display.plain(problem)}")
-        if not (one.transcripts or problems) and one.has_content is None:
+        if not (one.transcripts or problems) and (one.has_content is None or one.has_logs):
             st.info(
-                f"**{display.plain(one.run)}**: No model or tool call has arrived, so there is no transcript."
+                f"**{display.plain(one.run)}**: No span of a model or tool call has arrived, so there is no transcript."
             )
     if latest := next((one for one in runs if one.transcripts), None):
         navigation.link("transcripts", f"Read {display.plain(latest.run)}", run=latest.run)

@@ -5,11 +5,13 @@ from typing import Any
 
 from stepmark_core.model.transcript import Transcript
 from stepmark_ingest.files.records import Records
-from stepmark_ingest.spans import traces
+from stepmark_ingest.spans import logs, traces
 from stepmark_ingest.spans.attributes import plain
 from stepmark_ingest.spans.otel import is_span, read_span
 from stepmark_ingest.spans.span import Span
 from stepmark_ingest.values import Json, dig, filled, first, mapping, objects, text
+
+VERSION = 1
 
 
 def recognises(head: Sequence[Any]) -> bool:
@@ -21,7 +23,12 @@ def read(records: Records) -> Iterator[Transcript]:
 
 
 def spans(records: Records) -> Iterator[Span]:
-    return traces.gather(records, _spans, read_span)
+    read_log = logs.Reader()
+
+    def read_either(record: Json, process: Json | None) -> Span | None:
+        return (read_log if logs.is_log(record) else read_span)(record, process)
+
+    return traces.gather(records, _spans, read_either)
 
 
 def _spans(value: Any) -> Iterator[tuple[Json, Json | None]]:

@@ -12,17 +12,17 @@ from stepmark_core.store import Store
 from stepmark_core.store.tables import received, spans
 from stepmark_core.store.tables.received import ReceivedTrace
 from stepmark_core.store.tables.spans import StoredSpan, Trace
-from stepmark_core.text import digest, excerpt
+from stepmark_core.text import excerpt
 from stepmark_ingest.identity.saving import Saver
-from stepmark_ingest.live.export_requests import read_request
+from stepmark_ingest.live.export_requests import TRACES, Signal, read_request
 from stepmark_ingest.live.sender_settings import RUN_ATTRIBUTE
 from stepmark_ingest.pipeline import trace_assembly
-from stepmark_ingest.spans import copies
-from stepmark_ingest.spans.agent_history import Key, block_key
+from stepmark_ingest.spans import copies, sessions
 from stepmark_ingest.spans.span import Span
 from stepmark_ingest.values import text
 
-SOURCE = "receiver"
+LOGS_WAIT = timedelta(seconds=30)
+"""How long a finished trace waits for its messages. The SDKs send what they hold at least every five seconds."""
 
 _BY_OTHER_SERVICE, _BY_AGENTS_SERVICE, _BY_ATTRIBUTE = range(3)
 
@@ -37,17 +37,23 @@ class Delivery(Struct, frozen=True):
     has_content: bool | None
     """None if it has no model call that succeeded."""
     is_cut: bool
+    has_logs: bool
+    """It has log records of model calls."""
+    is_only_judged: bool
+    """It has only judges' spans and scores, which are no sign that the agent is still at work."""
 
 
-def read(body: bytes, *, is_json: bool, is_compressed: bool) -> tuple[list[Delivery], list[str]]:
-    """A request's deliveries, and why each of its other spans is rejected.
+def read(
+    body: bytes, *, is_json: bool, is_compressed: bool, signal: Signal = TRACES
+) -> tuple[list[Delivery], list[str]]:
+    """A request's deliveries, and why each of its other spans or log records is rejected.
 
     A trace that crosses services is one delivery, unless they name different runs outright.
     """
-    export = read_request(body, is_json=is_json, is_compressed=is_compressed)
+    export = read_request(body, signal, is_json=is_json, is_compressed=is_compressed)
     groups: dict[tuple[str, str | None], list[Span]] = defaultdict(list)
     for span in export.spans:
-        span.session = span.session or _implied_session(span)
+        span.session = span.session or sessions.implied(span)
         groups[span.trace_id, _name(span, RUN_ATTRIBUTE)].append(span)
     calls = sorted(
         (span for span in export.spans if span.kind == "model" and span.start), key=attrgetter("start")
@@ -77,6 +83,7 @@ def save(store: Store, arrived: Sequence[Delivery], *, quiet: timedelta) -> list
                 span.run = homes.get((span.trace_id, one.name), one.name)
         files = [(arrived[place].spans, arrived[place].name_rank == _BY_ATTRIBUTE) for place in order]
         traces: dict[int, ReceivedTrace] = {}
+        logging = received.runs_with_logs(store)
         for place, (home,) in zip(order, spans.save_spans(store, files), strict=True):
             one = arrived[place]
             new = ReceivedTrace(*home, one.name, one.name_rank, received_at=now, running_until=now)
@@ -84,9 +91,14 @@ def save(store: Store, arrived: Sequence[Delivery], *, quiet: timedelta) -> list
             if one.name_rank > trace.name_rank:
                 trace.given_name, trace.name_rank = one.name, one.name_rank
             trace.deliveries, trace.is_pending, trace.received_at = trace.deliveries + 1, True, now
-            trace.running_until = None if one.has_root or trace.running_until is None else now + quiet
+            if one.has_root:
+                trace.running_until = None
+            elif trace.running_until and not one.is_only_judged:
+                trace.running_until = now + quiet
             trace.is_cut |= one.is_cut
-            if one.has_content is not None:
+            trace.has_logs |= one.has_logs
+            # Where messages come as log records, it says nothing that a span has none.
+            if one.has_content or (one.has_content is False and (one.has_logs or trace.run not in logging)):
                 trace.has_content = trace.has_content or one.has_content
         received.save(store, [*{one.trace: one for one in traces.values()}.values()])
     return [traces[place] for place in range(len(arrived))]
@@ -101,12 +113,14 @@ def assemble(store: Store, prices: Mapping[str, Price]) -> list[str]:
     assembly = trace_assembly.Assembly(saver, arrived, prices)
 
     def mark(done: list[Trace]) -> None:
-        known = received.load(store, [id_ for _, id_ in done])
+        known, logging = received.load(store, [id_ for _, id_ in done]), received.runs_with_logs(store)
         for one in (traces := [known[trace] for trace in done if trace in known]):
             if one.trace in assembly.copies:
                 one.has_content, one.is_cut = None, False
             if one.trace in pending:
                 one.is_pending = one.deliveries != pending[one.trace].deliveries
+            is_waiting = one.run in logging and one.trace in assembly.lacking
+            one.logs_due = one.received_at + LOGS_WAIT if is_waiting else None
             one.failure = assembly.failed.get(one.trace)
             if one.trace in assembly.saved:
                 one.transcript_ids = [saved.transcript_id for saved in assembly.saved[one.trace]]
@@ -117,7 +131,8 @@ def assemble(store: Store, prices: Mapping[str, Price]) -> list[str]:
 
 
 def _delivery(own: list[Span], covered: set[Span]) -> Delivery:
-    calls = [span for span in own if span.kind == "model"]
+    logged = [span for span in own if span.is_log and span.kind != "judge"]
+    calls = [span for span in own if span.kind == "model"] or logged
     answered = [span for span in calls if not span.error and span not in covered]
     agents = calls or [span for span in own if span.kind == "agent"]
     name, rank = _name(own[0], RUN_ATTRIBUTE), _BY_ATTRIBUTE
@@ -125,31 +140,22 @@ def _delivery(own: list[Span], covered: set[Span]) -> Delivery:
         name = _name((agents or own)[0], "service.name") or "traces"
         rank = _BY_AGENTS_SERVICE if agents else _BY_OTHER_SERVICE
     return Delivery(
-        [trace_assembly.to_store(span, run=name, format="otlp", source=SOURCE) for span in own],
+        [
+            trace_assembly.to_store(span, run=name, format="otlp", source=trace_assembly.RECEIVER)
+            for span in own
+        ],
         name,
         rank,
-        has_root=any(span.parent_id is None and span.end for span in own),
+        has_root=any(span.parent_id is None and span.end and not span.is_log for span in own),
         has_content=any(call.has_content() for call in answered) if answered else None,
         is_cut=any(span.is_cut for span in own if span not in covered),
+        has_logs=bool(logged),
+        is_only_judged=all(span.kind == "judge" for span in own),
     )
 
 
 def _name(span: Span, attribute: str) -> str | None:
     return excerpt(text(span.metadata.get(attribute)) or "") or None
-
-
-def _implied_session(span: Span) -> str | None:
-    """Where only the model's SDK is traced, each call is a trace. Those that open alike may be one conversation."""
-    if span.kind != "model" or span.parent_id or not span.has_content():
-        return None
-    opening: list[Key] = []
-    for message in (*span.inputs, *span.outputs):
-        said = [block for block in message.blocks if block.get("type") in ("text", "tool_use")]
-        if message.role == "agent" and said:
-            calls = [block["id"] for block in said if block["type"] == "tool_use" and block["id"]]
-            return f"calls-{digest(opening, calls[:1] or block_key('agent', said[-1]))}"
-        opening += [block_key("user", block) for block in said if message.role == "user"]
-    return None
 
 
 def _follow_better_names(store: Store, arrived: Sequence[Delivery], known: Sequence[ReceivedTrace]) -> bool:

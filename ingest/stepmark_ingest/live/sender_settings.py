@@ -4,7 +4,8 @@ RUN_ATTRIBUTE = "stepmark.run"
 ATTRIBUTE_LIMIT = 100_000
 """The SDKs keep 128 attributes of a span, and a message may take five."""
 NO_CONTENT = (
-    "Model calls arrived without their messages, so there is nothing to grade. Where the agent runs, set "
+    "Model calls arrived without their messages, so there is nothing to grade unless those follow as log records, "
+    "at /v1/logs. Where the agent runs, set "
     "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content for the Anthropic SDK's own spans. For OpenTelemetry's "
     "instrumentations, set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY and "
     "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental. For others, turn off the setting that "

@@ -1,7 +1,8 @@
 """Making transcripts from the workspace's spans, whenever more of a trace or of a session has arrived."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
@@ -11,9 +12,10 @@ from msgspec.structs import replace
 from stepmark_core import prices
 from stepmark_core.model.billed_usage import at_tier, tier_of
 from stepmark_core.model.transcript import ItemisedUsage, Transcript
+from stepmark_core.store import Store
 from stepmark_core.store.engine.transcript_rows import pack
 from stepmark_core.store.queries import transcripts as stored_transcripts
-from stepmark_core.store.tables import spans
+from stepmark_core.store.tables import spans, trace_links
 from stepmark_core.store.tables.spans import StoredSpan, Trace, TraceOutline
 from stepmark_core.store.tables.transcript_repair import judged
 from stepmark_core.text import digest
@@ -22,11 +24,15 @@ from stepmark_ingest.formats import langsmith
 from stepmark_ingest.identity.placing import Reading, Saved
 from stepmark_ingest.identity.saving import Saver
 from stepmark_ingest.messages.token_counts import for_an_hour
-from stepmark_ingest.spans import copies, sessions, traces
+from stepmark_ingest.spans import copies, logs, sessions, traces
 from stepmark_ingest.spans.span import Span
 from stepmark_ingest.spans.tree import Tree
 
 BATCH_SPANS = 2000
+BATCH_LINKED = 200
+"""In traces."""
+RECEIVER = "receiver"
+"""The source of spans that came in no file."""
 
 
 class Arrived(Struct, frozen=True):
@@ -69,6 +75,7 @@ def to_store(span: Span, *, run: str, format: str, source: str) -> StoredSpan:
         span=encoded,
         call_name=span.name if span.kind == "model" else None,
         ended_at=span.end,
+        logged_for=span.parent_id if span.is_log and span.kind != "judge" else None,
     )
 
 
@@ -84,19 +91,22 @@ class Assembly:
         self.failed: dict[Trace, str] = {}
         self.copies: set[Trace] = set()
         """Traces that are only another instrumentation's report of a model call in some other trace."""
+        self.lacking: set[Trace] = set()
+        """Traces with a model call that ended well, and whose messages are not all there."""
         self._saver, self._arrived, self._prices = saver, dict(arrived), own_prices
         self._records: Counter[str] = Counter()
 
     def run(self, on_saved: Callable[[list[Trace]], None] | None = None) -> None:
         """`on_saved` is given each batch's traces, inside the transaction that stores their transcripts."""
         store = self._saver.store
-        self.copies = _copies(spans.lone_calls_inside_others(store, {id_ for _, id_ in self._arrived}))
+        self.copies = _copies(store, spans.lone_calls_inside_others(store, {id_ for _, id_ in self._arrived}))
         # A copy that came first has been given a transcript, which now goes.
         self._arrived = dict.fromkeys(self.copies, Arrived(run_is_named=True)) | self._arrived
         waiting = set(self._arrived)
         while waiting:
+            _link(store, ids := {id_ for _, id_ in waiting})
             with store.snapshot():
-                read_at, outlines = datetime.now(UTC), spans.outlines(store, {id_ for _, id_ in waiting})
+                read_at, outlines = datetime.now(UTC), trace_links.outlines(store, ids)
             arrived, waiting = {trace: self._arrived[trace] for trace in waiting}, set()
             for batch in _batches(outlines, arrived):
                 loaded = spans.load(store, [one for group in batch for one in group])
@@ -120,9 +130,11 @@ class Assembly:
         repeated = [_Conversation(trace[0], [trace], []) for trace in places.values() if trace in self.copies]
         try:
             trees = [Tree(_decoded(loaded[trace])) for trace in places.values() if trace not in self.copies]
+            self.lacking -= {*places.values()}
+            self.lacking |= {places[tree.trace_id] for tree in trees if any(map(_is_lacking, tree.spans))}
             return repeated + [
                 self._conversation(
-                    turns, members := [places[tree.trace_id] for tree in turns], loaded[members[-1]][-1]
+                    turns, members := [places[tree.trace_id] for tree in turns], loaded[members[-1]]
                 )
                 for turns in sessions.conversations(trees)
             ]
@@ -131,7 +143,8 @@ class Assembly:
             self.failed |= dict.fromkeys(places.values(), problem)
             return []
 
-    def _conversation(self, turns: list[Tree], members: list[Trace], last: StoredSpan) -> _Conversation:
+    def _conversation(self, turns: list[Tree], members: list[Trace], rows: list[StoredSpan]) -> _Conversation:
+        last = next((row for row in reversed(rows) if not row.logged_for), rows[-1])
         run = next((trace for trace in members if trace not in self._arrived), members[0])[0]
         facts = {
             "run": run,
@@ -152,8 +165,27 @@ class Assembly:
         return _Conversation(run, members, made)
 
 
-def _copies(pairs: Sequence[tuple[StoredSpan, StoredSpan]]) -> set[Trace]:
-    read = {(one.run, one.trace_id, one.span_id): _decoded([one])[0] for pair in pairs for one in pair}
+def _is_lacking(span: Span) -> bool:
+    return span.kind == "model" and not span.error and (span.is_cut or not span.has_content())
+
+
+def _link(store: Store, trace_ids: Collection[str]) -> None:
+    """Bring the links of these traces, and of their sessions, up to date."""
+    outdated = trace_links.outdated(store, trace_ids)
+    for start in range(0, len(outdated), BATCH_LINKED):
+        loaded, found = spans.load(store, batch := outdated[start : start + BATCH_LINKED]), []
+        for one in batch:
+            # It fails again, and is then reported, when its transcript is made.
+            with suppress(*formats.READER_BUGS):
+                tree = Tree(_decoded(loaded[one.trace]))
+                found.append(trace_links.Links(*one.trace, one.seqs[-1], tree.session, *sessions.links(tree)))
+        trace_links.save(store, found)
+
+
+def _copies(store: Store, pairs: Sequence[tuple[StoredSpan, StoredSpan]]) -> set[Trace]:
+    calls = {(one.run, one.trace_id, one.span_id): one for pair in pairs for one in pair}
+    logged = spans.logs_of(store, {one.trace_id for one in calls.values()})
+    read = {name: _decoded([one, *logged[name]])[0] for name, one in calls.items()}
     names = (tuple((one.run, one.trace_id, one.span_id) for one in pair) for pair in pairs)
     # A copy that alone has the messages is worth more than a true count.
     candidates = (
@@ -202,7 +234,11 @@ def _decoded(stored: list[StoredSpan]) -> list[Span]:
             span = langsmith.joined(other.half, span.half)
         span.trace_id = row.trace_id
         found[row.span_id] = span
-    return list(found.values())
+    whole = logs.joined([*found.values()])
+    for span_id in {row.logged_for for row in stored if row.source == RECEIVER} & found.keys():
+        span = found[str(span_id)]
+        span.session = span.session or sessions.implied(span)
+    return whole
 
 
 def _save(

@@ -7,6 +7,7 @@ from typing import Any
 from stepmark_ingest.values import Json, decoded, dig, first, items, mapping, objects, text
 
 _MAX_KEY_DEPTH = 12
+_TYPE = re.compile(r"(string|bool|int|double|array|kvlist|bytes)(Value|_value)")
 _INTEGER = re.compile(r"-?[0-9]{1,19}")
 
 
@@ -59,6 +60,11 @@ def plain(attributes: Any) -> Json:
     if isinstance(attributes, dict):
         return attributes
     return {key: _value(pair.get("value")) for pair in objects(attributes) if (key := text(pair.get("key")))}
+
+
+def untyped(body: Any) -> Any:
+    """A log record's body, which OTLP wraps in its type and an SDK's own exporter does not."""
+    return _value(body) if len(mapping(body)) == 1 and _TYPE.fullmatch(*body) else body
 
 
 def listed(value: Any, wrapper: str) -> list[Json]:

@@ -28,6 +28,10 @@ from stepmark_ingest.values import (
 
 Event = tuple[str | None, Json]
 
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+WHOLE_CALL_EVENTS = ("gen_ai.content.", "gen_ai.client.inference.")
+"""How the names begin of the events that hold what would otherwise be a span's attributes."""
+
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(
         ("llm", "chat", "completion", "text_completion", "generate_content", "generation"), "model"
@@ -115,12 +119,11 @@ def describe(span: Span, flat: Json, events: list[Event], *, is_full: bool = Fal
     for name, fields in events:
         if name == "exception" and span.error:
             span.error = text(fields.get("exception.message")) or span.error
-        elif name == "gen_ai.evaluation.result" and (score := text(fields.get("gen_ai.evaluation.name"))):
-            span.scores[score] = first(
-                fields, "gen_ai.evaluation.score.value", "gen_ai.evaluation.score.label"
-            )
-        elif str(name).startswith(("gen_ai.content.", "gen_ai.client.inference.")):
+        elif name == EVALUATION_EVENT:
+            span.scores |= evaluation(fields)
+        elif str(name).startswith(WHOLE_CALL_EVENTS):
             flat = fields | flat
+    span.scores |= evaluation(flat)
     attributes = Attributes(flat)
     get = attributes.get
     span.session = span.session or text(get(*_SESSION))
@@ -175,6 +178,13 @@ def describe(span: Span, flat: Json, events: list[Event], *, is_full: bool = Fal
         if not (span.inputs and span.outputs):
             span.unread = tuple(_unread(span, flat))
     return span
+
+
+def evaluation(fields: Json) -> Json:
+    """The score that these attributes give, by its name."""
+    name = text(fields.get("gen_ai.evaluation.name"))
+    score = first(fields, "gen_ai.evaluation.score.value", "gen_ai.evaluation.score.label")
+    return {name: score} if name and score is not None else {}
 
 
 def _describe_response(span: Span, attributes: Attributes) -> None:
@@ -283,8 +293,8 @@ def _describe_tool(span: Span, attributes: Attributes, events: list[Event]) -> N
 def _describe_messages(span: Span, attributes: Attributes, events: list[Event], *, is_full: bool) -> None:
     get = attributes.get
     request, response = get(_REQUEST, *_INPUT), get(_RESPONSE, *_OUTPUT)
-    asked = [_event(fields, role) for name, fields in events if (role := _EVENT_ROLES.get(name or ""))]
-    chosen = [_event(fields, "assistant") for name, fields in events if name == "gen_ai.choice"]
+    asked = [event_message(fields, role) for name, fields in events if (role := _EVENT_ROLES.get(name or ""))]
+    chosen = [event_message(fields, "assistant") for name, fields in events if name == "gen_ai.choice"]
     streamed = {"content": get("ai.response.text"), "tool_calls": decoded(get("ai.response.toolCalls"))}
     inputs = _first_of(
         "user",
@@ -330,7 +340,7 @@ def _first_of(role: Role, *candidates: Any) -> list[Message]:
     return next((found for value in candidates if (found := payloads.messages(value, role))), [])
 
 
-def _event(fields: Json, role: str) -> Json:
+def event_message(fields: Json, role: str) -> Json:
     body = mapping(decoded(fields.get("gen_ai.event.content"))) or fields
     if "message" in body:
         inner = decoded(body["message"])

@@ -8,7 +8,7 @@ from typing import Any
 from stepmark_core.errors import InputError
 from stepmark_ingest.spans import litellm, mlflow
 from stepmark_ingest.spans.attributes import plain
-from stepmark_ingest.spans.conventions import Event, describe, own_attributes
+from stepmark_ingest.spans.conventions import Event, describe, evaluation, own_attributes
 from stepmark_ingest.spans.span import Span
 from stepmark_ingest.values import (
     Json,
@@ -72,8 +72,8 @@ def read_span(value: Json, resource: Any = None) -> Span:
         span_id=_id(first(record, *_SPAN_ID, "id"), 16),
         parent_id=_id(parent, 16),
         name=text(first(record, "name", "operationName", "span_name")),
-        start=_time(first(record, *_START)),
-        end=_time(first(record, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")),
+        start=time_of(first(record, *_START)),
+        end=time_of(first(record, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")),
         error=_error(record, attributes),
     )
     microseconds = _microseconds(record.get("duration"))
@@ -85,12 +85,28 @@ def read_span(value: Json, resource: Any = None) -> Span:
         and 0 <= microseconds < 1e14
     ):
         span.end = span.start + timedelta(microseconds=microseconds)
-    process = plain(resource or dig(record, "resource", "attributes") or record.get("resource_attributes"))
-    span.metadata = {key: item for key, item in process.items() if item is not None}
+    process = process_of(
+        resource or dig(record, "resource", "attributes") or record.get("resource_attributes")
+    )
+    span.metadata = dict(process)
     span.own_attributes = own_attributes(attributes)
     span.succeeded = not span.error and _status(record, attributes)[0] in ("1", "OK", "STATUS_CODE_OK")
     flat = {key: item for key, item in (process | attributes).items() if item is not None}
-    return describe(span, flat, _events(record), is_full=is_full)
+    describe(span, flat, _events(record), is_full=is_full)
+    if span.scores and (span.kind == "judge" or (span.kind == "other" and evaluation(attributes))):
+        linked = (ids(link)[0] for link in objects(record.get("links")))
+        span.scored_traces = tuple(one for one in dict.fromkeys(linked) if one and one != trace_id)
+    return span
+
+
+def ids(record: Json) -> tuple[str | None, str | None]:
+    """Of the trace and the span that a log record or a link names."""
+    record = _with_context(record)
+    return _id(first(record, *_TRACE_ID), 32), _id(first(record, *_SPAN_ID), 16)
+
+
+def process_of(resource: Any) -> Json:
+    return {key: item for key, item in plain(resource).items() if item is not None}
 
 
 def _microseconds(duration: Any) -> float | None:
@@ -115,7 +131,7 @@ def _id(value: Any, digits: int) -> str | None:
     return written if written.strip("0") else None
 
 
-def _time(value: Any) -> datetime | None:
+def time_of(value: Any) -> datetime | None:
     """JavaScript writes seconds and nanoseconds as a pair."""
     if len(items(value)) == 2:
         value = (number(value[0]) or 0) + (number(value[1]) or 0) / 1e9

@@ -1,8 +1,9 @@
 """Which traces are turns of one conversation. A shared session id is not enough: some harnesses give one to all."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from stepmark_core.text import digest
 from stepmark_ingest.messages.dialects import Message
 from stepmark_ingest.spans.agent_history import Key, block_key
 from stepmark_ingest.spans.span import Span
@@ -26,14 +27,42 @@ def conversations(traces: Sequence[Tree]) -> list[list[Tree]]:
         if (turns := next(open_, None)) is None:
             found.append(turns := [])
         turns.append(tree)
-        # The last call may be a side task, such as a title for the chat, so any call's reply may come back.
-        for call in calls:
-            earlier = len([*_exchanges(tree.session, call.inputs)])
-            for session, asked, reply in [*_exchanges(tree.session, call.inputs + call.outputs)][earlier:]:
-                # A window of the history may open with the reply.
-                for ending in {(session, asked, reply), (session, None, reply)}:
-                    endings[ending].append((turns, len(turns)))
+        for ending in _endings(tree.session, calls):
+            endings[ending].append((turns, len(turns)))
     return found
+
+
+def links(tree: Tree) -> tuple[list[int], list[int]]:
+    """Hashes of a trace's replies, and of those that it was sent. `conversations` joins traces by nothing else."""
+    calls = _calls(tree) if tree.session else []
+    return _hashes(_endings(tree.session, calls)), _hashes(_history(tree.session, calls))
+
+
+def implied(span: Span) -> str | None:
+    """Where only the model's SDK is traced, each call is a trace. Those that open alike may be one conversation."""
+    if span.kind != "model" or span.parent_id or not span.has_content():
+        return None
+    opening: list[Key] = []
+    for message in (*span.inputs, *span.outputs):
+        said = [block for block in message.blocks if block.get("type") in ("text", "tool_use")]
+        if message.role == "agent" and said:
+            calls = [block["id"] for block in said if block["type"] == "tool_use" and block["id"]]
+            return f"calls-{digest(opening, calls[:1] or block_key('agent', said[-1]))}"
+        opening += [block_key("user", block) for block in said if message.role == "user"]
+    return None
+
+
+def _hashes(exchanges: Iterable[_Exchange]) -> list[int]:
+    return sorted(int(digest(one)[:15], 16) for one in set(exchanges))
+
+
+def _endings(session: str | None, calls: list[Span]) -> Iterator[_Exchange]:
+    """The last call may be a side task, such as a title for the chat, so any call's reply may come back."""
+    for call in calls:
+        earlier = len([*_exchanges(session, call.inputs)])
+        for _, asked, reply in [*_exchanges(session, call.inputs + call.outputs)][earlier:]:
+            # A window of the history may open with the reply.
+            yield from {(session, asked, reply), (session, None, reply)}
 
 
 def _history(session: str | None, calls: list[Span]) -> Iterator[_Exchange]:

@@ -45,6 +45,8 @@ class Span(Struct, kw_only=True, eq=False, omit_defaults=True):
     result: Any = None
     task: str | None = None
     scores: Json = {}
+    scored_traces: tuple[str, ...] = ()
+    """Other traces that its scores are about, because it links to them."""
     session: str | None = None
     metadata: Json = {}
     own_attributes: Json = {}
@@ -53,6 +55,8 @@ class Span(Struct, kw_only=True, eq=False, omit_defaults=True):
     """The attributes that seem to hold messages, and were not understood."""
     half: Json | None = None
     """LangSmith's record of a run's start alone, or of its end alone, kept until the other arrives."""
+    is_log: bool = False
+    """It is a log record, with a score or with some messages of the span that is its parent."""
 
     def has_content(self) -> bool:
         blocks = (block for message in (*self.inputs, *self.outputs) for block in message.blocks)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from stepmark_core.model.transcript import NO_USAGE, SIDE_CALL, Transcript, Unread, Usage
 from stepmark_ingest.files.records import Records, numbered
 from stepmark_ingest.messages.dialects import Message, unknown_tool_use
-from stepmark_ingest.spans import sessions
+from stepmark_ingest.spans import logs, sessions
 from stepmark_ingest.spans.agent_history import Thread
 from stepmark_ingest.spans.payloads import with_system
 from stepmark_ingest.spans.span import Span
@@ -18,7 +18,7 @@ from stepmark_ingest.spans.tree import Tree
 
 
 def gather(
-    records: Records, found: Callable[[Any], Iterable[tuple[Any, ...]]], read_span: Callable[..., Span]
+    records: Records, found: Callable[[Any], Iterable[tuple[Any, ...]]], read_span: Callable[..., Span | None]
 ) -> Iterator[Span]:
     """`found` gives the arguments of `read_span` for each span in a record. One that cannot be read costs itself."""
     records.independent = True
@@ -26,10 +26,11 @@ def gather(
         for arguments in found(record.value):
             records.account(stored=True)
             with records.skipping(record.where):
-                span = read_span(*arguments)
+                if (span := read_span(*arguments)) is None:
+                    continue
                 for unread in _unread(span):
                     records.note(unread)
-                yield span
+                yield from logs.with_linked_scores(span)
 
 
 def _unread(span: Span) -> Iterator[Unread]:
@@ -43,7 +44,7 @@ def read(spans: Iterable[Span]) -> Iterator[Transcript]:
     by_trace: dict[str, list[Span]] = defaultdict(list)
     for span in spans:
         by_trace[span.trace_id].append(span)
-    conversations = sessions.conversations([Tree(trace) for trace in by_trace.values()])
+    conversations = sessions.conversations([Tree(logs.joined(trace)) for trace in by_trace.values()])
     return numbered(transcript for turns in conversations for transcript in transcripts(turns))
 
 

@@ -21,13 +21,14 @@ class ReceivedRun(Struct, frozen=True):
     is_cut: bool
     """Both are of its latest trace with a model call, so that a fault which the user has put right goes away."""
     failure: str | None
+    has_logs: bool
 
 
 def by_run(store: Store) -> list[ReceivedRun]:
     """The run that was last heard of comes first."""
     sql = """
     SELECT * REPLACE (coalesce(transcripts, 0) AS transcripts, coalesce(running, 0) AS running) FROM (
-        SELECT run, count(*) AS traces, max(received_at) AS last_received_at,
+        SELECT run, count(*) AS traces, bool_or(has_logs) AS has_logs, max(received_at) AS last_received_at,
             arg_max(has_content, received_at) AS has_content, arg_max(failure, received_at) AS failure,
             arg_max(is_cut, (has_content IS NOT NULL, received_at)) AS is_cut
         FROM received_traces GROUP BY run

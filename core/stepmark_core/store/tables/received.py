@@ -30,6 +30,9 @@ class ReceivedTrace(Struct):
     is_cut: bool = False
     """The sender dropped some attributes of a model call."""
     failure: str | None = None
+    has_logs: bool = False
+    logs_due: datetime | None = None
+    """Until when it counts as running, because messages that it lacks may yet come as log records."""
 
     @property
     def trace(self) -> Trace:
@@ -41,6 +44,10 @@ def load(store: Store, trace_ids: Collection[str]) -> dict[Trace, ReceivedTrace]
     sql = f"FROM received_traces WHERE split_part(trace_id, '~', 1) {IDS} ORDER BY received_at"
     sent = {trace_id.partition("~")[0] for trace_id in trace_ids}
     return {one.trace: one for one in store.structs(ReceivedTrace, sql, ids=[*sent])}
+
+
+def runs_with_logs(store: Store) -> set[str]:
+    return set(store.column("SELECT DISTINCT run FROM received_traces WHERE has_logs"))
 
 
 def pending(store: Store) -> list[ReceivedTrace]:

@@ -15,6 +15,8 @@ Trace = tuple[str, str]
 """A run and a trace's id."""
 
 _SAME_START = timedelta(seconds=1)
+_LOGGED_WITHIN = timedelta(seconds=5)
+"""Of the time that its span was open."""
 
 
 class StoredSpan(Struct, kw_only=True, gc=False):
@@ -35,6 +37,8 @@ class StoredSpan(Struct, kw_only=True, gc=False):
     call_name: str | None = None
     """The title of a model call's span, which tells one instrumentation from another."""
     ended_at: datetime | None = None
+    logged_for: str | None = None
+    """For a log record that holds messages, the id of their span."""
 
 
 class TraceOutline(Struct, frozen=True):
@@ -52,10 +56,16 @@ class _Marks(Struct, frozen=True):
     started_at: datetime | None
     reader: str
     content_hash: str | None
+    ended_at: datetime | None
 
     @classmethod
     def of(cls, span: StoredSpan) -> "_Marks":
-        return cls(span.started_at, span.reader, span.content_hash)
+        return cls(span.started_at, span.reader, span.content_hash, span.ended_at)
+
+    def exclude(self, logged_at: datetime | None) -> bool:
+        if not (logged_at and self.started_at and self.ended_at):
+            return False
+        return max(self.started_at - logged_at, logged_at - self.ended_at) > _LOGGED_WITHIN
 
     def contradict(self, other: "_Marks") -> bool:
         if self.started_at and other.started_at and abs(self.started_at - other.started_at) >= _SAME_START:
@@ -72,7 +82,7 @@ def save_spans(store: Store, files: Sequence[tuple[Sequence[StoredSpan], bool]])
     starts: dict[str, dict[Trace, dict[str, _Marks]]] = defaultdict(dict)
     for row in store.rows(
         f"""
-        SELECT run, trace_id, span_id, started_at, reader, content_hash FROM spans
+        SELECT run, trace_id, span_id, started_at, reader, content_hash, ended_at FROM spans
         WHERE split_part(trace_id, '~', 1) {IDS} ORDER BY seq
         """,
         ids=ids,
@@ -121,7 +131,9 @@ def _home(spans: list[StoredSpan], held: dict[Trace, dict[str, _Marks]], *, run_
     def fits(trace: Trace) -> bool:
         known = held[trace]
         return not any(
-            span.span_id in known and known[span.span_id].contradict(_Marks.of(span)) for span in spans
+            (span.span_id in known and known[span.span_id].contradict(_Marks.of(span)))
+            or (span.logged_for in known and known[str(span.logged_for)].exclude(span.started_at))
+            for span in spans
         )
 
     run, trace_id = spans[0].run, spans[0].trace_id
@@ -130,21 +142,6 @@ def _home(spans: list[StoredSpan], held: dict[Trace, dict[str, _Marks]], *, run_
     )
     earlier = sum(trace[0] == run for trace in held)
     return next(filter(fits, allowed), (run, f"{trace_id}~{earlier + 1}" if earlier else trace_id))
-
-
-def outlines(store: Store, trace_ids: Collection[str]) -> list[TraceOutline]:
-    """These traces and all that share a session with one, in every run, in the order in which they came."""
-    return store.structs(
-        TraceOutline,
-        f"""
-        SELECT run, trace_id, min(session) AS session, list(seq ORDER BY seq) AS seqs FROM spans
-        WHERE trace_id {IDS} OR trace_id IN (
-            SELECT trace_id FROM spans WHERE session IN (SELECT session FROM spans WHERE trace_id {IDS})
-        )
-        GROUP BY run, trace_id ORDER BY min(seq)
-        """,
-        ids=[*trace_ids],
-    )
 
 
 def is_overtaken(
@@ -171,6 +168,15 @@ def load(store: Store, traces: Sequence[TraceOutline]) -> dict[Trace, list[Store
     return found
 
 
+def logs_of(store: Store, trace_ids: Collection[str]) -> dict[tuple[str, str, str], list[StoredSpan]]:
+    """The log records of these traces, by the run, trace and span that they are for."""
+    found = defaultdict(list)
+    sql = f"FROM spans WHERE logged_for IS NOT NULL AND trace_id {IDS} ORDER BY seq"
+    for row in store.structs(StoredSpan, sql, ids=[*trace_ids]) if trace_ids else ():
+        found[row.run, row.trace_id, str(row.logged_for)].append(row)
+    return found
+
+
 def lone_calls_inside_others(store: Store, trace_ids: Collection[str]) -> list[tuple[StoredSpan, StoredSpan]]:
     """Each model call that is a whole trace, with each call of another title in its run that was open all the while.
 
@@ -188,7 +194,8 @@ def lone_calls_inside_others(store: Store, trace_ids: Collection[str]) -> list[t
             FROM spans, touched WHERE call_name IS NOT NULL AND ended_at >= since AND started_at <= until
         ), lone AS (
             FROM calls WHERE seq IN (
-                SELECT min(seq) FROM spans SEMI JOIN calls USING (trace_id) GROUP BY run, trace_id HAVING count(*) = 1
+                SELECT min(seq) FROM spans SEMI JOIN calls USING (trace_id) WHERE logged_for IS NULL
+                GROUP BY run, trace_id HAVING count(*) = 1
             )
         )
         SELECT lone.seq AS inside, other.seq AS around
@@ -206,7 +213,7 @@ def lone_calls_inside_others(store: Store, trace_ids: Collection[str]) -> list[t
 
 
 def move(store: Store, trace: Trace, run: str) -> None:
-    for table in ("spans", "received_traces"):
+    for table in ("spans", "received_traces", "trace_links"):
         sql = f"UPDATE {table} SET run = $new WHERE run = $run AND trace_id = $id"
         store.execute(sql, new=run, run=trace[0], id=trace[1])
 
