@@ -145,6 +145,7 @@ def test_tables_say_who_judged_each_row(samples, cli, format):
         "dashboards",
         "regression_sets",
         "spans",
+        "trace_links",
         "received_traces",
         "running_transcripts",
         "claims",
