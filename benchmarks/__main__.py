@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 PARTS = (
     *("ingest", "scale", "million", "reviewing", "receiving"),
-    *("grading", "long", "causes", "critics", "many_runs"),
+    *("grading", "long", "causes", "critics", "many_runs", "alarms", "monitoring"),
 )
 
 

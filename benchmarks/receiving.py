@@ -25,20 +25,20 @@ TRACE_SPANS = 10
 
 def run(folder: Path):
     rng = random.Random(0)
-    bodies = [_bodies(rng, RATE * SECONDS // SENDERS) for _ in range(SENDERS)]
+    bodies = [bodies_of(rng, RATE * SECONDS // SENDERS) for _ in range(SENDERS)]
     size = f"{sum(len(body) for own in bodies for body in own) / RATE / SECONDS / 1000:.1f} KB each"
     path = folder / f"receive-{time.time_ns()}.duckdb"
     command = [sys.executable, "-m", "stepmark", "receive", "--db", path, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().split()[-1]
-            before = _processor_seconds(server.pid)
-            seconds, _ = _send(url, bodies, pause=0)
+            before = processor_seconds(server.pid)
+            seconds, _ = send(url, bodies, pause=0)
             time.sleep(3)
-            after = _processor_seconds(server.pid)
+            after = processor_seconds(server.pid)
         finally:
             server.terminate()
-    _check(path)
+    check(path)
     used = [(now - then) / SECONDS for now, then in zip(after, before, strict=True)]
     yield f"Spans received a second, {size}", f"{RATE * SECONDS / seconds:,.0f}", "", ""
     yield (
@@ -55,12 +55,12 @@ def run(folder: Path):
         page.goto("/review?reviewer=benchmark&run=short&criterion=task_success")
         idle = [reviewing.label(page) for _ in range(10)]
         url = page.evaluate("location.origin") + "/v1/traces"
-        sending, busy = other.submit(_send, url, bodies, BATCH_SPANS * SENDERS / RATE), []
+        sending, busy = other.submit(send, url, bodies, BATCH_SPANS * SENDERS / RATE), []
         while not sending.done():
             busy.append(reviewing.label(page))
         seconds, latest = sending.result()
         page.wait_for_timeout(2000)
-    _check(path)
+    check(path)
     yield (
         "Spans received a second while a reviewer labels",
         f"{RATE * SECONDS / seconds:,.0f}",
@@ -73,20 +73,20 @@ def run(folder: Path):
         yield f"Key press to {name} meanwhile", times[0], f"no traces: {times[1]}", ""
 
 
-def _processor_seconds(pid):
+def processor_seconds(pid):
     """Of a process, and of its children."""
     own = psutil.Process(pid)
     return [sum(sum(one.cpu_times()[:2]) for one in each) for each in ([own], own.children())]
 
 
-def _check(path):
+def check(path):
     with stepmark.Workspace(path) as workspace:
         totals = workspace.stats(run="agent")
     whole = RATE * SECONDS // TRACE_SPANS
     assert (totals["transcripts"], totals["tool_results"], totals["running"]) == (whole, 4 * whole, 0), totals
 
 
-def _send(url, bodies, pause):
+def send(url, bodies, pause):
     """Each sender waits for an answer before its next batch. Returns the seconds in all, and the longest delay."""
     opener, started = build_opener(ProxyHandler({})), time.monotonic()
 
@@ -102,7 +102,7 @@ def _send(url, bodies, pause):
     return time.monotonic() - started, latest
 
 
-def _bodies(rng, count):
+def bodies_of(rng, count):
     spans = [span for number in range(count // TRACE_SPANS) for span in _trace(rng, number)]
     bodies = []
     for start in range(0, len(spans), BATCH_SPANS):

@@ -10,11 +10,14 @@ from stepmark.api.calibration import Calibrating
 from stepmark.api.comparing import Comparing
 from stepmark.api.diagnosing import Diagnosing
 from stepmark.api.grading import Grading
+from stepmark.api.monitoring import Monitoring
 from stepmark.api.reviewing import Reviewing
 from stepmark.api.transcripts import Transcripts
 
 
-class Workspace(Transcripts, Grading, Asking, Diagnosing, Comparing, Reviewing, Calibrating, Aligning):
+class Workspace(
+    Transcripts, Grading, Asking, Diagnosing, Comparing, Reviewing, Calibrating, Aligning, Monitoring
+):
     """One DuckDB file: `path`, else $STEPMARK_DB, else ./stepmark.duckdb. The first write creates it."""
 
     def load_samples(self) -> None:
@@ -35,7 +38,7 @@ class Workspace(Transcripts, Grading, Asking, Diagnosing, Comparing, Reviewing, 
     ) -> None:
         """Run the dashboard until interrupted. Without a port, take the first free one from 8501.
 
-        It also receives traces, as `receive` does.
+        It also receives traces, and runs the monitors, as `receive` does.
         """
         from stepmark_dashboard.server.serving import serve
 

@@ -59,7 +59,7 @@ class Verifier(Struct, frozen=True, forbid_unknown_fields=True):
 class MonitorSettings(Struct, frozen=True, forbid_unknown_fields=True):
     where: tuple[str, ...] = ()
     criteria: tuple[str, ...] = ()
-    """Criteria and questions, by id. Without any, it watches the free checks."""
+    """Criteria and questions, by id."""
     grader: str | None = None
     sample: Annotated[float, Meta(gt=0, le=1)] = 1.0
     daily_usd: Annotated[float, Meta(gt=0, le=1e9)] | None = None

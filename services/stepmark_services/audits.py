@@ -50,7 +50,7 @@ def draw_audit(
             seed=seed,
         )
         if checking:
-            new = _uneven(new, verdicts(store, selection, checking), checking, seed)
+            new = uneven(new, verdicts(store, selection, checking), checking, seed)
         audit = next((stored for stored in labels.audits(store) if stored.audit_id == new.audit_id), new)
         return extend(store, audit, size)
 
@@ -78,7 +78,7 @@ def verdicts(store: Store, selection: Selection, grader: Basis) -> dict[str, str
     return {id_: {True: "fail", False: "pass", None: NEITHER}[failed] for id_, failed in found.items()}
 
 
-def _uneven(audit: Audit, said: Mapping[str, str], grader: Basis, seed: int) -> Audit:
+def uneven(audit: Audit, said: Mapping[str, str], grader: Basis, seed: int) -> Audit:
     population = tuple(uneven_order(said, seed))
     drawn_by = tuple(said[id_] for id_ in population)
     return replace(

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from stepmark_calibration.review import queues
 from stepmark_calibration.review.review_queue import Queue
+from stepmark_core.model.label import ROLLING
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import labels, reviewing
@@ -43,10 +44,14 @@ def unnamed(has_run: bool, conditions: Sequence[str]) -> str:
 
 def audit_titles(store: Store) -> dict[str, str]:
     """What a reviewer may read in place of each drawn audit's name."""
+
+    def title(audit: labels.AuditProgress) -> str:
+        if audit.audit_id.startswith(ROLLING):
+            return f"Monitor's audit of {audit.criterion}"
+        return f"Audit of {unnamed(bool(audit.run), audit.conditions)}"
+
     return {
-        queues.name_of(
-            audit
-        ): f"Audit of {unnamed(bool(audit.run), audit.conditions)} ({audit.audit_id[-6:]})"
+        queues.name_of(audit): f"{title(audit)} ({audit.audit_id[-6:]})"
         for audit in labels.audit_progress(store)
         if audit.seed is not None
     }

@@ -19,6 +19,7 @@ from stepmark.cli import (
     diagnosing,
     exporting,
     grading,
+    monitoring,
     rubrics,
     runs,
     transcripts,
@@ -48,6 +49,7 @@ for commands in (
     asking,
     comparing,
     exporting,
+    monitoring,
 ):
     app.add_typer(commands.app)
 

@@ -109,7 +109,7 @@ def serve(
     ] = None,
     quiet_seconds: QuietSeconds = QUIET_SECONDS,
 ) -> None:
-    """Open the dashboard on a workspace. It also receives traces, at /v1/traces."""
+    """Open the dashboard on a workspace. It also receives traces, at /v1/traces, and runs the monitors."""
     stepmark.Workspace(db).serve(
         host=host,
         port=port,
@@ -128,7 +128,7 @@ def receive(
     allow_host: AllowHost = None,
     quiet_seconds: QuietSeconds = QUIET_SECONDS,
 ) -> None:
-    """Receive OpenTelemetry traces over OTLP/HTTP, with no dashboard."""
+    """Receive OpenTelemetry traces over OTLP/HTTP and run the monitors, with no dashboard."""
     with suppress(KeyboardInterrupt):
         stepmark.Workspace(db).receive(
             host=host, port=port, allow_hosts=allow_host or (), quiet_seconds=quiet_seconds

@@ -35,6 +35,7 @@ GROUPS = {
     },
     "Automate": {
         "gate": "Fail a CI job if a threshold is missed.",
+        "monitor": "Grade what arrives within a daily budget, and raise alarms.",
         "race": "Give several agents one task, and let checks decide.",
     },
     "Keep and share": {

@@ -9,7 +9,7 @@ from stepmark_calibration.measure.confidence import accept_threshold
 from stepmark_calibration.review import review_queue
 from stepmark_calibration.review.review_queue import Queue
 from stepmark_core.model.criterion import Criterion
-from stepmark_core.model.label import Audit
+from stepmark_core.model.label import ROLLING, Audit
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.verdict import SURE_CONFIDENCE
 from stepmark_core.store import Store
@@ -88,7 +88,7 @@ def _of_transcripts(store: Store, selection: Selection, criteria: Sequence[Crite
     # Labelling only a slice of an audit would bias the pass rate that it corrects.
     whole = selections.audits_of(store, selection)
     for audit in labels.audit_progress(store):
-        if audit.audit_id in whole:
+        if audit.audit_id in whole or (audit.audit_id.startswith(ROLLING) and not selection.where):
             fills[name_of(audit)] = listed(
                 "audit", partial(sample_of, audit.audit_id, audit.conditions), audit.audit_id
             )

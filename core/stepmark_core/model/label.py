@@ -15,6 +15,8 @@ MARKED = "finding"
 """How a label was picked if it marks a question's finding as right or wrong."""
 UNEVEN = "uneven-"
 """How the id of an audit starts if its transcripts had different chances, so that a label file shows it."""
+ROLLING = f"{UNEVEN}monitor-"
+"""The same for a monitor's audit."""
 
 
 class Label(Struct, frozen=True, kw_only=True):

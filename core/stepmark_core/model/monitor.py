@@ -19,6 +19,7 @@ class Baseline(Struct, frozen=True):
     grader: str
     key: str
     """A hash of the conditions, the wording and the grader's settings."""
+    is_question: bool = False
 
     @property
     def basis(self) -> Basis:

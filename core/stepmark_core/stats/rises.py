@@ -2,7 +2,7 @@
 
 The runs of one day share causes, so a day's count is beta-binomial. The evidence is a Shiryaev-Roberts statistic: the
 likelihood ratio of a rise, summed over the moments at which one may have begun. With no rise it grows by at most 1 a
-day on average, so it reaches `THRESHOLD` within a year with a chance of at most `FALSE_ALARMS`. Where the steady rate
+day on average, so it reaches `THRESHOLD` within a year with a chance of at most 3.65%. Where the steady rate
 is learnt, that holds on average over its prior, and `python -m benchmarks alarms` measures it for given rates.
 """
 
@@ -18,8 +18,7 @@ from scipy.special import betaln, expit, logit, xlogy
 
 from stepmark_core.stats.intervals import Figure, Floats, wilson
 
-FALSE_ALARMS = 0.05
-THRESHOLD = 365 / FALSE_ALARMS
+THRESHOLD = 10_000
 CORRELATIONS = {0.02: 0.98, 0.05: 0.019, 0.1: 0.001}
 """Between the runs of one day, each with its prior chance. A limit's test knows only the first."""
 STEP = 0.1
@@ -150,7 +149,8 @@ def find(steady: Sequence[Part], parts: Sequence[Part], *, limit: float | None, 
         )
         for place in range(len(parts))
     )
-    return max(rises, key=lambda one: _clarity(one, limit))
+    likeliest = max(rises, key=lambda one: _clarity(one, limit))
+    return likeliest if _clarity(likeliest, limit) > 0 else None
 
 
 def is_over(during: Sequence[Part], since: Sequence[Part], usual: float) -> bool:

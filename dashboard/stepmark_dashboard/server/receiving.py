@@ -7,6 +7,7 @@ from starlette.applications import Starlette
 
 from stepmark_core.store import Store
 from stepmark_dashboard.server import listening, otlp_route
+from stepmark_services.monitoring.watching import Watcher
 from stepmark_services.receiving import Receiver
 
 
@@ -23,6 +24,7 @@ def receive(
     with (
         listening.bind(host, [port]) as socket,
         Receiver(store, quiet_seconds=quiet_seconds, tell=on_notice) as receiver,
+        Watcher(store, tell=on_notice),
     ):
         address = listening.address(host, socket.getsockname()[1])
         print(f"stepmark is receiving at {address}{otlp_route.PATH}", flush=True)

@@ -15,6 +15,7 @@ from stepmark_core.store import Store
 from stepmark_dashboard import app
 from stepmark_dashboard.server import listening, otlp_route
 from stepmark_dashboard.widgets import frontend, identity, live_traces
+from stepmark_services.monitoring.watching import Watcher
 from stepmark_services.receiving import Receiver
 
 CONFIG: dict[str, Any] = {
@@ -80,7 +81,8 @@ def serve(
 
     # The pages ask beside their own address, which has a prefix if Streamlit is given a base path.
     modules = Mount(f"/{{prefix:path}}{frontend.MODULES}", StaticFiles(directory=frontend.FRONTEND))
-    with receiver, worded_for_pages():
+    watcher = Watcher(store, tell=on_notice, dashboard=listening.address(host, port))
+    with receiver, worded_for_pages(), watcher:
         st.App(
             draw, routes=[*otlp_route.routes(receiver), modules], middleware=[guard], lifespan=announce
         ).run(config=CONFIG | {"server.address": host, "server.port": port})

@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -17,6 +18,7 @@ from stepmark_dashboard.widgets import display, url
 from stepmark_services import deriving
 
 MOST_FIELDS = 1000
+LAST_DAY = "time>-24h"
 HELP = (
     "Choose a condition, or type one and press Enter: `tier=gold`, `passed=no`, `steps>40`, `time>-24h`. "
     "The fields are run, model, task, score, time, format, any in the metadata, and the results: passed, "
@@ -74,6 +76,16 @@ def conditions(
         st.info("No transcript fits these filters. Clear one to see more.")
         st.stop()
     return selection
+
+
+def columns(store: Store, widths: Sequence[int]) -> Sequence[DeltaGenerator]:
+    """For a bar's boxes. If any transcript is so recent, a button beside them selects the last 24 hours."""
+    if selections.is_empty(store, Selection.of(None, LAST_DAY)):
+        return st.columns(widths, gap="xsmall")
+    *boxes, last = st.columns([*widths, 2.4], gap="xsmall", vertical_alignment="bottom")
+    others = [one for one in st.query_params.get_all("where") if not re.match(r"\s*time\s*[<>=]", one)]
+    last.button("Last 24 hours", width="stretch", on_click=url.choose, args=("where", [*others, LAST_DAY]))
+    return boxes
 
 
 def _fixed(text: str) -> str:

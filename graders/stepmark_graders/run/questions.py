@@ -116,7 +116,10 @@ def _units(store: Store, rubric: Rubric, options: Options) -> list[Unit]:
     if options.against and not pairs:
         raise UsageError("These runs have no selected task in common, so there are no pairs to grade.")
     ids = [
-        id_ for run in runs if levels != {"pair"} for id_ in transcripts.ids(store, replace(where, run=run))
+        id_
+        for run in runs
+        if levels != {"pair"}
+        for id_ in transcripts.ids(store, replace(options.selection, run=run))
     ]
     return [*_drawn(pairs, options), *_drawn([(id_, None) for id_ in ids], options)]
 

@@ -1,6 +1,7 @@
 """A cost limit that outlives a process."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 from stepmark_core.store import Store
 from stepmark_core.store.tables import budgets
@@ -25,3 +26,28 @@ class StoredBudget(Budget):
             budgets.charge(self._store, self._name, cost)
         else:
             budgets.correct(self._store, self._charges[reserved].pop(), cost)
+
+
+class DailyBudget(StoredBudget):
+    """`name` gives the day's, so a job that runs past midnight charges the new day.
+
+    A request that is dearer than a whole day is passed over, or it would hold up all that is behind it for ever.
+    """
+
+    def __init__(self, store: Store, name: Callable[[], str], limit_usd: float) -> None:
+        super().__init__(store, name(), limit_usd)
+        self._todays_name, self._day_usd = name, limit_usd
+        self.dearest_usd = self.too_dear_usd = 0.0
+        """The most that a request could have cost, of those that fit in a day and of those that do not."""
+
+    def reserve(self, amount: float, *, wait: bool = True) -> bool:
+        with self._changed:
+            if amount > self._day_usd:
+                self.too_dear_usd = max(self.too_dear_usd, amount)
+                return False
+            self.dearest_usd = max(self.dearest_usd, amount)
+        return super().reserve(amount, wait=wait)
+
+    def _take(self, amount: float) -> bool:
+        self._name = self._todays_name()
+        return super()._take(amount)

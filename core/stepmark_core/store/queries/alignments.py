@@ -55,3 +55,9 @@ def consultations(store: Store, criterion: str) -> tuple[int, int]:
     """
     measured, looks = store.column(sql, criterion=criterion)[0]
     return measured, looks
+
+
+def latest_seq(store: Store, names: list[str]) -> int:
+    """It rises when a critic of one of these names is trained again."""
+    sql = "SELECT coalesce(max(seq), 0) FROM alignments WHERE list_contains($names, name)"
+    return int(store.column(sql, names=names)[0])

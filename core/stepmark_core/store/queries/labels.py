@@ -1,6 +1,8 @@
 """Labels and audits."""
 
 from collections.abc import Sequence
+from datetime import datetime
+from typing import cast
 
 import msgspec
 from msgspec import Struct
@@ -59,21 +61,29 @@ def audits(store: Store) -> list[Audit]:
     return [msgspec.convert(row, Audit) for row in rows]
 
 
-def audit_progress(store: Store, selection: Selection = EVERYTHING) -> list[AuditProgress]:
+def drawn_at(store: Store, audit_id: str) -> datetime:
+    sql = "SELECT created_at FROM audits WHERE audit_id = $id"
+    return cast(datetime, store.column(sql, id=audit_id)[0])
+
+
+def audit_progress(
+    store: Store, selection: Selection = EVERYTHING, *, criterion: str | None = None
+) -> list[AuditProgress]:
     """Each audit that was drawn from any of a selection, with how many of its sample have a label."""
     sql = f"""
     SELECT * EXCLUDE (verdicts) REPLACE (len(population) AS population, coalesce(labelled, 0) AS labelled)
     FROM audits LEFT JOIN (
         SELECT audit_id, count(*) AS labelled
         FROM (SELECT audit_id, unnest(population[:size]) AS transcript_id FROM audits)
-        SEMI JOIN (FROM current_labels WHERE NOT deferred) USING (transcript_id) GROUP BY audit_id
+        SEMI JOIN (FROM current_labels WHERE NOT deferred AND coalesce(criterion = $criterion, true))
+            USING (transcript_id) GROUP BY audit_id
     ) USING (audit_id)
     WHERE {selection == EVERYTHING} OR audit_id IN (
         SELECT audit_id FROM (SELECT audit_id, unnest(population) AS transcript_id FROM audits)
         WHERE {selected(selection)}
     ) ORDER BY audit_id
     """
-    return store.structs(AuditProgress, sql)
+    return store.structs(AuditProgress, sql, criterion=criterion)
 
 
 def origins(store: Store) -> dict[tuple[Item, str], tuple[str, str | None, int | None]]:

@@ -36,7 +36,8 @@ CREATE TABLE monitor_results (
     baseline TEXT NOT NULL,
     failed BOOLEAN,
     sort_at TIMESTAMPTZ,
-    sortings INTEGER NOT NULL DEFAULT 0
+    sortings INTEGER NOT NULL DEFAULT 0,
+    sort_error TEXT
 );
 
 -- The `seq` columns are those of `monitored`. `facts` is JSON, as it is sent.

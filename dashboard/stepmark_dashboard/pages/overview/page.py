@@ -20,6 +20,7 @@ from stepmark_dashboard.pages.overview import (
     earned,
     groups,
     headline,
+    monitors,
     sessions,
     trend,
     usage,
@@ -32,6 +33,7 @@ SPLITS = ("run", "model", "task", "tool", "cause", "failure")
 
 
 def draw(store: Store) -> None:
+    monitors.draw(store)
     if navigation.needs_transcripts(store):
         return
     subject = _controls(store)
@@ -121,7 +123,7 @@ def _split_choice(by: str, fields: list[str]) -> None:
 
 
 def _controls(store: Store) -> Subject:
-    run_box, where_box, *columns = st.columns([3, 4, 3, 3, 3], gap="xsmall")
+    run_box, where_box, *columns = selection_bar.columns(store, [3, 4, 3, 3, 3])
     selection, criterion, grader = selection_bar.draw(store, run_box, where_box), SUCCESS_CRITERION, None
     if len(criteria := bases.criteria(store)) > 1 or "criterion" in st.query_params:
         with columns.pop(0):

@@ -1,0 +1,71 @@
+"""How each monitor stands. It is about what the monitor watches, whatever the page has selected."""
+
+from datetime import UTC, datetime, timedelta
+from urllib.parse import parse_qs, urlsplit
+
+import streamlit as st
+
+from stepmark_core.model.monitor import Alarm
+from stepmark_core.model.selection import Selection
+from stepmark_core.settings import load_settings
+from stepmark_core.store import Store
+from stepmark_core.store.queries import monitors
+from stepmark_dashboard.widgets import navigation, selection_bar
+from stepmark_dashboard.widgets.escaping import plain
+from stepmark_reports.monitors import STATES, MonitorStatus, moment
+
+COLOURS = {"ok": "green", "alarm": "red", "too_few": "gray", "silent": "red"}
+REFRESH_SECONDS = 30
+LATE = timedelta(hours=2)
+
+
+def draw(store: Store) -> None:
+    if load_settings(store.path).monitors or monitors.monitors(store):
+        st.fragment(_draw_all, run_every=REFRESH_SECONDS)(store)
+
+
+def _draw_all(store: Store) -> None:
+    """One that these settings lack is shown while another process runs it."""
+    from stepmark_services.monitoring.statuses import status
+
+    now, defined, stored = datetime.now(UTC), load_settings(store.path).monitors, monitors.monitors(store)
+    for name, monitor in stored.items():
+        if name in defined or now - monitor.checked_at < LATE:
+            with st.container(border=True, gap="xsmall"):
+                _draw_one(status(store, monitor, now), now)
+    for name in sorted(defined.keys() - stored.keys()):
+        st.warning(f"The monitor {plain(name)} has not run yet. If this stays, the server's log says why.")
+
+
+def _draw_one(one: MonitorStatus, now: datetime) -> None:
+    selection = Selection.of(None, one.where)
+    row = st.container(horizontal=True, vertical_alignment="center")
+    badge = f":{COLOURS[one.state]}-badge[{STATES[one.state]}]"
+    row.markdown(f"**Monitor {plain(one.name)}** {badge} :small[{plain(one.spending())}]", width="stretch")
+    with row:
+        if one.graded:
+            where = [*selection.conditions, selection_bar.LAST_DAY]
+            navigation.link("overview", "Its last 24 hours", run=selection.run, where=where)
+    for alarm in one.alarms:
+        if not alarm.ended_at:
+            st.error(plain(alarm.message))
+            _link(alarm)
+    for rate in one.rates:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(plain(rate.sentence()), width="stretch")
+            if rate.audit:
+                about = {"criterion": rate.criterion, "queue": rate.audit, "where": []}
+                navigation.link("review", f"Label {rate.to_label} to check the grader", **about)
+    late = [f"It last ran at {moment(one.checked_at)}."] if now - one.checked_at > LATE else []
+    for warning in (*late, *one.cautions()):
+        st.warning(plain(warning))
+    if ended := [alarm for alarm in one.alarms if alarm.ended_at]:
+        with st.expander("Earlier alarms"):
+            for alarm in ended:
+                times = " to ".join(map(moment, filter(None, (alarm.raised_at, alarm.ended_at))))
+                st.markdown(f"**{times}** {plain(alarm.message)}")
+
+
+def _link(alarm: Alarm) -> None:
+    if query := parse_qs(urlsplit(alarm.facts["path"]).query):
+        navigation.link("transcripts", "Read these transcripts", **query)
