@@ -9,6 +9,7 @@ from stepmark.api.asking import Asking
 from stepmark.api.calibration import Calibrating
 from stepmark.api.comparing import Comparing
 from stepmark.api.diagnosing import Diagnosing
+from stepmark.api.feedback import Rating
 from stepmark.api.grading import Grading
 from stepmark.api.monitoring import Monitoring
 from stepmark.api.reviewing import Reviewing
@@ -16,7 +17,7 @@ from stepmark.api.transcripts import Transcripts
 
 
 class Workspace(
-    Transcripts, Grading, Asking, Diagnosing, Comparing, Reviewing, Calibrating, Aligning, Monitoring
+    Transcripts, Grading, Asking, Diagnosing, Comparing, Reviewing, Rating, Calibrating, Aligning, Monitoring
 ):
     """One DuckDB file: `path`, else $STEPMARK_DB, else ./stepmark.duckdb. The first write creates it."""
 

@@ -31,7 +31,7 @@ def gives_away(queue: Queue, selection: Selection) -> bool:
     """Whether meeting a transcript in this queue, which was filled from this selection, says how it did."""
     return (
         queue.adjudicating
-        or queue.picked in queues.MISTAKES
+        or queue.picked in (*queues.MISTAKES, queues.BY_FEEDBACK)
         or any(condition.field not in _NEUTRAL_FIELDS for condition in selection.where)
     )
 

@@ -17,9 +17,10 @@ from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.tables.received import ReceivedTrace
 from stepmark_core.text import plural
-from stepmark_ingest.live import deliveries, sender_settings
+from stepmark_ingest.live import deliveries, export_requests, sender_settings
 from stepmark_ingest.live.deliveries import Delivery
 from stepmark_ingest.live.export_requests import Signal
+from stepmark_services import feedback
 
 MAX_QUIET_SECONDS = 7 * 24 * 3600
 BUSY_AFTER_SECONDS = 5.0
@@ -28,6 +29,7 @@ ASSEMBLY_PAUSE_SECONDS = 1.0
 """Much of an assembly's cost is the same for one trace as for hundreds."""
 RETRY_SECONDS = 5.0
 MAX_NOTICES = 1000
+MAX_FEEDBACK = export_requests.MAX_SPANS
 READ_APART_FROM_BYTES = 2**18
 """Reading is half of the work, so a full batch is read on another core than the one that serves reviewers."""
 USUAL_COMPRESSION = 8
@@ -84,6 +86,20 @@ class Receiver:
             warnings.insert(0, f"Rejected {plural(len(rejections), kind.noun)}: {rejections[0]}.")
         return Receipt(len(rejections), " ".join(warnings))
 
+    def receive_feedback(self, body: bytes, *, is_compressed: bool) -> None:
+        """Raises as `receive` does."""
+        with self._decoding:
+            sent = export_requests.json_of(export_requests.decompressed(body) if is_compressed else body)
+            if isinstance(sent, list) and len(sent) > MAX_FEEDBACK:
+                raise export_requests.TooLarge(f"Send at most {MAX_FEEDBACK:,} ratings at once.")
+            given = feedback.read(sent)
+        stored = self._storer.submit(feedback.add, self._store, given)
+        try:
+            stored.result(BUSY_AFTER_SECONDS)
+        except TimeoutError as error:
+            stored.cancel()
+            raise WorkspaceError("The workspace is busy. Send it again.") from error
+
     def tell_once(self, notice: str) -> None:
         if notice not in self._told and len(self._told) < MAX_NOTICES:
             self._told.add(notice)
@@ -113,7 +129,7 @@ class Receiver:
         except TimeoutError as error:
             with self._queueing:
                 self._waiting.pop(done, None)
-            raise WorkspaceError("The workspace is busy. Send the spans again.") from error
+            raise WorkspaceError("The workspace is busy. Send it again.") from error
 
     def _store_waiting(self) -> None:
         with self._queueing:

@@ -13,7 +13,7 @@ from stepmark_core.model.label import ROLLING, Audit
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.verdict import SURE_CONFIDENCE
 from stepmark_core.store import Store
-from stepmark_core.store.queries import labels, runs, selections, transcripts, verdict_counts
+from stepmark_core.store.queries import feedback, labels, runs, selections, transcripts, verdict_counts
 
 ALL = "All transcripts"
 CONFLICTS = "Reviewers in conflict"
@@ -27,6 +27,7 @@ MISTAKES = {
     "against_score": "Grader against recorded score",
 }
 """Titles by the name that a label records as `picked`. They are not random, so their labels never feed an estimate."""
+FEEDBACK, BY_FEEDBACK = "End users' feedback, worst first", "feedback"
 
 Offered = dict[str, Callable[[], Queue]]
 """What fills each queue, which waits until one is chosen."""
@@ -96,6 +97,8 @@ def _of_transcripts(store: Store, selection: Selection, criteria: Sequence[Crite
         fills[title] = listed(
             name, partial(likely_mistakes, store, name, [c.id for c in criteria], selection)
         )
+    if feedback.names(store):
+        fills[FEEDBACK] = listed(BY_FEEDBACK, partial(feedback.worst_first, store, selection))
     return fills
 
 

@@ -37,6 +37,7 @@ CALL_KINDS = (
 )
 """`tool.failed=pay` finds the transcripts in which a call to `pay` failed."""
 BY_CRITERION = ("verdict.", "label.", "cause.")
+FEEDBACK, ANY_FEEDBACK = "feedback.", "*"
 
 _AGO = re.compile(r"-(\d+(?:\.\d+)?)([mhdw])")
 _START = re.compile(r"time>=?\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
@@ -48,7 +49,11 @@ _QUOTED = re.compile(r"""(["'])(.*)\1""", re.DOTALL)
 def is_result(field: str) -> bool:
     """Whether a field is about what the agent did or how that was judged, which was not known before it ran."""
     kind, _, rest = field.partition(".")
-    return field in RESULTS or field.startswith(BY_CRITERION) or (kind == "tool" and rest in CALL_KINDS)
+    return (
+        field in RESULTS
+        or field.startswith((*BY_CRITERION, FEEDBACK))
+        or (kind == "tool" and rest in CALL_KINDS)
+    )
 
 
 def is_taken(name: str) -> bool:

@@ -53,7 +53,9 @@ class Guard:
         is_export = request.scope["path"].rstrip("/") in otlp_route.PATHS
         if not self._is_ours(request.headers.get("host", ""), request.headers.get("origin")):
             if is_export:
-                why = "stepmark takes no traces from other sites' pages. For another host name, use --allow-host."
+                why = (
+                    "stepmark takes nothing from other sites' pages. For another host name, use --allow-host."
+                )
                 return otlp_route.refusal(request, 403, why)
             return PlainTextResponse(
                 "This dashboard answers only its own pages. For a proxy, use --allow-host.", 403
@@ -65,7 +67,8 @@ class Guard:
             scheme, _, given = request.headers.get("authorization", "").partition(" ")
             if scheme.lower() == "bearer" and self._is_token(given.strip()):
                 return None
-            why = "stepmark needs its token. Set OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20TOKEN."
+            why = "stepmark needs its token, as a bearer header. For an exporter, set "
+            why += "OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20TOKEN."
             return otlp_route.refusal(request, 401, why)
         if self._is_token(request.query_params.get("token")):
             # The token moves to a cookie, so that the links people share do not carry it.

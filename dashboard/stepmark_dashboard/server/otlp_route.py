@@ -1,4 +1,4 @@
-"""OTLP/HTTP at /v1/traces and /v1/logs."""
+"""OTLP/HTTP at /v1/traces and /v1/logs, and end users' feedback at /v1/feedback under the same rules."""
 
 import asyncio
 import shlex
@@ -16,7 +16,9 @@ from stepmark_services.receiving import Receiver
 
 PATH = "/v1/traces"
 LOGS_PATH = "/v1/logs"
-PATHS = {PATH: TRACES, LOGS_PATH: LOGS}
+FEEDBACK_PATH = "/v1/feedback"
+PATHS = {PATH: TRACES, LOGS_PATH: LOGS, FEEDBACK_PATH: None}
+"""With the signal that each takes, if it is OTLP's."""
 MAX_HELD_BYTES = 2 * MAX_BODY_BYTES
 """Of all the requests that are being read or stored."""
 UPLOAD_SECONDS = 60
@@ -56,17 +58,19 @@ class _Endpoint:
     def __init__(self, receiver: Receiver) -> None:
         self._receiver, self._held_bytes = receiver, 0
 
-    async def answer(self, signal: Signal, request: Request) -> Response:
+    async def answer(self, signal: Signal | None, request: Request) -> Response:
         kind, encoding = _media_type(request), request.headers.get("content-encoding", "").strip().lower()
         if request.method != "POST":
-            return refusal(request, 405, "This is stepmark's receiver. Point an OTLP/HTTP exporter at it.")
-        if kind not in (_JSON, _PROTOBUF) or encoding not in _COMPRESSED:
-            return self._refuse(request, 415, f"Send {_PROTOBUF} or {_JSON}, plain or with gzip.")
+            use = "Point an OTLP/HTTP exporter at it" if signal else "POST feedback to it"
+            return refusal(request, 405, f"This is stepmark's receiver. {use}.")
+        kinds = (_PROTOBUF, _JSON) if signal else (_JSON,)
+        if kind not in kinds or encoding not in _COMPRESSED:
+            return self._refuse(request, 415, f"Send {' or '.join(kinds)}, plain or with gzip.")
         body = bytearray()
         try:
             await self._read(request, body)
-            receipt = await run_in_threadpool(
-                self._receiver.receive,
+            answer = await run_in_threadpool(
+                self._take,
                 bytes(body),
                 signal,
                 is_json=kind == _JSON,
@@ -80,8 +84,14 @@ class _Endpoint:
             return refusal(request, 503, "The body did not arrive whole.")
         finally:
             self._held_bytes -= len(body)
-        answer = export_requests.success(receipt.rejected, receipt.warning, signal, is_json=kind == _JSON)
         return Response(answer, media_type=kind)
+
+    def _take(self, body: bytes, signal: Signal | None, *, is_json: bool, is_compressed: bool) -> bytes:
+        if signal is None:
+            self._receiver.receive_feedback(body, is_compressed=is_compressed)
+            return b"{}"
+        receipt = self._receiver.receive(body, signal, is_json=is_json, is_compressed=is_compressed)
+        return export_requests.success(receipt.rejected, receipt.warning, signal, is_json=is_json)
 
     async def _read(self, request: Request, body: bytearray) -> None:
         if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
@@ -93,7 +103,7 @@ class _Endpoint:
                 if len(body) > MAX_BODY_BYTES:
                     raise too_large()
                 if self._held_bytes > MAX_HELD_BYTES:
-                    raise WorkspaceError("Too much is arriving at once. Send the spans again.")
+                    raise WorkspaceError("Too much is arriving at once. Send it again.")
 
     def _refuse(self, request: Request, status: int, why: str) -> Response:
         """Exporters keep quiet about most failures, so the terminal says it too."""

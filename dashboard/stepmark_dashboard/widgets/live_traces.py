@@ -7,7 +7,8 @@ import pandas as pd
 import streamlit as st
 
 from stepmark_core.store import Store
-from stepmark_core.store.queries import received
+from stepmark_core.store.queries import feedback, received
+from stepmark_core.text import plural
 from stepmark_dashboard.server import otlp_route
 from stepmark_dashboard.widgets import display, navigation
 from stepmark_ingest.live.sender_settings import ATTRIBUTE_LIMIT, RUN_ATTRIBUTE, advice
@@ -55,6 +56,8 @@ def draw(store: Store) -> None:
 
 
 def _arrivals(store: Store) -> None:
+    if waiting := feedback.waiting(store):
+        st.caption(f"Feedback on {plural(waiting, 'id')} has found no transcript yet.")
     if not (runs := received.by_run(store)):
         st.info("No trace has arrived yet. It will show here within a few seconds of being sent.")
         return

@@ -287,6 +287,7 @@ def _save(
             outcomes[trace] = own
             if trace[0] != each.run:
                 spans.move(store, trace, each.run)
+    trace_links.save_turns(store, [(each.run, each.turns) for each, _ in readings])
     return outcomes
 
 

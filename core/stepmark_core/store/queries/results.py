@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import FOUND, SUCCESS_CRITERION
-from stepmark_core.model.selection import AMOUNTS, Condition
+from stepmark_core.model.feedback import spelt as as_rating
+from stepmark_core.model.selection import AMOUNTS, ANY_FEEDBACK, Condition
 from stepmark_core.store import Store
 from stepmark_core.store.queries import shown_text
 from stepmark_core.store.queries.terms import (
@@ -94,6 +95,11 @@ def _having(condition: Condition) -> str:
     if field in ("labelled", "audited"):
         drawn = "audit_id IS NOT NULL" if field == "audited" else "true"
         return among(f"(FROM current_labels WHERE NOT deferred AND {drawn})", f"criterion = {value}")
+    if kind == "feedback":
+        fits = f"value = {literal(as_rating(condition.value))}"
+        if condition.operator not in ("=", "!="):
+            fits = f"try_cast(value AS DOUBLE) {condition.operator} {literal(condition.quantity)}::DOUBLE"
+        return among(f"({ratings(field)})", fits)
     if kind == "tool":
         return f"SELECT root_id FROM transcripts SEMI JOIN (FROM tool_calls WHERE {calls(condition)}) USING (serial)"
     about = _about(criterion)
@@ -119,6 +125,12 @@ def _having(condition: Condition) -> str:
 
 def _about(criterion: str) -> str:
     return f"NOT {IS_QUESTION}" if criterion in ("", ANY_CRITERION) else f"criterion = {literal(criterion)}"
+
+
+def ratings(field: str) -> str:
+    """A query for the feedback that a field such as `feedback.stars` is about."""
+    name = field.partition(".")[2]
+    return "FROM feedback" + ("" if name == ANY_FEEDBACK else f" WHERE name = {literal(name)}")
 
 
 def of_cause(criterion: str, name: str) -> Condition:
@@ -154,6 +166,15 @@ def check(store: Store, condition: Condition) -> None:
     if field in AMOUNTS:
         if not isinstance(condition.quantity, float) and (is_order or not condition.is_blank):
             raise UsageError(f"{condition}: {field} is a plain number of {AMOUNTS[field]}, as in {field}>5.")
+        return
+    if kind == "feedback":
+        if criterion != ANY_FEEDBACK:
+            require("feedback named", criterion, store.column("SELECT DISTINCT name FROM received_feedback"))
+        if is_order and not isinstance(condition.quantity, float):
+            raise UsageError(f"{condition}: {condition.operator} compares numbers, as in {field}<3.")
+        given = f"SELECT DISTINCT value FROM ({ratings(field)})"
+        if is_order and not store.column(f"{given} WHERE try_cast(value AS DOUBLE) IS NOT NULL LIMIT 1"):
+            raise UsageError(f"{condition}: no transcript has a number in {field}.")
         return
     if is_order:
         raise UsageError(f"{condition}: {field} takes = or !=.")

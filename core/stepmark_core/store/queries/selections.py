@@ -12,6 +12,7 @@ from stepmark_core.model.selection import (
     BY_CRITERION,
     COLUMN_FIELDS,
     EVERYTHING,
+    FEEDBACK,
     RESULTS,
     Condition,
     Selection,
@@ -175,7 +176,8 @@ def check(store: Store, condition: Condition) -> None:
         more = f", and {len(known) - FIELDS_LISTED:,} more" if len(known) > FIELDS_LISTED else ""
         raise UsageError(
             f"There is no field {field!r}.{guess} The fields are: {', '.join(known[:FIELDS_LISTED])}{more}. "
-            f"The results are: {', '.join([*RESULTS, *(f'{one}CRITERION' for one in BY_CRITERION)])}."
+            f"The results are: {', '.join([*RESULTS, *(f'{one}CRITERION' for one in BY_CRITERION)])}, "
+            f"{FEEDBACK}NAME."
         )
     if condition.is_blank and not is_order:
         return

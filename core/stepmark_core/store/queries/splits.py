@@ -1,4 +1,4 @@
-"""Transcripts in parts: by a column, a field of their metadata, their cause of failure or a question's groups."""
+"""Transcripts in parts: by a column, their metadata, feedback, their cause of failure or a question's groups."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Literal
@@ -9,13 +9,13 @@ from stepmark_core.errors import UsageError
 from stepmark_core.model.basis import Basis
 from stepmark_core.model.bins import Bin, binned
 from stepmark_core.model.criterion import FOUND
-from stepmark_core.model.selection import EVERYTHING, NOT_RECORDED, Condition, Selection, is_result
+from stepmark_core.model.selection import EVERYTHING, FEEDBACK, NOT_RECORDED, Condition, Selection, is_result
 from stepmark_core.remedies import remedy
 from stepmark_core.store import Store
 from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.queries import bases, questions, selections
 from stepmark_core.store.queries.outcomes import diagnosed, outcomes
-from stepmark_core.store.queries.results import UNEXPLAINED, UNGROUPED
+from stepmark_core.store.queries.results import UNEXPLAINED, UNGROUPED, ratings
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import literal, natural
 
@@ -70,17 +70,31 @@ def grouping(store: Store, field: str, selection: Selection, basis: Basis | None
     plain: tuple[Grouping, ...] = ("run", "model", "task")
     if field in plain:
         return plain[plain.index(field)]
+    if field.startswith(FEEDBACK) and f"metadata.{field}" not in selections.fields(store):
+        return by_field(store, field, selection)
     if is_result(field):
         if f"metadata.{field}" not in selections.fields(store):
             where = remedy(command="--where", page="“Where”")
             raise UsageError(f"{field} can be selected by, as in {where}, but not split by.")
         field = f"metadata.{field}"
+    return by_field(store, field, selection)
+
+
+@remembered
+def by_field(store: Store, field: str, selection: Selection) -> Split:
     selections.check(store, Condition(field, "=", ""))
-    sql = f"""
-    SELECT part, count(*) FROM {parted(Split(field))}
-    WHERE parent_id IS NULL AND part IS NOT NULL AND {selected(selection, running=True)} GROUP BY part
-    """
-    return Split(field, tuple(dict.fromkeys(binned(store.mapping(sql)).values())))
+    return Split(field, tuple(dict.fromkeys(binned(sizes(store, Split(field), selection)).values())))
+
+
+def sizes(store: Store, by: Split, selection: Selection) -> dict[str, int]:
+    """How many transcripts each part has, in the parts' order. Those that lack the field are left out."""
+    return store.mapping(
+        f"""
+        SELECT part, count(*) FROM {parted(by)}
+        WHERE parent_id IS NULL AND part IS NOT NULL AND {selected(selection, running=True)}
+        GROUP BY part ORDER BY {order(by)}
+        """
+    )
 
 
 def parted(by: Grouping) -> str:
@@ -98,10 +112,16 @@ def parted(by: Grouping) -> str:
         )"""
     if not isinstance(by, Split):
         return f"(SELECT *, {by} AS part FROM transcripts)"
-    parts = f"list_distinct([{_label(by.bins)} FOR value IN {selections.values(by.field)} IF value <> ''])"
+    rows, values = "transcripts", selections.values(by.field)
+    if by.field.startswith(FEEDBACK):
+        rated = (
+            f"SELECT transcript_id AS root_id, list(value) AS rated FROM ({ratings(by.field)}) GROUP BY ALL"
+        )
+        rows, values = f"transcripts LEFT JOIN ({rated}) USING (root_id)", "rated"
+    parts = f"list_distinct([{_label(by.bins)} FOR value IN {values} IF value <> ''])"
     return f"""(
     SELECT *, unnest(CASE WHEN len(parts) > 0 THEN parts ELSE [NULL] END) AS part
-    FROM (SELECT *, {parts} AS parts FROM transcripts)
+    FROM (SELECT transcripts.*, {parts} AS parts FROM {rows})
     )"""
 
 

@@ -3,7 +3,7 @@
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import catalog
 from stepmark_core.store.engine.store import Store
-from stepmark_core.store.tables import passes
+from stepmark_core.store.tables import feedback, passes
 from stepmark_core.store.tables.run_choice import Runs
 from stepmark_core.store.tables.transcript_writing import mark_inherited
 
@@ -49,6 +49,7 @@ def delete_run(store: Store, run: str) -> None:
         WHERE (source, sha256, ingested_at) IN (SELECT source, sha256, ingested_at FROM sources WHERE run = $run)
         """
         store.execute(sql, run=run)
+        feedback.delete_of_run(store, run)
         for table in reversed(catalog.STORED):
             if table.owner == "run":
                 store.execute(f"DELETE FROM {table.name} WHERE run = $run", run=run)

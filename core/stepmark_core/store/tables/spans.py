@@ -213,7 +213,7 @@ def lone_calls_inside_others(store: Store, trace_ids: Collection[str]) -> list[t
 
 
 def move(store: Store, trace: Trace, run: str) -> None:
-    for table in ("spans", "received_traces", "trace_links"):
+    for table in ("spans", "received_traces", "trace_links", "later_turns"):
         sql = f"UPDATE {table} SET run = $new WHERE run = $run AND trace_id = $id"
         store.execute(sql, new=run, run=trace[0], id=trace[1])
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from stepmark_core.store.engine.store import Store
-from stepmark_core.store.tables.spans import TraceOutline
+from stepmark_core.store.tables.spans import Trace, TraceOutline
 from stepmark_core.store.tables.transcript_writing import IDS
 
 
@@ -52,6 +52,23 @@ def save(store: Store, links: Sequence[Links]) -> None:
             """,
             ids=[one.trace_id for one in links],
         )
+
+
+def save_turns(store: Store, conversations: Sequence[tuple[str, Sequence[Trace]]]) -> None:
+    """Each conversation is its run and its traces, which are all in that run by now."""
+    turns = [(run, trace_id, own[0][1]) for run, own in conversations for _, trace_id in own]
+    store.execute(
+        f"""
+        DELETE FROM later_turns
+        WHERE trace_id {IDS} AND (run, trace_id) IN (SELECT unnest($runs::TEXT[]), unnest($ids::TEXT[]))
+        """,
+        runs=[run for run, _, _ in turns],
+        ids=[trace_id for _, trace_id, _ in turns],
+    )
+    rows = [
+        {"run": run, "trace_id": id_, "first_trace_id": first} for run, id_, first in turns if id_ != first
+    ]
+    store.insert("later_turns", rows)
 
 
 def outlines(store: Store, trace_ids: Collection[str]) -> list[TraceOutline]:

@@ -7,6 +7,7 @@ from stepmark_core.model.transcript import Transcript
 from stepmark_core.model.verdict import MIRRORED
 from stepmark_core.remedies import remedy
 from stepmark_core.store.engine.store import Row, Store
+from stepmark_core.store.tables import feedback
 from stepmark_core.store.tables.transcript_writing import IDS
 from stepmark_core.text import plural
 
@@ -105,6 +106,7 @@ def hand_over(store: Store, old_id: str, new_id: str) -> None:
         store.execute(
             f"UPDATE {table} SET transcript_id = $new WHERE transcript_id = $old", old=old_id, new=new_id
         )
+    feedback.hand_over(store, old_id, new_id)
     for audit in store.rows("FROM audits WHERE list_contains(population, $old)", old=old_id):
         renamed = [new_id if id_ == old_id else id_ for id_ in audit["population"]]
         verdicts = dict(zip(renamed[::-1], audit["verdicts"][::-1], strict=False))

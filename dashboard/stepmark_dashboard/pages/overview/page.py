@@ -18,6 +18,7 @@ from stepmark_dashboard.pages.overview import (
     actions,
     breakdowns,
     earned,
+    feedback,
     groups,
     headline,
     monitors,
@@ -68,6 +69,7 @@ def draw(store: Store) -> None:
         usage.draw_charts(store, selection, totals, tools := summaries.tools(store, selection))
         acted = st.container()
         breakdowns.criteria(failures, selection)
+        feedback.draw(store, selection, totals.transcripts)
         _split_choice(by, _splits(store)[len(SPLITS) :])
         if by == "tool":
             breakdowns.by_tool(store, tools, selection)
@@ -103,7 +105,7 @@ def _figures(
 
 def _splits(store: Store, wanted: str | None = None) -> list[str]:
     """Listing the other fields is slow, so it is spared if the one that is wanted has a button."""
-    fields = [] if wanted in SPLITS else selection_bar.fields(store)
+    fields = [] if wanted in SPLITS else [*feedback.fields(store), *selection_bar.fields(store)]
     others = (name for name in fields if name not in selections.COLUMNS or name not in SPLITS)
     return [*SPLITS, *(f"metadata.{name}" if name in SPLITS else name for name in others)]
 

@@ -19,6 +19,7 @@ ONLY = {
     "Recorded fail": Condition("passed", "=", "no"),
     "Labelled": Condition("labelled", "!=", ""),
     "Labelled in an audit": Condition("audited", "!=", ""),
+    "Rated by an end user": Condition("feedback.*", "!=", ""),
 }
 
 

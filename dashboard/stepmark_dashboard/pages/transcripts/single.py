@@ -11,6 +11,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import (
     browsing,
     diagnoses,
+    feedback,
     labels,
     places,
     received,
@@ -27,6 +28,8 @@ from stepmark_services import deriving
 STYLE = """<style>
 .st-key-viewer-header { min-height: 66px; }
 .st-key-viewer-header > :nth-child(2) { flex: 1 1 16rem; }
+.st-key-viewer-feedback p { max-height: 5rem; overflow-y: auto; }
+body:has(.st-key-viewer-feedback p) { --above: 12.2rem; }
 </style>"""
 _OWN = ("transcript", "show", *Place.__struct_fields__)
 
@@ -45,6 +48,7 @@ def draw(store: Store, transcript_id: str) -> None:
     with header:
         _offer_to_reopen(store, transcript_id)
         _neighbours(_listed(store, selection, words), transcript_id)
+    _feedback(store, transcript_id)
     wanted = _linked_place() or places.matching_calls(store, transcript_id, selection)
     wanted = wanted or _failing_steps(store, transcript_id, selection)
     wanted = wanted or _diagnosed_steps(store, transcript_id, selection)
@@ -73,6 +77,16 @@ def _title(store: Store, transcript: Transcript) -> str:
     title = display.plain(excerpt(name, 60))
     badge = " :blue-badge[Still running]" if transcript.transcript_id in received.running(store) else ""
     return f"**{title}**{badge} · " + " · ".join(display.plain(excerpt(fact, 50)) for fact in facts if fact)
+
+
+def _feedback(store: Store, transcript_id: str) -> None:
+    """The box is there even when empty, so that a rating which arrives does not reset the viewer below it."""
+    box, said = st.container(key="viewer-feedback"), []
+    for one in feedback.of_transcript(store, transcript_id):
+        comment = f" “{display.plain(one.comment)}”" if one.comment else ""
+        said.append(f"**{display.plain(one.name)}**: {display.plain(one.value)}{comment}")
+    if said:
+        box.markdown(f":violet-badge[End user] {' · '.join(said)}")
 
 
 def _offer_to_reopen(store: Store, transcript_id: str) -> None:
