@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 PARTS = (
-    *("ingest", "scale", "million", "reviewing", "receiving"),
+    *("ingest", "scale", "million", "reviewing", "receiving", "one_session"),
     *("grading", "long", "causes", "critics", "many_runs", "alarms", "monitoring"),
 )
 

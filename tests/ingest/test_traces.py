@@ -7,6 +7,8 @@ import pytest
 
 from agent_logs import chat, counts, exchange, span, stored, traced_turn
 from builders import FIXTURES, agent, label_file, user, write_jsonl
+from stepmark_core.store import Store
+from stepmark_core.store.tables import spans as span_tables
 
 SESSION = {"session.id": "chat-1"}
 
@@ -147,6 +149,26 @@ def test_a_deleted_run_s_spans_go_with_it(workspace):
     workspace.delete_run("chats")
 
     assert workspace.sql("FROM spans").empty
+
+
+def test_a_new_trace_has_only_its_own_conversation_read_again(workspace, monkeypatch):
+    """The first turns were stored before links were, and so are read once more."""
+    session, load, read = {"session.id": "everyone"}, span_tables.load, set()
+
+    def ingest(name, spans):
+        read.clear()
+        workspace.ingest(write_jsonl(f"{name}.jsonl", spans), run="chats")
+        return read
+
+    monkeypatch.setattr(span_tables, "load", lambda *given: (read.update(got := load(*given)), got)[1])
+    ingest("first", [span for n in range(9) for span in traced_turn(str(n), 10 * n + 10, **session)])
+    Store(workspace.path).execute("DELETE FROM trace_links")
+
+    assert len(ingest("b", traced_turn("b", 200, history=exchange("3"), **session))) == 10
+    assert len(ingest("c", traced_turn("c", 300, **session))) == 1
+    # It is sent only the turn before it, which leads to the first.
+    assert len(ingest("d", traced_turn("d", 400, history=exchange("b"), **session))) == 3
+    assert sorted(workspace.transcripts()["steps"]) == [3] * 9 + [9]
 
 
 def test_two_trials_that_make_the_same_call_under_one_session_id_stay_apart(workspace):
