@@ -10,6 +10,7 @@ import pandas as pd
 from msgspec import Struct
 
 from stepmark_analysis.paired_attempts import PairedAttempts
+from stepmark_core.model.basis import Basis
 from stepmark_core.stats.intervals import Z
 from stepmark_core.stats.paired import Change
 
@@ -25,6 +26,29 @@ class Choice(Struct, frozen=True):
     used: "pd.Series[bool]"
     """The baseline's attempts that may have decided it."""
     cause: str | None = None
+
+
+def losses(attempts: pd.DataFrame, basis: Basis) -> "pd.Series[float]":
+    """How badly each attempt did, where 0 is a pass or the best score."""
+    return attempts["score"].max() - attempts["score"] if basis.needs_threshold else 1 - attempts["passed"]
+
+
+def reruns_among(rows: pd.DataFrame, basis: Basis) -> list[int]:
+    """The `place` of each run whose tasks, or `cluster`s, seem chosen for failing in the nearest run that has more."""
+    sizes = rows.groupby("place")["cluster"].nunique()
+    if sizes.nunique() < 2:
+        return []
+    runs = dict(iter(rows[["cluster", "cause", "place"]].assign(loss=losses(rows, basis)).groupby("place")))
+    found: list[int] = []
+    for place, size in zip(sizes.index, sizes, strict=True):
+        larger = sizes.index[(sizes > size) & ~sizes.index.isin(found)]
+        if not (nearest := [*larger[larger < place][-1:], *larger[larger > place][:1]]):
+            continue
+        base, own = runs[nearest[0]], runs[place]
+        pair = pd.concat([base.assign(is_b=False), own.assign(is_b=True)])
+        if own["cluster"].isin(base["cluster"]).all() and infer(pair.assign(place=pair["cluster"])):
+            found.append(int(place))
+    return found
 
 
 def infer(attempts: pd.DataFrame) -> Choice | None:

@@ -127,9 +127,7 @@ def examine(
     # Naming the chosen tasks must not hide the others, which show that they were chosen.
     wide = replace(selection, where=tuple(one for one in selection.where if one.field != "task"))
     every = attempts if wide == selection else paired_runs.every_attempt(store, a, b, basis, wide)
-    every = every.assign(
-        loss=every["score"].max() - every["score"] if basis.needs_threshold else 1 - every["passed"]
-    )
+    every = every.assign(loss=chosen_tasks.losses(every, basis))
     for baseline, run, rows in ((a, b, every), (b, a, every.assign(is_b=~every["is_b"]))):
         is_part = not rows["place"].isin(rows["place"][rows["is_b"]]).all()
         if exported := _exported(store, baseline, run):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from stepmark_analysis import rates, trend_graders
 from stepmark_analysis.cause_changes import LEVEL, MOST_UNDIAGNOSED, CauseChange, failure_causes
+from stepmark_analysis.chosen_tasks import reruns_among
 from stepmark_analysis.run_comparison import Comparison, compare
 from stepmark_core.errors import UsageError
 from stepmark_core.model.basis import Basis, Kind
@@ -26,7 +27,7 @@ from stepmark_core.stats.paired import holm
 from stepmark_core.stats.series import Codes, Series, Shift
 from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import runs, timeline
-from stepmark_core.text import plural
+from stepmark_core.text import plural, some_named
 
 By = Literal["run", "day", "week"]
 AMOUNTS = ("tool_errors", "input_tokens", "output_tokens", "cost_usd")
@@ -120,7 +121,12 @@ def trend(
     )
     by = by or _fitting(rows)
     rows, notes = _timed(rows, by)
-    points, heads = _points(rows, by, runs.names(store, selection))
+    names = runs.names(store, selection)
+    if by == "run" and (chosen := reruns_among(rows, basis)):
+        rows = rows[~rows["place"].isin(chosen)].reset_index(drop=True)
+        left_out = some_named([names[place - 1] for place in chosen])
+        notes.append(f"Left out, since the tasks seem chosen for failing in another run: {left_out}.")
+    points, heads = _points(rows, by, names)
     series = Series(points, pd.factorize(rows["cluster"])[0], len(heads))
     graded, judges = trend_graders.choose(verdicts, rows["key"], points, basis.grader)
     changes = {
