@@ -12,12 +12,23 @@ from stepmark.api.diagnosing import Diagnosing
 from stepmark.api.feedback import Rating
 from stepmark.api.grading import Grading
 from stepmark.api.monitoring import Monitoring
+from stepmark.api.reading import Reading
 from stepmark.api.reviewing import Reviewing
 from stepmark.api.transcripts import Transcripts
 
 
 class Workspace(
-    Transcripts, Grading, Asking, Diagnosing, Comparing, Reviewing, Rating, Calibrating, Aligning, Monitoring
+    Transcripts,
+    Reading,
+    Grading,
+    Asking,
+    Diagnosing,
+    Comparing,
+    Reviewing,
+    Rating,
+    Calibrating,
+    Aligning,
+    Monitoring,
 ):
     """One DuckDB file: `path`, else $STEPMARK_DB, else ./stepmark.duckdb. The first write creates it."""
 
@@ -42,7 +53,9 @@ class Workspace(
         It also receives traces, and runs the monitors, as `receive` does.
         """
         from stepmark_dashboard.server.serving import serve
+        from stepmark_services.dashboards import announce
 
+        announce(self._store, host)
         serve(
             self._store,
             host=host,

@@ -20,6 +20,7 @@ from stepmark.cli import (
     exporting,
     grading,
     monitoring,
+    reading,
     rubrics,
     runs,
     transcripts,
@@ -40,6 +41,7 @@ app = typer.Typer(
 for commands in (
     dashboard,
     transcripts,
+    reading,
     runs,
     rubrics,
     grading,

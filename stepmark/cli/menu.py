@@ -18,6 +18,8 @@ GROUPS = {
         "receive": "Receive OpenTelemetry traces.",
         "serve": "Open the dashboard.",
         "stats": "Count passes, tool errors, tokens and cost.",
+        "search": "Find the steps that have some words.",
+        "show": "Print a transcript as text.",
         "trend": "Show how the agent has done over time.",
         "notes": "List or search reviewers' notes.",
         "sql": "Query the workspace.",
@@ -36,6 +38,8 @@ GROUPS = {
     "Automate": {
         "gate": "Fail a CI job if a threshold is missed.",
         "monitor": "Grade what arrives within a daily budget, and raise alarms.",
+        "mcp": "Serve the workspace to a coding agent.",
+        "skill": "Print the skill file for a coding agent.",
         "race": "Give several agents one task, and let checks decide.",
     },
     "Keep and share": {

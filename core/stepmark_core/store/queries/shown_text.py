@@ -53,10 +53,14 @@ def has(words: str) -> str:
     return f"regexp_matches(text, {literal(_pattern(words))})"
 
 
+def match(words: str) -> str:
+    """The words as `text` spells them."""
+    return f"regexp_extract(text, {literal(_pattern(words))})"
+
+
 def passage(words: str) -> str:
     """The part of `text` around the words."""
-    found = f"strpos(text, regexp_extract(text, {literal(_pattern(words))}))"
-    return f"substr(text, greatest({found} - 40, 1), 300)"
+    return f"substr(text, greatest(strpos(text, {match(words)}) - 40, 1), 300)"
 
 
 def _pattern(words: str) -> str:

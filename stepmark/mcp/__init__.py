@@ -1,0 +1,1 @@
+"""The workspace as tools for a coding agent. Only `server.py` knows the protocol."""

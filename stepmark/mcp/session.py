@@ -1,0 +1,73 @@
+"""What the tools of one server share."""
+
+import threading
+from collections.abc import Iterable
+from typing import Annotated
+from urllib.parse import urlencode
+
+from pydantic import Field
+
+import stepmark_services as services
+from stepmark_core.errors import UsageError
+from stepmark_core.masking import secrets_of
+from stepmark_core.model.selection import Selection
+from stepmark_core.parallel import batched
+from stepmark_core.store import Store
+from stepmark_core.store.queries import reading, received, transcripts
+from stepmark_core.store.queries.selections import hidden_metadata, is_empty
+from stepmark_graders.run.options import Options
+from stepmark_graders.sending.budget import Budget
+from stepmark_reports.plain_text import Clean, cleaner
+from stepmark_services import dashboards
+
+Run = Annotated[str | None, Field(description="Only this run.")]
+Where = Annotated[
+    list[str] | str | None,
+    Field(
+        description="Conditions that must all hold, such as passed=no, cause=NAME, verdict.CRITERION=fail, task=ID, "
+        "tool=NAME, tool.failed=NAME, file=GLOB, text=WORDS, steps>50 or a field of the metadata. "
+        "Several = on one field are alternatives."
+    ),
+]
+Offset = Annotated[int, Field(ge=0, le=10**12, description="Where to go on from, as the last reply said.")]
+
+
+class Session:
+    def __init__(self, store: Store, max_cost: float | None) -> None:
+        self.store = store
+        self.budget = Budget(Options(max_cost=max_cost).max_cost or 0.0)
+        self.spent_usd = 0.0
+        # A client may call several tools at once. Those that do the same work take turns.
+        self.working, self.spending = threading.Lock(), threading.Lock()
+        self._secrets: dict[tuple[str, str], set[str]] = {}
+
+    def catch_up(self) -> None:
+        if received.is_any_pending(self.store):
+            services.receiving.catch_up(self.store)
+
+    def select(self, run: str | None, where: Where) -> Selection:
+        self.catch_up()
+        selection = services.deriving.select(self.store, run, where)
+        if is_empty(self.store, selection):
+            why = [f"No transcript is in {selection}.", *hidden_metadata(self.store, selection)]
+            raise UsageError(" ".join([*why, "Try fewer conditions."]))
+        return selection
+
+    def cleaner(self, ids: Iterable[str], *, or_all_within: int = 0) -> Clean:
+        """It masks these transcripts' secrets wherever they stand, with or without their names."""
+        return cleaner(self.secrets(ids, or_all_within=or_all_within))
+
+    def secrets(self, ids: Iterable[str], *, or_all_within: int = 0) -> set[str]:
+        hashes = reading.contents(self.store, list(ids), or_all_within=or_all_within)
+        for some in batched([id_ for id_, one in hashes.items() if (id_, one) not in self._secrets], 50):
+            for one in transcripts.load(self.store, some):
+                self._secrets[one.transcript_id, hashes[one.transcript_id]] = secrets_of(one)
+        return {secret for key in hashes.items() for secret in self._secrets.get(key, ())}
+
+    def link(self, page: str, selection: Selection | None = None, /, **query: object) -> str:
+        """Empty if no dashboard is running."""
+        if not (address := dashboards.address(self.store)):
+            return ""
+        query |= {"run": selection.run, "where": selection.conditions} if selection else {}
+        given = urlencode({name: value for name, value in query.items() if value}, doseq=True)
+        return f"Dashboard: {address}/{page}{'?' if given else ''}{given}"
