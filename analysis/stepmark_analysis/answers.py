@@ -14,7 +14,8 @@ from stepmark_core.model.finding import Finding
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.store import Store, remembered
-from stepmark_core.store.queries import bases, diagnoses, outcomes, questions, summaries, transcripts
+from stepmark_core.store.queries import bases, diagnoses, labels, outcomes, questions, summaries, transcripts
+from stepmark_core.text import plural
 
 EXAMPLES = 3
 FEWEST_DRAWN = 10
@@ -65,16 +66,12 @@ class Answers(Tally):
     groups: list[Group]
     ungrouped: int
     ungrouped_examples: list[Finding]
+    unsorted: int
+    """Findings that have yet to be set against the groups."""
     right: int
     rejected: int
     """Of the findings, by their labels."""
     caveats: list[str]
-
-
-def found_rate(pass_rate: Figure | None) -> Figure | None:
-    return pass_rate and replace(
-        pass_rate, value=1 - pass_rate.value, low=1 - pass_rate.high, high=1 - pass_rate.low
-    )
 
 
 @remembered
@@ -97,7 +94,7 @@ def tally(store: Store, question: Criterion, grader: str | None, selection: Sele
         unscored=int(rows["verdict"].isna().sum()),
         drawn=int(sample["verdict"].notna().sum()),
         rate=_part(sample).rate,
-        corrected_rate=found_rate(next(corrected, None)),
+        corrected_rate=next((one.opposite() for one in corrected if one), None),
     )
 
 
@@ -115,8 +112,9 @@ def answers(store: Store, question: Criterion, grader: str | None, selection: Se
         if one.group:
             grouped[one.group].append(one)
     known, new = diagnoses.causes(store, question.id), diagnoses.new_causes(store, question.id)
+    whole = tally(store, question, grader, selection)
     return Answers(
-        **vars(tally(store, question, grader, selection)),
+        **vars(whole),
         among_failures=failures if is_split else None,
         among_passes=passes if is_split else None,
         passes_by=str(basis),
@@ -133,10 +131,17 @@ def answers(store: Store, question: Criterion, grader: str | None, selection: Se
         ],
         ungrouped=sum(one.group is None for one in found),
         ungrouped_examples=_examples(store, [one for one in found if one.group is None]),
+        unsorted=sum(not one.is_sorted for one in found),
         right=sum(one.label == "fail" for one in found),
         rejected=sum(one.label == "pass" for one in found),
-        caveats=selection.caveats(),
+        caveats=[*selection.caveats(), *_older_labels(store, question, whole)],
     )
+
+
+def _older_labels(store: Store, question: Criterion, a: Tally) -> list[str]:
+    given = labels.current(store, criterion=question.id) if a.corrected_rate else ()
+    older = sum(bool(one.audit_id) and one.criterion_version not in (None, question.version) for one in given)
+    return [f"The correction rests on {plural(older, 'label')} made before a rewording."] if older else []
 
 
 def _examples(store: Store, found: list[Finding]) -> list[Finding]:

@@ -4,10 +4,17 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from stepmark_analysis.answers import Answers, Group, Part, Tally
+from stepmark_analysis.answers import Answers, Group, Part, Tally, tally
+from stepmark_analysis.run_comparison import compare
+from stepmark_core import figure_tables
 from stepmark_core.figure_tables import Table
+from stepmark_core.model.basis import Basis
 from stepmark_core.model.criterion import FOUND
 from stepmark_core.model.finding import Finding, Marked
+from stepmark_core.model.selection import Selection
+from stepmark_core.stats.intervals import Figure
+from stepmark_core.store import Store
+from stepmark_core.store.queries import questions
 from stepmark_core.store.queries.results import UNGROUPED
 from stepmark_core.text import excerpt, percent, plural
 from stepmark_reports import page
@@ -120,3 +127,53 @@ def layout(a: Answers, *, examples: int, lone: Sequence[Finding] = ()) -> Page:
 def render(a: Answers, suffix: str) -> bytes:
     content = layout(a, examples=3, lone=a.ungrouped_examples)
     return page.render(replace(content, about=f"Read by {a.grader}."), suffix)
+
+
+def tracked(store: Store, selection: Selection) -> Table:
+    """A row for each tracked question."""
+    rows = [
+        [
+            a.question,
+            f"{a.found:,} of {a.read:,}",
+            figure_tables.percent(a.rate),
+            figure_tables.percent(a.corrected_rate),
+        ]
+        for a in _tracked(store, selection)
+    ]
+    width = 3 + any(row[-1] != figure_tables.MISSING for row in rows)
+    return Table(
+        ["Question", "Found, of those read", "Rate", "Corrected"][:width], [row[:width] for row in rows]
+    )
+
+
+def tracked_in_two(store: Store, a: str, b: str, selection: Selection) -> Table:
+    """The same for two runs. The change is on the tasks that were read in both."""
+    rows = []
+    for before, after in zip(*(_tracked(store, replace(selection, run=run)) for run in (a, b)), strict=True):
+        change = None
+        # Transcripts that were read for a reason would skew it.
+        if all(0 < one.drawn == one.read for one in (before, after)):
+            basis = Basis("grader", before.criterion, before.grader)
+            change = compare(store, a, b, basis, selection)[0].difference
+        rates = (
+            one.rate.percent() if one.rate else "no random sample" if one.read else "not read"
+            for one in (before, after)
+        )
+        rows.append([before.question, *rates, _change(change)])
+    return Table(["Question", "Found in A", "Found in B", "Change, in points"], rows)
+
+
+def _change(passes: Figure | None) -> str:
+    """From the change in how often it is not found."""
+    if passes is None:
+        return figure_tables.MISSING
+    value, low, high = (f"{round(-100 * end):+d}" for end in (passes.value, passes.high, passes.low))
+    return f"{value} ({low} to {high}), on {plural(passes.n, 'task')}"
+
+
+def _tracked(store: Store, selection: Selection) -> list[Tally]:
+    asked = questions.asked(store)
+    return [
+        tally(store, asked[name], questions.reader(store, name), selection)
+        for name in questions.tracked(store)
+    ]

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from stepmark_analysis.causes import ranking
 from stepmark_analysis.causes.ranking import Causes, RankedCause
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
@@ -23,7 +24,7 @@ def brief(found: Causes, *, examples: int) -> Page:
     sections = [Section("", [f"--json and --out have the {more:,} smaller causes too."])] if more > 0 else []
     for cause in found.causes[:examples]:
         one = cause.examples[0]
-        heading = f"{cause.name}, as in {one.name}{_at(one.step)}:"
+        heading = f"{cause.name}, as in {_named(one)}:"
         sections.append(Section(cause.title(), [], examples=[Example(heading, one.note)]))
     return _layout(found, BRIEF_CAUSES, sections)
 
@@ -49,12 +50,9 @@ def _layout(found: Causes, most: int, sections: list[Section]) -> Page:
 
 
 def _section(cause: RankedCause) -> Section:
-    examples = [
-        Example(f"{one.name} in {one.run}{_at(one.step)}.", one.said_under(cause.description))
-        for one in cause.examples
-    ]
+    examples = [Example(f"{_named(one)}.", one.said_under(cause.description)) for one in cause.examples]
     return Section(cause.title(), [cause.description], examples=examples)
 
 
-def _at(step: int | None) -> str:
-    return f", step {step}" if step else ""
+def _named(one: ranking.Example) -> str:
+    return f"{one.title} ({', '.join(filter(None, [f'{one.name} in {one.run}', one.steps()]))})"

@@ -121,7 +121,7 @@ def ask(
     )
     if not options.dry_run:
         grading.require_ready(store, _alone(question), options)
-        _save(store, question)
+        save(store, question)
     watched = _watching(store, question, options, on_finding) if on_finding else options
     graded = grading.grade(store, _alone(question), replace(watched, only=drawn, adopt=False))
     spent, warnings = Account(**graded.spent()), graded.warnings
@@ -178,17 +178,11 @@ def _watching(
     return replace(options, on_status=on_status)
 
 
-def offer(store: Store, typed: str) -> Criterion:
-    """Save a question without asking it."""
-    _save(store, question := question_for(store, typed))
-    return question
-
-
 def _alone(question: Criterion) -> Rubric:
     return Rubric(name=ASKED, criteria=(question,))
 
 
-def _save(store: Store, question: Criterion) -> None:
+def save(store: Store, question: Criterion) -> None:
     with store.transaction():
         rubric = stored.load(store).get(ASKED) or Rubric(
             name=ASKED, description="Open questions.", criteria=()

@@ -7,8 +7,6 @@ from typing import Literal
 
 Export = Literal["tables", "transcripts", "steps", "pairs", "fixes", "tasks"]
 
-SAMPLE = 30
-"""How many transcripts a question is first put to."""
 OTLP_PORT = 4318
 QUIET_SECONDS = 300.0
 """Longer than most model calls and tools take, since a span is sent only when it ends."""

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import stepmark_services as services
-from stepmark.api import SAMPLE, notebook
+from stepmark.api import notebook
 from stepmark.api.base import Base, Progress, listed
-from stepmark_core.model.finding import Finding
+from stepmark_core.model.finding import SAMPLE, Finding
 from stepmark_core.model.selection import Where
 from stepmark_core.store import Frame
 from stepmark_core.store.queries import questions

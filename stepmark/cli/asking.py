@@ -7,15 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Exit, Option, Typer
 
 import stepmark
-from stepmark.api import SAMPLE
 from stepmark.cli.grading import Batch, Concurrency, DryRun, MaxCost, NoMask
 from stepmark.cli.options import Db, Json, Run, Where, passed_on
 from stepmark.cli.output import Notices, note, print_json, progress, records, say, show, table
 from stepmark.cli.spending import Yes, confirm_cost, should_ask
 from stepmark_core.errors import UsageError
+from stepmark_core.model.finding import SAMPLE, Finding
 
 if TYPE_CHECKING:
-    from stepmark_core.model.finding import Finding
     from stepmark_services.asking import AskResult
 
 app = Typer()
@@ -97,7 +96,7 @@ def ask(
     raise Exit(1 if result.unfinished else 0)
 
 
-def _tell(found: "Finding") -> None:
+def _tell(found: Finding) -> None:
     from stepmark_reports.answers import example
 
     shown = example(found)

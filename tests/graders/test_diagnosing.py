@@ -8,7 +8,7 @@ import pytest
 import released
 from builders import add, agent, label_file, refund, settings, transcripts_of, used, user, write_jsonl
 from coding import bash, diff_of, session
-from judged import judge, word
+from judged import judge, store_of, word
 from scripted_server import message, text_of
 from stepmark import UsageError
 
@@ -353,3 +353,32 @@ def test_a_long_coding_run_is_diagnosed_in_one_short_request(workspace, server, 
 
     (text,) = [text for text in map(text_of, server.requests) if "<transcript>" in text]
     assert len(text) < most and all(part in text for part in ("Fix the bug.", "sed -i", "Done."))
+
+
+@pytest.mark.parametrize(("origin", "kept"), [(1, 1), (3, 3), (4, None), (0, None), (None, None)])
+def test_a_diagnosis_has_an_origin_that_is_no_later_than_its_effect(workspace, server, origin, kept):
+    reply = {
+        "title": "Said it was refunded",
+        "note": "So.",
+        "quotes": [],
+        "origin": origin,
+        "step": 3,
+        "blame": "agent",
+    }
+    server.script = lambda request: (
+        message(json.dumps(reply)) if "This run failed" in text_of(request) else script(request)
+    )
+    add(workspace, refund("a", score=0))
+
+    (example,) = workspace.diagnose(grader=MODEL).causes[0].examples
+
+    assert (example.title, example.origin, example.step) == ("Said it was refunded", kept, 3)
+
+
+def test_an_earlier_version_s_diagnoses_are_kept_until_new_ones_are_asked_for(failing, server):
+    failing.diagnose(grader=MODEL)
+    store_of(failing).execute("UPDATE diagnoses SET version = NULL; DELETE FROM replies")
+
+    assert failing.diagnose(grader=MODEL).requests == 0
+    assert failing.diagnose(grader=MODEL, again=True).requests > 7
+    assert failing.diagnose(grader=MODEL, again=True).requests == 0

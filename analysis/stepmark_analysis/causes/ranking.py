@@ -1,6 +1,7 @@
 """Causes in order of their share of the failures."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,11 +17,12 @@ from stepmark_core.model.diagnosis import RULES
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, clustered_rate, proportion
 from stepmark_core.store import Store, remembered
-from stepmark_core.store.queries import bases, diagnoses, outcomes, transcripts
+from stepmark_core.store.queries import bases, browsing, diagnoses, outcomes, transcripts
 from stepmark_core.store.queries.results import UNEXPLAINED, of_cause
-from stepmark_core.text import plural
+from stepmark_core.text import excerpt, plural
 
 EXAMPLES = 3
+TITLE_CHARS = 90
 BLAMED = {
     "agent": "the agent",
     "user": "the user",
@@ -36,6 +38,18 @@ class Example(Struct, frozen=True):
     step: int | None
     note: str
     blame: str | None
+    origin: int | None
+    title: str
+    """What happened, in a model's words. Without those, it is what the user had asked for."""
+
+    def steps(self) -> str:
+        return (
+            f"steps {self.origin} to {self.step}"
+            if self.origin not in (None, self.step)
+            else f"step {self.step}"
+            if self.step
+            else ""
+        )
 
     def said_under(self, description: str) -> str:
         """Its note and whom it blames. A rule's note is often its cause's description, which is not said twice."""
@@ -222,12 +236,20 @@ def rank(store: Store, selection: Selection, basis: Basis, *, most: int | None =
 def examples(store: Store, criterion: str, ids: list[str]) -> dict[str, Example]:
     """Their notes are masked, since one that was stored under earlier rules may hold a secret."""
     rows = diagnoses.frame(store, ids=ids, criterion=criterion)[list(Example.__struct_fields__)]
+    asked = browsing.glimpse(store, ids, limit=len(ids)).set_index("transcript_id")["opening"].dropna()
     found = (Example(*row) for row in rows.astype(object).where(rows.notna(), None).itertuples(index=False))
     known = transcripts.secrets(store, ids)
-    return {
-        one.transcript_id: replace(one, note=mask_secrets(one.note, known[one.transcript_id]))
-        for one in found
-    }
+
+    def worded(one: Example) -> Example:
+        mask = partial(mask_secrets, known=known[one.transcript_id])
+        request = (
+            f"“{excerpt(mask(asked[one.transcript_id]), TITLE_CHARS)}”"
+            if asked.get(one.transcript_id)
+            else one.name
+        )
+        return replace(one, note=mask(one.note), title=mask(one.title) if one.title else request)
+
+    return {one.transcript_id: worded(one) for one in found}
 
 
 def _counted(values: "pd.Series[str]") -> dict[str, int]:

@@ -57,6 +57,7 @@ class Calibration(Agreement, frozen=True, kw_only=True):
     modes: list[str]
     models: list[str]
     self_review: bool
+    is_question: bool = False
     trust: Trust
     targets: Targets
     graded: int
@@ -251,6 +252,7 @@ def calibration(
         },
         **_particulars(known, grading, classes, counts, precision or targets.precision),
         against=known.against,
+        is_question=bool(known.wording and known.wording.ask),
         graded=graded,
         unknown=unknown,
         unscored=unscored,

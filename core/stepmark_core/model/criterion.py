@@ -1,8 +1,10 @@
 """The questions that graders and reviewers both answer."""
 
+from sys import intern
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field, to_builtins
+from msgspec.structs import replace
 
 from stepmark_core.text import digest
 
@@ -80,7 +82,8 @@ class Criterion(
     @property
     def version(self) -> str:
         """A hash of its text. Fields at their defaults are left out, so a new field changes no version."""
-        return digest(to_builtins(self, str_keys=True))
+        # msgspec knows a default by its identity, which a string loses when it is pickled.
+        return digest(to_builtins(replace(self, view=intern(self.view)), str_keys=True))
 
     @property
     def is_worded(self) -> bool:

@@ -4,6 +4,9 @@ from msgspec import Struct
 
 from stepmark_core.model.verdict import Quote
 
+SAMPLE = 30
+"""How many transcripts a question is first put to."""
+
 
 class Finding(Struct, frozen=True, kw_only=True):
     transcript_id: str
@@ -16,6 +19,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """The id of the sub-agent whose step it is."""
     quotes: tuple[Quote, ...]
     group: str | None
+    is_sorted: bool
+    """False until it has been set against the groups."""
     label: str | None
     """`fail` if it was marked as right, and `pass` if it was rejected."""
     reason: str | None

@@ -22,6 +22,10 @@ class Figure(Struct, frozen=True):
     high: float
     n: int
 
+    def opposite(self) -> "Figure":
+        """Of a share: that of the rest."""
+        return Figure(1 - self.value, 1 - self.high, 1 - self.low, self.n)
+
     def percents(self) -> list[str]:
         """The value and both ends, with as many decimals as keep a miss from reading as perfect."""
         digits = max(map(percent_digits, (self.value, self.low if self.value > 0.5 else self.high)))

@@ -10,9 +10,9 @@ const CALLS = {
   made: ["pass", "✓ made"],
 };
 
-const toStep = (step, jump) => step && el("button.link", { onclick: () => jump(step) }, `Step ${step}`);
+const toStep = (step, jump, words = "Step") => step && el("button.link", { onclick: () => jump(step) }, `${words} ${step}`);
 
-function drawDiagnosis({ criterion, cause, step, note, blame, by, quotes }, jump) {
+function drawDiagnosis({ criterion, cause, origin, step, note, blame, by, quotes }, jump) {
   const facts = [criterion && `On ${criterion}`, blame && `Blame: ${blame}`, `by ${by}`, "with hindsight"];
   return el(
     "div.judgement.diagnosis",
@@ -20,7 +20,7 @@ function drawDiagnosis({ criterion, cause, step, note, blame, by, quotes }, jump
     el("b", null, cause),
     prose(note),
     quotes.map((quote) => drawQuote(quote, jump)),
-    el("div.quiet", null, toStep(step, jump), step && " · ", facts.filter(Boolean).join(" · ")),
+    el("div.quiet", null, origin && origin < step && [toStep(origin, jump, "Began at step"), " · "], toStep(step, jump, origin ? "Took effect at step" : "Step"), step && " · ", facts.filter(Boolean).join(" · ")),
   );
 }
 

@@ -3,17 +3,22 @@ import { code, drawData, long, prose } from "./content.js";
 import { el, folded } from "./dom.js";
 
 export const SIGNS = { pass: "✓", fail: "✕", unknown: "?" };
+export const FOUND = { fail: "found", pass: "not found" };
 const TESTS_SHOWN = 2;
-const MODES = { sweep: "had hindsight", self_review: "self-review", recorded: "recorded", imported: "imported" };
+const MODES = { sweep: "had hindsight", self_review: "self-review", recorded: "recorded", imported: "imported", saw_reasoning: "saw the agent's reasoning" };
 
 export function badge(verdict, unscored) {
   if (!verdict) return el("span.badge.unknown", null, `! unscored: ${unscored.replace("_", " ")}`);
   return el(`span.badge.${verdict in SIGNS ? verdict : "point"}`, null, `${SIGNS[verdict] ?? ""} ${verdict}`.trim());
 }
 
-export function drawQuote({ step, text, found }, jump) {
+// What a question finds need not be a fault.
+const badgeOf = ({ verdict, unscored, is_question }) =>
+  is_question && verdict in FOUND ? el(verdict === "fail" ? "span.badge.found" : "span.badge", null, FOUND[verdict]) : badge(verdict, unscored);
+
+export function drawQuote({ step, text, found, agent }, jump) {
   const warning = !found && el("span.badge.unknown", null, "! not found there");
-  return el("button.quote", { onclick: () => jump(step, text) }, el("span.quiet", null, `Step ${step} `), warning, ` ${text}`);
+  return el("button.quote", { onclick: () => jump(step, text, agent) }, el("span.quiet", null, `${agent ? "Sub-agent's step" : "Step"} ${step} `), warning, ` ${text}`);
 }
 
 function drawVerdict(verdict, { jump, showPrompt }) {
@@ -42,7 +47,7 @@ function drawVerdict(verdict, { jump, showPrompt }) {
     verdict.reply && folded("The raw reply", () => code(verdict.reply)),
     verdict.has_prompt && showPrompt && el("button.link", { onclick: () => showPrompt(verdict.seq) }, "What the grader saw"),
   );
-  const summary = el("summary", null, badge(verdict.verdict, verdict.unscored), ` ${verdict.criterion}`);
+  const summary = el("summary", null, badgeOf(verdict), ` ${verdict.criterion}`);
   return el("details.judgement", { open: verdict.verdict !== "pass" }, summary, body);
 }
 
@@ -51,7 +56,7 @@ export function drawLabel(label) {
   return el(
     "div.judgement.label",
     null,
-    el("div", null, badge(label.verdict), ` ${label.criterion}`),
+    el("div", null, badgeOf(label), ` ${label.criterion}`),
     el("div.quiet", null, `Label: ${facts.filter(Boolean).join(" · ")}`),
     label.note && prose(label.note),
   );

@@ -1,10 +1,12 @@
 // What the Review page asks, and what it shows of other people's answers and of the graders'.
 import { prose } from "./content.js";
 import { el } from "./dom.js";
-import { drawRecorded, drawVerdicts, SIGNS } from "./judgements.js";
+import { drawRecorded, drawVerdicts, FOUND, SIGNS } from "./judgements.js";
 
 const KEYS = { pass: "p", fail: "f", unknown: "u", a: "a", b: "b", tie: "s" };
 const TITLES = { pass: "Pass", fail: "Fail", unknown: "Unknown", a: "A is better", b: "B is better", tie: "Same" };
+
+const FINDING = { fail: "Found", pass: "Not found" };
 
 const asksFirstBad = ({ level, answers }) => level === "step" && answers.includes("fail");
 
@@ -15,7 +17,7 @@ export function choices(criterion, step) {
   return criterion.answers.map((value, index) => ({
     value,
     key: KEYS[value] ?? (isTyped ? value : "1234567890"[index] ?? ""),
-    title: `${SIGNS[value] ?? ""} ${titles[value] ?? TITLES[value] ?? value}`.trim(),
+    title: (criterion.is_question && FINDING[value]) || `${SIGNS[value] ?? ""} ${titles[value] ?? TITLES[value] ?? value}`.trim(),
   }));
 }
 
@@ -23,7 +25,7 @@ export function choices(criterion, step) {
 // `others` are the answers that an adjudicator chooses between.
 export function drawWording(criterion, step, others) {
   const isFirstBad = asksFirstBad(criterion);
-  const names = isFirstBad ? { ...TITLES, pass: "Good", fail: "Bad" } : TITLES;
+  const names = isFirstBad ? { ...TITLES, pass: "Good", fail: "Bad" } : { ...TITLES, ...(criterion.is_question && FINDING) };
   const line = (name, text) => el("p.quiet.standard", null, el("b", null, `${name}: `), text);
   const picked = step ? `step ${step}` : "the step that you pick with J and K";
   return [
@@ -40,7 +42,7 @@ export function drawWording(criterion, step, others) {
 function gist(answers) {
   const failed = answers.filter((one) => one.step !== null && one.verdict === "fail").map((one) => one.step);
   if (failed.length) return `first bad step ${Math.min(...failed)}`;
-  const said = [...new Set(answers.map((one) => one.verdict ?? "unscored"))].join(", ");
+  const said = [...new Set(answers.map((one) => (one.is_question && FOUND[one.verdict]) || (one.verdict ?? "unscored")))].join(", ");
   return answers[0].step !== null && said === "pass" ? "no bad step" : { a: TITLES.a, b: TITLES.b, tie: TITLES.tie }[said] ?? said;
 }
 

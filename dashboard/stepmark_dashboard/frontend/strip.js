@@ -24,13 +24,13 @@ function drawAction({ n, did }, go) {
 }
 
 // `errorIn` gives the place of a step's first failed call, which may be in a sub-agent below it.
-export function drawStrip(doc, { isFailed, errorIn, go }) {
+export function drawStrip(doc, { isFailed, isAstray, errorIn, go }) {
   const most = doc.steps.reduce((top, step) => Math.max(top, step.input_tokens ?? 0), 0);
   const cells = doc.steps.map((step) => {
     const error = errorIn(step);
     const title = [`Step ${step.n}`, error && "tool error", isFailed(step.n) && "failed", step.input_tokens && `${step.input_tokens} tokens in`];
     const kind = isFailed(step.n) ? ".judged" : error ? ".error" : "";
-    const cell = el(`div.${step.role}${kind}`, { title: title.filter(Boolean).join(", "), onclick: () => go(error ?? { step: step.n }) });
+    const cell = el(`div.${step.role}${kind}${isAstray(step.n) ? ".astray" : ""}`, { title: title.filter(Boolean).join(", "), onclick: () => go(error ?? { step: step.n }) });
     cell.style.setProperty("--fill", `${step.role === "agent" ? (most ? 15 + (85 * step.input_tokens) / most : 50) : 8}%`);
     return cell;
   });
@@ -40,6 +40,7 @@ export function drawStrip(doc, { isFailed, errorIn, go }) {
     ["user", "User or system"],
     ["error", "Tool error"],
     ["judged", "Failed by a grader or label"],
+    ["astray", "From the mistake to its effect"],
   ].filter(([kind]) => cells.some((cell) => cell.classList.contains(kind)));
   const actions = doc.changes ? doc.steps.map((step) => drawAction(step, go)) : [];
   const done = Object.entries(ACTIONS).filter(([mark]) => actions.some((cell) => cell.classList.contains(mark)));

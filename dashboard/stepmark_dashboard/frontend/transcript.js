@@ -22,7 +22,7 @@ function drawText(text, { role, kind }) {
   return [preamble && drawPrompt(preamble), long(rest, prose, 24)];
 }
 
-function drawStep(step, doc, subagents) {
+function drawStep(step, doc, subagents, ends = []) {
   const facts = [step.speaker, KINDS[step.kind], step.input_tokens !== null && `${step.input_tokens.toLocaleString("en")} tokens in`];
   const stored = el("div.stored");
   const showStored = () => stored.replaceChildren(...(stored.firstChild ? [] : [code(JSON.stringify(step, null, 2))]));
@@ -36,6 +36,7 @@ function drawStep(step, doc, subagents) {
       doc.source_id !== undefined && el("span.badge", { title: doc.source_id ?? "" }, doc.is_side_call ? "side call" : "sub-agent"),
       step.inherited && el("span.badge", { title: "Copied from another transcript, where it is counted and graded." }, "inherited"),
       step.kind === "abandoned" && el("span.badge.unknown", { title: "The user later rewound the conversation to before this step." }, "abandoned"),
+      ends.length > 0 && el("span.badge.unknown", null, `The mistake ${ends.join(", and ")}`),
       el("span.quiet", null, facts.filter(Boolean).join(" · ")),
       el("button.link.json", { onclick: showStored }, "JSON"),
     ),
@@ -83,7 +84,7 @@ function placesOf(doc) {
 
 // An address names a `step` of the sub-agent `agent` or of the transcript itself, and perhaps one `call` of it, from 1.
 // `open` goes to the earliest of some addresses, and to a hit of some words. `jump` marks a passage in a step.
-export function drawTranscript(doc, { verdicts = [], labels = [], showPrompt, onSelect = () => {}, onPane = () => {} } = {}) {
+export function drawTranscript(doc, { verdicts = [], labels = [], diagnoses = [], showPrompt, onSelect = () => {}, onPane = () => {} } = {}) {
   const { places, unplaced } = placesOf(doc);
   const placeAt = ({ agent, step }) => places.find((place) => place.owner.id === (agent ?? doc.id) && place.step.n === step);
   const addressOf = ({ owner, step }, call) => ({ agent: owner === doc ? undefined : owner.id, step: step.n, call });
@@ -114,7 +115,7 @@ export function drawTranscript(doc, { verdicts = [], labels = [], showPrompt, on
     scrollTo(list, rows[place.row], frame, marking?.(turn) ?? card?.querySelector(".result") ?? card ?? frame);
   };
   const go = (address) => show(placeAt(address), address);
-  const jump = (step, passage) => show(placeAt({ step }), { marking: (turn) => (passage ? highlight(unfold(turn), passage) : null) });
+  const jump = (step, passage, agent) => show(placeAt({ step, agent }), { marking: (turn) => (passage ? highlight(unfold(turn), passage) : null) });
   const onclick = (event) => {
     const step = (event.target.closest(".turn") ?? event.currentTarget.firstChild).step;
     const place = places.find((one) => one.step === step);
@@ -124,11 +125,14 @@ export function drawTranscript(doc, { verdicts = [], labels = [], showPrompt, on
   const [graded, labelled] = [verdicts, labels].map((all) => Map.groupBy(all, (one) => one.step));
   const of = (n) => [...(graded.get(n) ?? []), ...(labelled.get(n) ?? [])];
   const hasAside = [...verdicts, ...labels].some((one) => one.step !== null);
+  // From where a diagnosed mistake began to where it took effect.
+  const isAstray = (n) => diagnoses.some(({ origin, step }) => origin && origin <= n && n <= step);
+  const endsOf = (n) => [diagnoses.some((one) => one.origin === n) && "began here", diagnoses.some((one) => one.origin && one.step === n) && "took effect here"];
   const rows = doc.steps.map((step) =>
     el(
-      `section.step.${step.role}`,
+      `section.step.${step.role}${isAstray(step.n) ? ".astray" : ""}`,
       { onclick },
-      drawStep(step, doc, doc.subagents),
+      drawStep(step, doc, doc.subagents, endsOf(step.n).filter(Boolean)),
       hasAside && el("aside", null, drawVerdicts(graded.get(step.n) ?? [], { jump, showPrompt }), (labelled.get(step.n) ?? []).map(drawLabel)),
     ),
   );
@@ -157,7 +161,7 @@ export function drawTranscript(doc, { verdicts = [], labels = [], showPrompt, on
     [tabs[0].ariaSelected, tabs[1].ariaSelected] = [!isWanted, isWanted];
     onPane(isWanted);
   };
-  const strip = drawStrip(doc, { isFailed: (n) => of(n).some((one) => one.verdict === "fail"), errorIn, go });
+  const strip = drawStrip(doc, { isFailed: (n) => of(n).some((one) => one.verdict === "fail"), isAstray, errorIn, go });
   const search = drawFind(
     places,
     ({ step, owner }) => drawStep(step, owner, []),

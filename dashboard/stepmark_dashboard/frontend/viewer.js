@@ -27,7 +27,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
     const actions = { jump: (...to) => state.view.jump(...to), showPrompt, addNote, removeNote };
     state.panel.replaceChildren(...el("div", null, drawOutcome(data, actions, drawExplanations(data, actions))).children);
   }
-  if (!hasChanged("viewContent", data.doc)) return;
+  if (!hasChanged("viewContent", data.doc, data.diagnoses)) return;
   const old = state.view;
   state.view = drawTranscript(data.doc, { ...data, showPrompt, onSelect, onPane });
   if (old?.node.dataset.id === data.doc.id) return state.view.takeOver(old);

@@ -12,11 +12,12 @@ from stepmark_analysis.run_comparison import Comparison, both, compare, first_di
 from stepmark_core.model.basis import Basis
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
-from stepmark_core.store.queries import bases, paired_runs, runs, transcripts
+from stepmark_core.store.queries import bases, paired_runs, questions, runs, transcripts
 from stepmark_core.store.queries.paired_runs import Attempt
 from stepmark_core.store.queries.selections import select
 from stepmark_core.text import digest, excerpt, plural, score_text
 from stepmark_dashboard.widgets import (
+    ask_box,
     display,
     frontend,
     navigation,
@@ -27,7 +28,7 @@ from stepmark_dashboard.widgets import (
     url,
     viewer,
 )
-from stepmark_reports import comparison
+from stepmark_reports import answers, comparison
 from stepmark_reports import comparison_tables as tables
 from stepmark_reports.page import Page, Section
 
@@ -101,6 +102,8 @@ def _runs(store: Store, names: list[str]) -> None:
             rendering.section(section, key="measures")
         for section in laid_out.titled(comparison.TRIALS):
             rendering.section(section, key="trials")
+    tracked = answers.tracked_in_two(store, a, b, selection)
+    ask_box.tracked(questions.tracked(store), tracked, both(store, a, b, selection))
     _pairs(c, laid_out)
 
 

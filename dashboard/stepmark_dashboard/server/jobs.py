@@ -7,24 +7,26 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from stepmark_core.errors import StepmarkError, UsageError
+from stepmark_core.model.account import Account
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.store import Store
 from stepmark_graders.run.options import Options
-from stepmark_graders.run.result import GradeResult, Status
+from stepmark_graders.run.result import Status
 from stepmark_services.grading import grade
 
-Work = Callable[[Store, Rubric, Options], GradeResult | None]
-"""Grading, or work that grades and stores its own result."""
+Work = Callable[[Store, Rubric, Options], Account | None]
+"""Grading, or other paid work that stores its own result."""
+GRADING = "Grading with"
 
 
 class Job:
-    def __init__(self, store: Store, rubric: Rubric, options: Options, work: Work) -> None:
-        self.rubric, self.options, self._work = rubric, options, work
+    def __init__(self, store: Store, rubric: Rubric, options: Options, work: Work, doing: str) -> None:
+        self.rubric, self.options, self._work, self.doing = rubric, options, work, doing
         self.is_grading = work is grade
         self.status = Status()
         self.notice: str | None = None
         """What it is waiting for, until it moves on."""
-        self.result: GradeResult | None = None
+        self.result: Account | None = None
         self.error: str | None = None
         self.cancelled = False
         self._thread = threading.Thread(target=self._run, args=(store,), daemon=True)
@@ -73,9 +75,16 @@ def latest(store: Store) -> Job | None:
     return _latest.get(store.path)
 
 
-def start(store: Store, rubric: Rubric, options: Options, work: Work = grade) -> None:
+def require_idle(store: Store) -> None:
     """One at a time, since the page follows one."""
+    if (job := latest(store)) and job.is_running:
+        raise UsageError("A grading job is already running. Let it finish, or cancel it.")
+
+
+def start(
+    store: Store, rubric: Rubric, options: Options, work: Work = grade, *, doing: str = GRADING
+) -> None:
+    """`doing` stands before the job's title, and tells a page whether the job is its own."""
     with _starting:
-        if (job := latest(store)) and job.is_running:
-            raise UsageError("A grading job is already running. Let it finish, or cancel it.")
-        _latest[store.path] = Job(store, rubric, options, work)
+        require_idle(store)
+        _latest[store.path] = Job(store, rubric, options, work, doing)

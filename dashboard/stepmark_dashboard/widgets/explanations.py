@@ -11,7 +11,7 @@ from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.expected_calls import calls_made, expected_calls, mismatches
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.store import Store
-from stepmark_core.store.queries import diagnoses
+from stepmark_core.store.queries import diagnoses, questions
 from stepmark_core.store.queries.results import UNEXPLAINED
 from stepmark_core.text import dumps
 from stepmark_dashboard.widgets import identity
@@ -26,12 +26,14 @@ def of(store: Store, transcript: Transcript) -> dict[str, Any]:
                 "criterion": None if criterion == SUCCESS_CRITERION else criterion,
                 "cause": found.cause or UNEXPLAINED,
                 "step": found.step,
+                "origin": found.origin,
                 "note": found.note,
                 "blame": found.blame and BLAMED[found.blame],
                 "by": found.diagnosed_by,
                 "quotes": msgspec.to_builtins(found.quotes),
             }
             for criterion, found in diagnoses.of_transcript(store, transcript.transcript_id).items()
+            if criterion not in questions.asked(store)
         ],
         "expected": _expected(store, transcript),
         "notes": [

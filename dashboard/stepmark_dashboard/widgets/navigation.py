@@ -13,6 +13,7 @@ from stepmark_core.store.queries import runs
 from stepmark_dashboard.server import open_items
 from stepmark_dashboard.widgets import url
 
+TITLES = {"causes": "Causes & questions"}
 MEASURING = ("", "compare", "calibration")
 """The pages whose figures a condition on results would skew. The Overview's path is empty."""
 
@@ -20,7 +21,10 @@ MEASURING = ("", "compare", "calibration")
 def run(store: Store, pages: Mapping[str, Callable[[Store], None]]) -> None:
     st.session_state["pages"] = {
         name: st.Page(
-            partial(draw, store), title=name.capitalize(), url_path=name, default=name == "overview"
+            partial(draw, store),
+            title=TITLES.get(name, name.capitalize()),
+            url_path=name,
+            default=name == "overview",
         )
         for name, draw in pages.items()
     }

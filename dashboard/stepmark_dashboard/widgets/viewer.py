@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import streamlit as st
+from msgspec import to_builtins
 from msgspec.structs import asdict
 
 from stepmark_core.model.failing_tests import failing_tests
 from stepmark_core.model.transcript import Step, Transcript
 from stepmark_core.model.verdict import MIRRORED
 from stepmark_core.store import Store
-from stepmark_core.store.queries import labels, transcripts, verdicts
+from stepmark_core.store.queries import labels, questions, transcripts, verdicts
 from stepmark_core.store.queries.places import Place
 from stepmark_core.text import dumps, loads
 from stepmark_dashboard.widgets import explanations, frontend, identity, seen, viewer_work
@@ -76,10 +77,12 @@ def recorded(transcript: Transcript) -> Json:
 
 def verdicts_of(store: Store, shown: Sequence[str]) -> list[Json]:
     """The verdicts on one transcript, or on a pair. For a pair, `a` is the first that is shown."""
+    asked = questions.asked(store)
     return [
         asdict(one)
         | {"verdict": _as_shown(one.verdict or None, shown), "details": loads(one.details)}
-        | {"swapped": _as_shown(one.shown_order, shown) == "ba"}
+        | {"swapped": _as_shown(one.shown_order, shown) == "ba", "quotes": to_builtins(one.scored().quotes)}
+        | {"is_question": one.criterion in asked}
         | {"has_prompt": one.prompt_id is not None, "reply": one.unscored and _cut(one.reply or "")}
         for one in verdicts.about(store, min(shown), max(shown) if len(shown) > 1 else None)
     ]
@@ -87,10 +90,11 @@ def verdicts_of(store: Store, shown: Sequence[str]) -> list[Json]:
 
 def labels_of(store: Store, shown: Sequence[str]) -> list[Json]:
     first, other = (*sorted(shown), None)[:2]
+    asked = questions.asked(store)
     return [
         {name: getattr(label, name) for name in _LABEL}
         | {"step": label.item.step, "verdict": _as_shown(label.verdict, shown)}
-        | {"swapped": _as_shown(label.shown_order, shown) == "ba"}
+        | {"swapped": _as_shown(label.shown_order, shown) == "ba", "is_question": label.criterion in asked}
         for label in labels.current(store, transcript_id=first)
         if not label.deferred and label.item.other_id == other
     ]

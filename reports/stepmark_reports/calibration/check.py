@@ -1,5 +1,7 @@
 """What the check of a grader found, in words that need no manual."""
 
+from msgspec.structs import replace
+
 from stepmark_calibration.measure.calibration import Calibration
 from stepmark_calibration.measure.proof import Proof
 from stepmark_calibration.measure.trust import TITLES
@@ -15,6 +17,18 @@ CRITIC = (
 )
 
 _SHOWN = ("Corrected pass rate", "Raw pass rate", "Failures caught", "Passes kept")
+_OF_FINDINGS = {
+    "Corrected pass rate": (
+        "Found, corrected",
+        "How often reviewers would find it, estimated from n audit labels.",
+    ),
+    "Raw pass rate": ("Found by the grader", "Of those that it read and could tell."),
+    "Failures caught": ("Cases caught", "Where the labels find it, how often the grader does too."),
+    "Passes kept": (
+        "Others left alone",
+        "Where the labels do not find it, how often the grader does not either.",
+    ),
+}
 _ANSWERS = {"trusted": "Yes", "not_trusted": "No", "too_few_labels": "Not settled yet", "baseline": "No"}
 
 
@@ -24,9 +38,17 @@ def answer(c: Calibration) -> str:
 
 def cards(c: Calibration) -> list[Card]:
     every = {card.title: card for card in presentation.agreement_cards(c) + presentation.rate_cards(c)}
+    if c.is_question:
+        every = {title: _of_findings(card) for title, card in every.items()}
     return [
         every[title] for title in _SHOWN if title in every and (every[title].figure or title in _SHOWN[2:])
     ]
+
+
+def _of_findings(card: Card) -> Card:
+    title, meaning = _OF_FINDINGS.get(card.title, (card.title, card.meaning))
+    figure = card.figure and card.figure.opposite() if card.title in _SHOWN[:2] else card.figure
+    return replace(card, title=title, meaning=meaning, figure=figure)
 
 
 def paragraphs(c: Calibration) -> list[str]:
@@ -39,6 +61,8 @@ def paragraphs(c: Calibration) -> list[str]:
             f"Nobody has labelled these transcripts, so this compares the grader with {plural(c.n, 'recorded score')}, "
             f"of which {percent(sum(c.confusion[0]) / c.n)} pass. Scores may not measure all that the criterion asks."
         )
+    elif c.is_question and (rate := c.corrected_pass_rate):
+        said.append(f"By {plural(rate.n, 'label')}, it is truly found in {rate.opposite().percent()}.")
     elif (rate := c.corrected_pass_rate) and (raw := c.grader_pass_rate):
         said.append(
             f"By {plural(rate.n, 'label')}, the true pass rate is about {percent(rate.value)}. "
@@ -52,6 +76,7 @@ def paragraphs(c: Calibration) -> list[str]:
 def advice(step: str, c: Calibration, labels: int) -> str:
     """Why this is the next step. `labels` is the size of the next round."""
     if step == "label" and (c.against == "score" or not c.n):
+        rate = "rate" if c.is_question else "pass rate"
         doubt = (
             "Where they differ, it may be the scores that are wrong. Your own labels settle it. "
             if c.n
@@ -60,7 +85,7 @@ def advice(step: str, c: Calibration, labels: int) -> str:
         return (
             f"{doubt}Label {plural(labels, 'transcript')}, drawn at random. "
             "You answer one question about each, with one key, and you will not see what the grader said. "
-            f"You then learn {'the true pass rate, and ' if c.level == 'outcome' else ''}whether the grader can be "
+            f"You then learn {f'the true {rate}, and ' if c.level == 'outcome' else ''}whether the grader can be "
             "trusted. You can stop after ten, and a colleague can share the work."
         )
     reference = REFERENCES[c.against]

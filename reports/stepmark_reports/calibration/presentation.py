@@ -14,6 +14,7 @@ from stepmark_calibration.measure.grader_differences import SideBySide
 from stepmark_calibration.measure.pass_rates import RunFigures
 from stepmark_core import text
 from stepmark_core.figure_tables import MISSING, Table, decimal, percent
+from stepmark_core.model.basis import as_question
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import plural
@@ -132,6 +133,8 @@ def counts_sentence(c: Calibration) -> str:
 def caveats(c: Calibration) -> list[str]:
     """What a reader must know before leaning on the figures."""
     notes, fair, known = [], c.untargeted or c, "scored" if c.against == "score" else "labelled"
+    if c.is_question:
+        notes.append(as_question(c.criterion))
     if c.trust.noisy:
         which = "held-back" if c.held_back else known
         notes.append(

@@ -1,10 +1,12 @@
+import json
 import re
 
 from playwright.sync_api import expect
 
 from browser.actions import click_table, review, saved, settle, visit
-from builders import add, write_jsonl
+from builders import add, refund, write_jsonl
 from coding import bash, diff_of, session
+from scripted_server import message, text_of
 from shipping import RIGHT, add_shipped, shipping
 
 
@@ -137,3 +139,36 @@ def test_renaming_refuses_a_blank_name_and_another_cause_s_and_keeps_the_example
         expect(page.get_by_text("Open step 3")).to_have_count(2)
 
     assert len(workspace.diagnose().causes) == 3
+
+
+def test_a_model_s_diagnosis_is_started_at_a_price_and_shows_its_stretch(serve, page, server, workspace):
+    def reply(request):
+        text = text_of(request)
+        if "Propose the causes" in text:
+            return {"causes": [{"name": "Ignores a refusal", "description": "So."}]}
+        if "Sort the failures" in text:
+            return {"failures": [{"failure": n + 1, "cause": 1} for n in range(text.count("<failure "))]}
+        return {
+            "title": "Called it done",
+            "note": "So.",
+            "quotes": [],
+            "origin": 2,
+            "step": 3,
+            "blame": "agent",
+        }
+
+    server.script = lambda request: message(json.dumps(reply(request)))
+    add(workspace, refund("a", score=0), refund("b", score=0), refund("c", "ok", score=1))
+    workspace.diagnose()
+    page.goto(f"{serve()}/causes")
+    expect(page.get_by_text("“Refund order 7.”").first).to_be_visible()
+    settle(page)
+    page.get_by_text("Have a model say why").click()
+    expect(page.get_by_text("4 requests to send, at about $")).to_be_visible()
+    expect(page.get_by_label("Cost limit, USD")).to_be_visible()
+    page.get_by_role("button", name="Start diagnosing").click()
+
+    expect(page.get_by_text("Called it done")).to_have_count(2)
+    page.get_by_role("link", name="Open steps 2 to 3").first.click()
+    expect(page.locator(".step.astray")).to_have_count(2)
+    expect(page.locator(".step.selected")).to_contain_text("The mistake began here")

@@ -76,6 +76,15 @@ def by_models(store: Store, criterion: str, ids: Sequence[str]) -> dict[str, Dia
     }
 
 
+def outdated(store: Store, selection: Selection, basis: Basis, grader: str, version: str) -> int:
+    """How many of the failures this model diagnosed under another version of the prompt."""
+    sql = f"""
+    SELECT count(*) FROM ({outcomes(selection, basis)}) JOIN diagnoses d USING (transcript_id, content_hash)
+    WHERE failed AND criterion = $criterion AND diagnosed_by = $grader AND version IS DISTINCT FROM $version
+    """
+    return int(store.column(sql, criterion=basis.criterion, grader=grader, version=version)[0])
+
+
 def causes(store: Store, criterion: str, *, with_rules: bool = True) -> dict[str, Cause]:
     """By the names that they have now. A merged cause keeps the description of the one that it joined."""
     sql = """

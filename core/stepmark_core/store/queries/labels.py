@@ -37,14 +37,21 @@ class CriterionInUse(Struct, frozen=True):
     answers: list[str]
 
 
-def current(store: Store, *, reviewer: str | None = None, transcript_id: str | None = None) -> list[Label]:
+def current(
+    store: Store,
+    *,
+    reviewer: str | None = None,
+    transcript_id: str | None = None,
+    criterion: str | None = None,
+) -> list[Label]:
     """Labels that stand, and deferrals, oldest first."""
     sql = """
     SELECT * FROM current_labels
     WHERE ($reviewer IS NULL OR reviewer = $reviewer) AND ($id IS NULL OR transcript_id = $id)
+        AND ($criterion IS NULL OR criterion = $criterion)
     ORDER BY seq
     """
-    return [_label(row) for row in store.rows(sql, reviewer=reviewer, id=transcript_id)]
+    return [_label(row) for row in store.rows(sql, reviewer=reviewer, id=transcript_id, criterion=criterion)]
 
 
 def frame(store: Store, selection: Selection = EVERYTHING, *, criterion: str | None = None) -> Frame:

@@ -20,6 +20,7 @@ class _Found(Answer, frozen=True):
     name: str
     run: str
     cause: str | None
+    is_sorted: bool
     label: str | None
     reason: str | None
 
@@ -94,10 +95,10 @@ def findings(
     """In the order of their ids, which is one of chance."""
     sql = f"""
     SELECT {", ".join(f"v.{name}" for name in Answer.__struct_fields__)},
-        transcript_id, {NAME} AS name, run, cause, label, reason
+        transcript_id, {NAME} AS name, run, cause, coalesce(is_sorted, false) AS is_sorted, label, reason
     FROM ({_answers(question, grader)}) v JOIN {ROOTS} t USING (transcript_id)
     LEFT JOIN (
-        SELECT transcript_id, cause FROM current_diagnoses WHERE criterion = {literal(question.id)}
+        SELECT transcript_id, cause, is_sorted FROM current_diagnoses WHERE criterion = {literal(question.id)}
     ) USING (transcript_id) LEFT JOIN ({_labels(question)}) USING (transcript_id)
     WHERE verdict = 'fail' AND {selected(selection)} ORDER BY transcript_id
     """
@@ -108,7 +109,7 @@ def _finding(row: _Found) -> Finding:
     quotes = row.scored().quotes
     first = next((one for one in quotes if one.found), None)
     same: dict[str, Any] = {
-        name: getattr(row, name) for name in ("transcript_id", "name", "run", "label", "reason")
+        name: getattr(row, name) for name in ("transcript_id", "name", "run", "is_sorted", "label", "reason")
     }
     return Finding(
         **same,

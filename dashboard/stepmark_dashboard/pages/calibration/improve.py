@@ -51,7 +51,7 @@ def draw(known: LabelledItems, gradings: Sequence[Grading], result: Calibration)
         else:
             _ask(known, gradings, result)
     with right:
-        if job and job.error and not job.is_grading:
+        if job and job.error and job.doing == jobs.GRADING and not job.is_grading:
             st.error(plain(f"The guidance {job.title} was not measured. {job.error}"))
         if attempts := {one.name: one for one in services.aligning.latest(store, known.criterion)}:
             name = (

@@ -1,4 +1,4 @@
-"""Why the agent fails: ranked causes, each with its examples at the step where they went wrong."""
+"""Why the agent fails, as ranked causes with examples, and what open questions have found."""
 
 from functools import partial
 
@@ -10,9 +10,10 @@ from stepmark_core.model.diagnosis import RULES
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import bases, diagnoses
+from stepmark_core.store.queries import questions as stored_questions
 from stepmark_core.store.queries.results import UNEXPLAINED
 from stepmark_core.text import plural
-from stepmark_dashboard.pages.causes import one_cause
+from stepmark_dashboard.pages.causes import by_model, one_cause, questions, reading
 from stepmark_dashboard.widgets import (
     cause_bars,
     display,
@@ -36,17 +37,25 @@ def draw(store: Store) -> None:
         [3, 4, 3, 3, 3], gap="xsmall", vertical_alignment="bottom"
     )
     selection = selection_bar.draw(store, run_box, where_box)
+    display.sample_notice(store, selection)
+    causes, asked, written = url.tabs(["Causes", reading.TAB, "Notes"])
+    if not causes.open:
+        with asked if asked.open else written:
+            questions.draw(store, selection) if asked.open else _notes(store, selection)
+        return
+    if (name := st.query_params.get("criterion", "")) in (open_ended := stored_questions.asked(store)):
+        kept = navigation.here(without=("criterion", "basis"))
+        navigation.go("causes", **kept | {"tab": reading.TAB, "question": name})
     with criterion_box:
-        criterion = display.choose("Criterion", bases.criteria(store), key="criterion")
+        names = [name for name in bases.criteria(store) if name not in open_ended]
+        criterion = display.choose("Criterion", names, key="criterion")
     with basis_box:
         basis = passing.choose_for(store, selection, criterion)
     download_box.container(horizontal=True, horizontal_alignment="right").download_button(
         "Download causes", partial(_report, store, selection, basis), "causes.html", on_click="ignore"
     )
-    display.sample_notice(store, selection)
-    causes, written = url.tabs(["Causes", "Notes"])
-    with causes if causes.open else written:
-        _causes(store, selection, basis) if causes.open else _notes(store, selection)
+    with causes:
+        _causes(store, selection, basis)
 
 
 def _causes(store: Store, selection: Selection, basis: Basis) -> None:
@@ -80,9 +89,9 @@ def _causes(store: Store, selection: Selection, basis: Basis) -> None:
         if RULES in found.diagnosed_by:
             st.caption(
                 "Rules find what failed, and where a run departs from the reference or the passes. "
-                "A model can say why, and whether the user was at fault. That costs money, "
-                "so it is started from a terminal or from Python."
+                "A model can say why, and whether the user was at fault."
             )
+        by_model.draw(store, selection, basis)
         for section in beside(found):
             st.subheader(section.title, anchor=False)
             rendering.section(section, key=section.title)

@@ -11,9 +11,8 @@ from stepmark_calibration.review import queues
 from stepmark_core.model.criterion import SUCCESS_CRITERION, Rubric
 from stepmark_core.model.selection import Selection
 from stepmark_core.model.verdict import SELF_REVIEW
-from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
-from stepmark_core.store.queries import alignments, bases, runs
+from stepmark_core.store.queries import bases, runs
 from stepmark_dashboard.pages.grade import paying, rubric_editor, short_view
 from stepmark_dashboard.server import jobs
 from stepmark_dashboard.widgets import (
@@ -27,14 +26,6 @@ from stepmark_dashboard.widgets import (
 )
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.result import GradeResult
-from stepmark_graders.sending.models import DEFAULT_GRADER
-from stepmark_graders.sending.providers import NoCredential
-
-LOCAL_GRADER = """# stepmark.toml
-[graders.local]
-model = "openai/qwen3:32b"
-base_url = "http://127.0.0.1:11434/v1"
-"""
 
 
 def draw(store: Store) -> None:
@@ -93,30 +84,9 @@ def _controls(store: Store) -> tuple[Rubric, Options]:
     rubric = services.rubrics.named(store, name)
     has_pairs = any(criterion.level == "pair" for criterion in rubric.criteria)
     selection = selection_bar.draw(store, columns[1], columns[2], one_run=has_pairs)
-    shipped = [DEFAULT_GRADER, "anthropic/claude-haiku-5-5", "anthropic/claude-opus-5-6", SELF_REVIEW]
-    typed = filter(None, [st.query_params.get("grader")])
-    with columns[3]:
-        grader = display.choose(
-            "Model grader",
-            list(
-                dict.fromkeys(
-                    [*load_settings(store.path).graders, *shipped, *alignments.critics(store), *typed]
-                )
-            ),
-            key="grader",
-            accept_new_options=True,
-            help="Or type PROVIDER/MODEL. Your own servers, panels and cascades are named in stepmark.toml.",
-        )
-    limit = columns[4].number_input(
-        "Cost limit, USD", min_value=0.0, value=None, step=1.0, placeholder="None", **_kept_limit()
-    )
+    paid = paying.choose(store, columns[3], columns[4])
     against = [other for other in runs.names(store) if other != selection.run] if has_pairs else []
-    return rubric, Options(graders=[grader], selection=selection, against=against, max_cost=limit)
-
-
-def _kept_limit() -> dict[str, Any]:
-    st.session_state[key := "url-limit"] = paying.limit_of(st.query_params["limit"])
-    return {"key": key, "on_change": lambda: url.choose("limit", str(st.session_state[key]).lower())}
+    return rubric, replace(paid, selection=selection, against=against)
 
 
 def _narrowed(rubric: Rubric, options: Options) -> Options:
@@ -142,12 +112,7 @@ def _start(store: Store, rubric: Rubric, options: Options) -> Options:
     options = batching.offer(options) if needs_model else options
     obstacle = services.grading.obstacle(store, rubric, options) if needs_model else None
     if obstacle:
-        st.warning(display.plain(obstacle))
-        if isinstance(obstacle, NoCredential):
-            st.caption(
-                "Restart the dashboard once the key is set. A local server needs none, and is named like this:"
-            )
-            st.code(LOCAL_GRADER, "toml")
+        paying.explain(obstacle)
     estimate = paying.estimate(store, rubric, options) if needs_model and not obstacle else None
     row = st.container(horizontal=True, vertical_alignment="center")
     if row.button("Start grading", type="primary", disabled=bool(obstacle)):
@@ -176,7 +141,7 @@ def _forecast(estimate: GradeResult) -> str:
 
 
 def _finished(job: jobs.Job) -> None:
-    if job.result is None:
+    if not isinstance(job.result, GradeResult):
         st.error(display.plain(f"Grading with {job.title} stopped. {job.error}"))
         return
     row = st.container(horizontal=True, vertical_alignment="center")

@@ -1,18 +1,22 @@
 """The choices that decide a bill, which are kept from one visit to the next, and what the bill would be."""
 
 import math
+from collections.abc import Callable
+from typing import TypeVar
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 import stepmark_services as services
 from stepmark_core.errors import StepmarkError
+from stepmark_core.model.account import Account
 from stepmark_core.model.criterion import Rubric
+from stepmark_core.model.verdict import SELF_REVIEW
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
-from stepmark_core.store.queries import summaries, verdicts
-from stepmark_core.text import dollars
+from stepmark_core.store.queries import alignments, summaries, verdicts
 from stepmark_dashboard.server import jobs
-from stepmark_dashboard.widgets import navigation, url
+from stepmark_dashboard.widgets import display, navigation, url
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.result import GradeResult
 from stepmark_graders.sending.models import DEFAULT_GRADER
@@ -24,6 +28,12 @@ CHOICES = (*PAYING, *ASKING, *SELECTING)
 NO_LIMIT = "none"
 """The address always has a limit, so one without it is an arrival from another page."""
 ESTIMATES_KEPT = 6
+LOCAL_GRADER = """# stepmark.toml
+[graders.local]
+model = "openai/qwen3:32b"
+base_url = "http://127.0.0.1:11434/v1"
+"""
+A = TypeVar("A", bound=Account)
 
 
 def recall(store: Store) -> None:
@@ -40,6 +50,50 @@ def recall(store: Store) -> None:
                 url.put(name, last.get(name))
         st.query_params.setdefault("limit", NO_LIMIT)
     st.session_state["grade-choices"] = navigation.here()
+
+
+def choose(
+    store: Store, grader_box: DeltaGenerator, limit_box: DeltaGenerator, *, default: str | None = None
+) -> Options:
+    """The boxes for a grader and a limit. A limit that was set on one page holds on the others."""
+    last = last_options(store)
+    st.query_params.setdefault("limit", str(last.max_cost).lower())
+    st.session_state["grade-choices"] = _last_choices(store) | {"limit": st.query_params["limit"]}
+    shipped = [DEFAULT_GRADER, "anthropic/claude-haiku-5-5", "anthropic/claude-opus-5-6", SELF_REVIEW]
+    given = filter(None, [default, st.query_params.get("grader")])
+    with grader_box:
+        grader = display.choose(
+            "Model grader",
+            list(
+                dict.fromkeys(
+                    [*load_settings(store.path).graders, *shipped, *alignments.critics(store), *given]
+                )
+            ),
+            key="grader",
+            default=default,
+            accept_new_options=True,
+            help="Or type PROVIDER/MODEL. Your own servers, panels and cascades are named in stepmark.toml.",
+        )
+    st.session_state[key := "url-limit"] = limit_of(st.query_params["limit"])
+    limit = limit_box.number_input(
+        "Cost limit, USD",
+        min_value=0.0,
+        value=None,
+        step=1.0,
+        placeholder="None",
+        key=key,
+        on_change=lambda: url.choose("limit", str(st.session_state[key]).lower()),
+    )
+    return Options(graders=[grader], max_cost=limit)
+
+
+def explain(obstacle: StepmarkError) -> None:
+    st.warning(display.plain(obstacle))
+    if isinstance(obstacle, NoCredential):
+        st.caption(
+            "Restart the dashboard once the key is set. A local server needs none, and is named like this:"
+        )
+        st.code(LOCAL_GRADER, "toml")
 
 
 def last_options(store: Store) -> Options:
@@ -63,6 +117,11 @@ def limit_of(given: str) -> float | None:
 
 
 def estimate(store: Store, rubric: Rubric, options: Options) -> GradeResult:
+    return kept(store, rubric, options, lambda: services.grading.estimate(store, rubric, options))
+
+
+def kept(store: Store, work: object, options: Options, dry_run: Callable[[], A]) -> A:
+    """The estimate of some `work`, which is made again only when something that decides it has changed."""
     asked = (
         options.graders,
         options.selection,
@@ -73,12 +132,13 @@ def estimate(store: Store, rubric: Rubric, options: Options) -> GradeResult:
         options.batch,
     )
     held = summaries.gradable(store, options.selection, "step"), verdicts.last_seq(store)
-    key = rubric, asked, held, load_settings(store.path)
-    kept: list[tuple[object, GradeResult]] = st.session_state.setdefault("estimates", [])
-    if (found := next((result for own, result in kept if own == key), None)) is None:
+    job = jobs.latest(store)
+    key = work, asked, held, load_settings(store.path), job and (job, job.is_running)
+    known: list[tuple[object, A]] = st.session_state.setdefault("estimates", [])
+    if (found := next((result for own, result in known if own == key), None)) is None:
         with st.spinner("Working out the cost"):
-            found = services.grading.estimate(store, rubric, options)
-        kept[:] = [(key, found), *kept][:ESTIMATES_KEPT]
+            found = dry_run()
+        known[:] = [(key, found), *known][:ESTIMATES_KEPT]
     return found
 
 
@@ -87,10 +147,6 @@ def quote(store: Store, rubric: Rubric, options: Options) -> tuple[StepmarkError
     obstacle = services.grading.obstacle(store, rubric, options)
     can_price = obstacle is None or isinstance(obstacle, NoCredential)
     return obstacle, estimate(store, rubric, options) if can_price else None
-
-
-def price(found: GradeResult) -> str:
-    return "an unknown price" if found.cost_usd is None else f"about {dollars(found.cost_usd)}"
 
 
 def _last_choices(store: Store) -> dict[str, object]:

@@ -61,7 +61,7 @@ def _priced(estimate: GradeResult | None) -> str:
         return ""
     if not estimate.requests:
         return ": graded already"
-    return f": {paying.price(estimate)}" + (" for those not graded yet" if estimate.reused else "")
+    return f": {estimate.price()}" + (" for those not graded yet" if estimate.reused else "")
 
 
 def _choose(rubric: str, criterion: str) -> None:

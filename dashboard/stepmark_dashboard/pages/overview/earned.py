@@ -18,6 +18,7 @@ from stepmark_dashboard.server import jobs
 from stepmark_dashboard.widgets import job_progress, navigation, seen, url
 from stepmark_dashboard.widgets.escaping import plain
 from stepmark_graders.rubrics.coding_checks import CODING_CHECKS
+from stepmark_graders.run.result import GradeResult
 from stepmark_reports import leads as wording
 
 LISTED = 3
@@ -66,7 +67,7 @@ def _leads(leads: Leads, selection: Selection) -> None:
 
 def _trouble(job: jobs.Job) -> None:
     """A job that did all that it was asked shows in the figures."""
-    if job.result is None:
+    if not isinstance(job.result, GradeResult):
         st.error(plain(f"Grading with {job.title} stopped. {job.error}"))
     elif job.result.unscored or job.result.not_graded:
         st.warning(
@@ -96,7 +97,7 @@ def _offer_model(store: Store, selection: Selection) -> None:
         st.caption(plain(f"{grader} has read {those}."))
         return
     row = st.container(horizontal=True, vertical_alignment="center")
-    price = f", for {paying.price(estimate)}" if estimate else ""
+    price = f", for {estimate.price()}" if estimate else ""
     # With no key, a button is known by its label, so a click on a price that has since changed sends nothing.
     if row.button(plain(f"Ask a model about the leads{price}"), disabled=bool(obstacle)):
         jobs.start(store, rubric, options)

@@ -12,7 +12,7 @@ from stepmark_core.figure_tables import percent
 from stepmark_core.model.selection import NOT_RECORDED, Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import summaries
-from stepmark_core.store.queries.splits import NO_FAILURE, ByCause, Grouping, Split
+from stepmark_core.store.queries.splits import NO_FAILURE, ByAnswer, ByCause, Grouping, Split
 from stepmark_dashboard.pages.overview.headline import Subject, name_of
 from stepmark_dashboard.pages.transcripts.filters import ONLY
 from stepmark_dashboard.widgets import charts, display, navigation, seen
@@ -62,7 +62,8 @@ class Groups:
 
     def draw(self, found: list[tuple[Rate, list[Rate]]], subject: Subject) -> None:
         noun = "value" if isinstance(self._by, Split) else self._field
-        totals, names = self._totals, [group or NOT_RECORDED for group in self.tabled]
+        missing = "Not read, or unknown" if isinstance(self._by, ByAnswer) else NOT_RECORDED
+        totals, names = self._totals, [group or missing for group in self.tabled]
         # A cause holds only failures, so its pass rate would say nothing.
         series = {
             name_of(whole.basis): [one.pass_rate for one in own]

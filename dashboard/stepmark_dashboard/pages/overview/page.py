@@ -12,7 +12,7 @@ from stepmark_analysis.causes import ranking
 from stepmark_analysis.rates import Rate
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.store import Frame, Store
-from stepmark_core.store.queries import bases, received, selections, splits, summaries
+from stepmark_core.store.queries import bases, questions, received, selections, splits, summaries
 from stepmark_core.text import plural
 from stepmark_dashboard.pages.overview import (
     actions,
@@ -27,7 +27,8 @@ from stepmark_dashboard.pages.overview import (
     usage,
 )
 from stepmark_dashboard.pages.overview.headline import Subject
-from stepmark_dashboard.widgets import cause_bars, display, navigation, passing, selection_bar, url
+from stepmark_dashboard.widgets import ask_box, cause_bars, display, navigation, passing, selection_bar, url
+from stepmark_reports import answers
 
 TOP_CAUSES = 3
 SPLITS = ("run", "model", "task", "tool", "cause", "failure")
@@ -39,6 +40,7 @@ def draw(store: Store) -> None:
         return
     subject = _controls(store)
     selection, totals = subject.selection, summaries.totals(store, subject.selection)
+    ask_box.elsewhere(selection)
     display.sample_notice(store, selection)
     for caveat in selection.caveats():
         st.warning(display.plain(caveat))
@@ -65,12 +67,13 @@ def draw(store: Store) -> None:
     with rest:
         if subject.is_task_success and not subject.basis.needs_threshold:
             _top_causes(ranking.rank(store, selection, subject.basis, most=TOP_CAUSES), subject)
+        ask_box.tracked(questions.tracked(store), answers.tracked(store, selection), selection)
         checked = st.container()
         usage.draw_charts(store, selection, totals, tools := summaries.tools(store, selection))
         acted = st.container()
         breakdowns.criteria(failures, selection)
         feedback.draw(store, selection, totals.transcripts)
-        _split_choice(by, _splits(store)[len(SPLITS) :])
+        _split_choice(store, by, _splits(store)[len(SPLITS) :])
         if by == "tool":
             breakdowns.by_tool(store, tools, selection)
         elif by == "failure":
@@ -107,10 +110,11 @@ def _splits(store: Store, wanted: str | None = None) -> list[str]:
     """Listing the other fields is slow, so it is spared if the one that is wanted has a button."""
     fields = [] if wanted in SPLITS else [*feedback.fields(store), *selection_bar.fields(store)]
     others = (name for name in fields if name not in selections.COLUMNS or name not in SPLITS)
-    return [*SPLITS, *(f"metadata.{name}" if name in SPLITS else name for name in others)]
+    groups = (f"cause.{name}" for name in questions.asked(store))
+    return [*SPLITS, *groups, *(f"metadata.{name}" if name in SPLITS else name for name in others)]
 
 
-def _split_choice(by: str, fields: list[str]) -> None:
+def _split_choice(store: Store, by: str, fields: list[str]) -> None:
     """The buttons and the box of other fields share one parameter, so choosing in one empties the other."""
 
     def tied(key: str, options: Sequence[str]) -> dict[str, Any]:
@@ -121,6 +125,8 @@ def _split_choice(by: str, fields: list[str]) -> None:
     row.subheader("Split by", anchor=False, width="content")
     row.segmented_control("Split by", SPLITS, label_visibility="collapsed", **tied("by-button", SPLITS))
     look: dict[str, Any] = {"placeholder": "Another field", "label_visibility": "collapsed", "width": 240}
+    titles = {f"cause.{name}": one.question for name, one in questions.asked(store).items()}
+    look["format_func"] = lambda name: titles.get(name, name)
     row.selectbox("Another field", fields, index=None, **look, **tied("by-field", fields))
 
 

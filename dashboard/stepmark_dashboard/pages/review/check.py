@@ -38,7 +38,10 @@ def draw(store: Store, label: Labelling) -> None:
             st.info("Type your name and press Enter to start. It goes on your labels.")
         return
     with row:
-        navigation.link("review", "Leave the check", criterion=check.criterion, run=selection.run)
+        if check.result.is_question:
+            navigation.link("causes", "Back to the findings", criterion=check.criterion, run=selection.run)
+        else:
+            navigation.link("review", "Leave the check", criterion=check.criterion, run=selection.run)
     display.sample_notice(store, selection)
     _result(check)
 

@@ -118,9 +118,12 @@ def _question(criterion: Criterion) -> dict[str, Any]:
     meanings = {str(point): anchor for point, anchor in sorted(criterion.scale.items())}
     good, bad = ("Better", "Worse") if criterion.level == "pair" else ("pass", "fail")
     meanings |= {good: criterion.passes, bad: criterion.fails, "unknown": "Not enough evidence."}
+    if criterion.ask:
+        meanings |= {"fail": "This run shows what the question looks for.", "pass": "It does not."}
     return {
         "id": criterion.id,
         "level": criterion.level,
+        "is_question": criterion.ask,
         "question": criterion.question,
         "meanings": [(name, text) for name, text in meanings.items() if text],
         "answers": criterion.answers,

@@ -126,7 +126,7 @@ def _failing_steps(store: Store, transcript_id: str, selection: Selection) -> li
         if one.field.startswith("verdict.") and one.operator == "="
     ]
     return [
-        Place(step)
+        place
         for one in (verdicts.about(store, transcript_id) if asked else ())
         if any(
             one.verdict == answer == "fail"
@@ -134,7 +134,9 @@ def _failing_steps(store: Store, transcript_id: str, selection: Selection) -> li
             and grader in ("", one.grader)
             for criterion, answer, grader in asked
         )
-        for step in ([one.step] if one.step else [quote["step"] for quote in one.quotes])
+        for place in (
+            [Place(one.step)] if one.step else [Place(q.step, agent=q.agent) for q in one.scored().quotes]
+        )
     ]
 
 
@@ -147,5 +149,7 @@ def _diagnosed_steps(store: Store, transcript_id: str, selection: Selection) -> 
     }
     found = diagnoses.of_transcript(store, transcript_id).values() if names else ()
     return [
-        Place(one.step) for one in found if one.step and (one.cause or results.UNEXPLAINED).lower() in names
+        Place(step)
+        for one in found
+        if (step := one.origin or one.step) and (one.cause or results.UNEXPLAINED).lower() in names
     ]
