@@ -37,11 +37,6 @@ def _word(text):
     return re.search(r"BAD:(\w+)", text)[1]
 
 
-def gradings(server):
-    """The requests for verdicts."""
-    return [one for one in server.requests if '"verdict"' in json.dumps(one.get("output_config"))]
-
-
 def runs(total, bad=0, word="late", **fields):
     """The bad ones are spread evenly. Their ids, and so the draws, are the same whichever tests ran before."""
     first = _made.get(Path.cwd(), 0)
@@ -77,6 +72,5 @@ class Watch:
         self.now += timedelta(**later)
         if records:
             assert not self.workspace.ingest(list(records), run="support").errors
-        while self.runner.run(load_settings(self.workspace.path).monitors["support"]):
-            pass
+        self.runner.run(load_settings(self.workspace.path).monitors["support"])
         return self.runner.status()

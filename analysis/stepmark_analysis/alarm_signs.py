@@ -14,6 +14,8 @@ from stepmark_core.text import dumps, loads
 FEWEST_RUNS = 5
 LONGEST_VALUE = 100
 SLICE_LEVEL = 0.05
+NEW_SHARE = 0.25
+"""When a rise began is only an estimate, so a value that came with it may be in this share of the earlier runs."""
 FEWEST_FAILURES = 3
 GROUP_LEVEL = 0.001
 ABSENT_DAYS = 7
@@ -26,7 +28,7 @@ class Slice(Struct, frozen=True):
     runs: int
     fail_rate: float
     others_fail_rate: float
-    """Of the other runs since the rise or, if the value came with the rise, of the runs before it."""
+    """Of the other runs since the rise or, if the value came with the rise, of all that lack it."""
 
 
 class Behind(Struct, frozen=True):
@@ -62,8 +64,8 @@ def slice_behind(runs: pd.DataFrame) -> Slice | None:
         own, others, earlier = since & within, since & ~within, ~since & within
         if own.sum() < FEWEST_RUNS:
             continue
-        is_new = others.sum() < FEWEST_RUNS and not earlier.any()
-        if (others := ~since if is_new else others).sum() < FEWEST_RUNS:
+        is_new = others.sum() < FEWEST_RUNS and earlier.sum() <= NEW_SHARE * (~since).sum()
+        if (others := ~within if is_new else others).sum() < FEWEST_RUNS:
             continue
         tested += 1
         # A slice that always failed more explains nothing, unless there is more of it now.

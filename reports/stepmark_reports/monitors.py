@@ -32,7 +32,7 @@ class WatchedRate(Struct, frozen=True, kw_only=True):
         if self.fail_rate is None:
             said = f"{self.criterion}: no result in the last 24 hours."
         else:
-            graded = f"{self.fail_rate.n:,} graded in the last 24 hours"
+            graded = f"{self.fail_rate.n:,} graded in the last 24 hours, by {self.grader}"
             said = f"{_occurs(self.criterion, self.is_question)} in {self.fail_rate.percent()} of {graded}."
         if corrected := self.corrected_fail_rate:
             kind = ", some or all model-labelled" if self.is_model_labelled else ""
@@ -62,11 +62,15 @@ class MonitorStatus(Struct, frozen=True, kw_only=True):
     """What keeps it from grading."""
     warnings: list[str]
 
+    @property
+    def is_thinned(self) -> bool:
+        return self.latest_sample is not None and self.latest_sample < self.sample
+
     def spending(self) -> str:
         said = [f"{self.graded:,} graded in all" + (f", {self.waiting:,} waiting." if self.waiting else ".")]
         if self.daily_usd is not None:
             said.append(f"{dollars(self.spent_today_usd)} of {dollars(self.daily_usd)} spent today.")
-        if self.latest_sample is not None and self.latest_sample < self.sample:
+        if self.latest_sample is not None and self.is_thinned:
             thinned = f"from {percent(self.sample)} to {percent(self.latest_sample)}"
             said.append(f"To last the day, the sample is thinned {thinned}.")
         if self.max_fail_rate is not None:

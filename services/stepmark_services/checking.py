@@ -13,7 +13,7 @@ from stepmark_calibration.review import review_queue
 from stepmark_calibration.review.review_queue import Queue
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion
-from stepmark_core.model.label import Audit
+from stepmark_core.model.label import ROLLING, Audit
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import alignments, labelled_items, labels, selections
@@ -48,6 +48,7 @@ class Check:
             one
             for one in reversed(labels.audits(self.store))
             if one.seed is not None
+            and not one.audit_id.startswith(ROLLING)
             and (one.criterion == self.criterion or one.audit_id in begun)
             and (
                 set(one.population) == self._graded

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from builders import code_blocks, start, wait_until
-from scripted_server import ScriptedServer, chat
+from scripted_server import Broken, ScriptedServer, chat
 from watched import define, grader, runs
 
 PROVIDER, *RECIPES = code_blocks("docs/live-traces.md", "python")
@@ -65,6 +65,25 @@ def test_an_agent_under_the_official_instrumentation_goes_bad_and_one_webhook_ar
     assert (sent["alarm"]["kind"], sent["alarm"]["cause"]["name"]) == ("above_limit", "refused")
     assert (status.state, status.graded, status.rates[0].fail_rate.value) == ("alarm", 80, 0.5)
     assert status.spent_today_usd <= 5
+
+
+def test_a_provider_that_hangs_holds_up_neither_the_checks_nor_the_stop(workspace, server):
+    server.script = lambda request: Broken("hang", {})
+    define()
+
+    with start("monitor", stdout=subprocess.PIPE) as process:
+        try:
+            process.stdout.readline()
+            workspace.ingest(list(runs(1)), run="support")
+            wait_until(lambda: server.requests)
+            workspace.ingest(list(runs(5)), run="support")
+            wait_until(lambda: len(workspace.verdicts(criterion="no_repeated_call")) == 6)
+            process.send_signal(signal.SIGTERM)
+            assert process.wait() == 0
+        finally:
+            process.kill()
+
+    assert len(server.requests) == 1
 
 
 def test_the_manual_s_monitor_runs_alone_until_it_is_stopped(workspace, server):

@@ -20,6 +20,7 @@ from stepmark_core.store.queries.monitors import DAY, HOUR
 from stepmark_core.store.tables.monitors import save_alarm
 from stepmark_core.text import digest, excerpt
 from stepmark_reports import monitors as words
+from stepmark_services.monitoring.rounds import arrivals
 
 MOST_SEARCHED = 50
 """How many of the failures behind an alarm are read for secrets that a cause's name could repeat."""
@@ -55,7 +56,7 @@ class Alarming:
         if lasting := next((one for one in self._known if one.kind == "silence" and not one.ended_at), None):
             if not is_silent:
                 self._end(lasting, last)
-        elif is_silent:
+        elif is_silent and not arrivals(self.store, self.monitor):
             facts = {"since": quiet.since.isoformat(), "hours": (self.now - quiet.since) / HOUR, "path": "/"}
             self._raise("silence", None, facts, identity=self.now, first_seq=last, raised_seq=last)
 

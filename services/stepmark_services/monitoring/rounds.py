@@ -32,8 +32,10 @@ MOST_CHECKED, MOST_GRADED, MOST_SORTED = 2000, 500, 200
 """In one round, so that an alarm does not wait behind a long queue."""
 FEWEST_PRICED = 10
 """Until so many have been graded, a dry run says what one costs."""
-SORTED_TOGETHER, SORTED_WITHIN = 25, timedelta(minutes=10)
+MANY, MANY_WAIT, FEW_WAIT = 25, timedelta(minutes=1), timedelta(minutes=10)
+"""How long failures wait to be sorted."""
 RESORTED = 20
+SLOW_SECONDS = 60
 
 
 class Round:
@@ -60,7 +62,7 @@ class Round:
         )
 
     def take(self) -> None:
-        if not self._can_select() or not (ids := monitors.arrivals(self.store, self.monitor)):
+        if not (ids := arrivals(self.store, self.monitor)):
             return
         chance, now = self.settings.sample, self._clock()
         if self._budget:
@@ -69,7 +71,7 @@ class Round:
             # The rest are drawn once a few bills are in, since an estimate can be far out.
             first = int(2 * FEWEST_PRICED / chance)
             if not known and len(ids) > first and not monitors.to_grade(self.store, self._name):
-                ids, self.has_more = ids[:first], True
+                ids, self.has_more = ids[:first], not self._is_live
         drawn = [id_ for id_ in ids if hashed_share("monitor", id_) < chance]
         tables.take(self.store, self._name, ids, drawn, chance, now)
 
@@ -116,7 +118,7 @@ class Round:
         waiting = monitors.to_sort(self.store, self._name, baseline, now)
         if not waiting or (watched.explainer and self._is_spent()):
             return
-        is_due = len(waiting) >= SORTED_TOGETHER or now - min(waiting.values()) >= SORTED_WITHIN
+        is_due = now - min(waiting.values()) >= (MANY_WAIT if len(waiting) >= MANY else FEW_WAIT)
         if self._is_live and not (is_due or is_urgent):
             return
         ids = list(waiting)[:MOST_SORTED]
@@ -125,7 +127,7 @@ class Round:
             result = diagnosing.diagnose(
                 self.store,
                 basis=baseline.basis,
-                selection=options.selection,
+                selection=replace(options.selection, run=self.monitor.selection.run),
                 graders=[watched.explainer] if watched.explainer else [],
                 budget=self._budget,
                 stop=options.stop,
@@ -150,18 +152,6 @@ class Round:
         ]:
             save_diagnoses(self.store, criterion, notes, next_round(self.store), by_rules=False)
         return ids
-
-    def _can_select(self) -> bool:
-        """A run or a field may not have arrived yet. Nothing then fits an ordering or a condition on results."""
-        for one in self.monitor.selection.where:
-            if is_result(one.field) or one.operator not in ("=", "!=") or one.field in ("score", "time"):
-                try:
-                    selections.check(self.store, one)
-                except UsageError:
-                    return False
-            if one.field == "file":
-                deriving.derive(self.store)
-        return True
 
     def _chance(self, arrived: int, each_usd: float, now: datetime) -> float:
         day_usd = self.settings.daily_usd or 0.0
@@ -206,8 +196,9 @@ class Round:
 
     def _watch(self, status: Status) -> None:
         """An outage is shown while its requests are still being retried."""
-        if status.last_error and not self.problem:
-            self._note(status.last_error)
+        is_slow = status.waiting_seconds >= SLOW_SECONDS
+        if (status.last_error or is_slow) and not self.problem:
+            self._note(status.last_error or "A request has had no answer for over a minute.")
             tables.save(self.store, replace(self.monitor, problem=self.problem))
 
     @contextmanager
@@ -225,6 +216,19 @@ class Round:
 
     def _is_spent(self) -> bool:
         return self._budget is not None and pacing.is_spent(self.store, self.monitor, self._clock())
+
+
+def arrivals(store: Store, monitor: Monitor) -> list[str]:
+    """A run or a field may not have arrived yet. Nothing then fits an ordering or a condition on results."""
+    for one in monitor.selection.where:
+        if is_result(one.field) or one.operator not in ("=", "!=") or one.field in ("score", "time"):
+            try:
+                selections.check(store, one)
+            except UsageError:
+                return []
+        if one.field == "file":
+            deriving.derive(store)
+    return monitors.arrivals(store, monitor)
 
 
 def _told(error: str) -> str:

@@ -40,7 +40,7 @@ class Runner:
         """One that `is_live` goes on running, and so rests after a fault and leaves a turn to another process."""
         self.store, self.name = store, name
         self._is_live, self._dashboard, self._clock = is_live, dashboard or DASHBOARD, clock
-        self._lock = FileLock(f"{store.path.resolve()}.monitor-{digest(name)}", thread_local=False)
+        self._is_behind = False
         self._stopping, self._stops = threading.Event(), WeakSet[threading.Event]()
         self._rest, self._rests_until = FIRST_REST, clock()
         self._looked_under: object = None
@@ -73,40 +73,60 @@ class Runner:
         reserve = old.reserve_usd if old.baselines == new.baselines else 0.0
         return replace(new, started_at=old.started_at, reserve_usd=reserve, problem=old.problem), plan
 
-    def run(self, settings: MonitorSettings) -> bool:
-        """One round. Returns whether it left work that another could do at once."""
+    def run(self, settings: MonitorSettings) -> None:
+        """All that can be done now."""
+        while self.take_in(settings) | self.judge(settings):
+            pass
+
+    def take_in(self, settings: MonitorSettings) -> bool:
+        """Draw the sample and run the free checks. Returns whether there is more to do at once."""
+        return self._in_turn("intake", self._take_in, settings)
+
+    def judge(self, settings: MonitorSettings) -> bool:
+        """Grade, sort, and raise alarms. It can wait minutes for a provider, while another thread takes in."""
         self.has_news = False
         try:
-            self._lock.acquire(blocking=not self._is_live)
+            return self._in_turn("grading", self._judge, settings)
+        except StepmarkError as error:
+            if stored := monitors.monitors(self.store).get(self.name):
+                self._save(replace(stored, problem=str(error), checked_at=self._clock()))
+            raise
+
+    def status(self) -> MonitorStatus:
+        return statuses.status(self.store, monitors.monitors(self.store)[self.name], self._clock())
+
+    def _in_turn(self, stage: str, do: Callable[[Round], None], settings: MonitorSettings) -> bool:
+        lock = FileLock(f"{self.store.path.resolve()}.monitor-{digest(self.name, stage)}")
+        try:
+            lock.acquire(blocking=not self._is_live)
         except Timeout:
             return False
         except OSError as error:
             raise WorkspaceError(f"Cannot write beside {self.store.path}: {error.strerror}.") from error
         try:
-            return self._run(settings)
-        except StepmarkError as error:
-            if stored := monitors.monitors(self.store).get(self.name):
-                self._save(replace(stored, problem=str(error), checked_at=self._clock()))
-            raise
+            monitor, plan = self.begin(settings)
+            work = Round(
+                self.store,
+                monitor,
+                settings,
+                plan,
+                clock=self._clock,
+                new_stop=self._new_stop,
+                is_live=self._is_live,
+            )
+            do(work)
+            return work.has_more
         finally:
-            self._lock.release()
+            lock.release()
 
-    def status(self) -> MonitorStatus:
-        return statuses.status(self.store, monitors.monitors(self.store)[self.name], self._clock())
-
-    def _run(self, settings: MonitorSettings) -> bool:
-        monitor, plan = self.begin(settings)
-        work = Round(
-            self.store,
-            monitor,
-            settings,
-            plan,
-            clock=self._clock,
-            new_stop=self._new_stop,
-            is_live=self._is_live,
-        )
+    def _take_in(self, work: Round) -> None:
         work.take()
         work.check()
+        self._is_behind = work.has_more
+
+    def _judge(self, work: Round) -> None:
+        monitor, plan, settings = work.monitor, work.plan, work.settings
+        work.has_more = self._is_behind and not self._is_live
         if self._is_live and monitor.problem and self._clock() < self._rests_until:
             work.problem = monitor.problem
         else:
@@ -130,7 +150,6 @@ class Runner:
                 stop=self._stopping,
                 backs_off=self._is_live,
             )
-        return work.has_more
 
     def _raise_alarms(self, work: Round) -> None:
         alarming = Alarming(self.store, monitor := work.monitor, now := self._clock())
@@ -138,7 +157,12 @@ class Runner:
         alarming.watch_silence(work.settings.silent_hours)
         # Another process may have been killed between saving results and looking at them.
         under = monitor.baselines, monitor.max_fail_rate, now.timestamp() // HEARTBEAT.seconds
-        self.has_news = work.has_results or under != self._looked_under or work.problem != monitor.problem
+        self.has_news = (
+            not self._is_live
+            or work.has_results
+            or under != self._looked_under
+            or work.problem != monitor.problem
+        )
         for watched in work.plan.watched if self.has_news else ():
             alarming.watch_rate(watched.baseline, partial(self._sort_now, work, watched))
             alarming.watch_groups(watched.baseline)

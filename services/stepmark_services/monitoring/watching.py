@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Self
 
 from stepmark_core.errors import StepmarkError, UsageError
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from stepmark_reports.monitors import MonitorStatus
     from stepmark_services.monitoring.running import Runner
 
-PAUSE_SECONDS = 3.0
+PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 3.0, 15.0
 STOP_SECONDS = 5.0
 
 
@@ -37,19 +38,19 @@ def run_once(store: Store) -> "list[MonitorStatus]":
     statuses = []
     for name, settings in defined(store).items():
         runner = Runner(store, name, is_live=False)
-        while runner.run(settings):
-            pass
+        runner.run(settings)
         statuses.append(runner.status())
     return statuses
 
 
 class Watcher:
-    """Each monitor has a thread, so that one's outage holds up no other. Edits to stepmark.toml take effect at once."""
+    """Each monitor has its own threads, so that one's outage holds up no other. They follow edits to stepmark.toml."""
 
     def __init__(self, store: Store, *, tell: Callable[[str], None], dashboard: str | None = None) -> None:
         self._store, self._tell, self._dashboard = store, tell, dashboard
         self._settings: dict[str, MonitorSettings] = {}
-        self._runners: dict[str, tuple[Runner, threading.Thread]] = {}
+        self._runners: dict[str, Runner] = {}
+        self._threads: list[threading.Thread] = []
         self._told: dict[str | None, list[str]] = {}
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._follow_settings, daemon=True)
@@ -70,17 +71,17 @@ class Watcher:
                 except NeedsBudget:
                     raise
                 except UsageError as error:
-                    self._say(name, [f"Warning: {error}"])
+                    self._say(f"{name} fault", [f"Warning: {error}"])
         self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
         self._thread.join()
-        for runner, _thread in self._runners.values():
+        for runner in self._runners.values():
             runner.stop()
         deadline = time.monotonic() + STOP_SECONDS
-        for _runner, thread in self._runners.values():
+        for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
     def _follow_settings(self) -> None:
@@ -89,8 +90,12 @@ class Watcher:
                 from stepmark_services.monitoring.running import Runner
 
                 runner = Runner(self._store, name, is_live=True, dashboard=self._dashboard)
-                self._runners[name] = runner, threading.Thread(target=self._run, args=(runner,), daemon=True)
-                self._runners[name][1].start()
+                self._runners[name] = runner
+                for stage in (runner.take_in, partial(self._judge, runner)):
+                    self._threads.append(
+                        threading.Thread(target=self._repeat, args=(name, stage), daemon=True)
+                    )
+                    self._threads[-1].start()
             if self._stopping.wait(PAUSE_SECONDS):
                 return
             try:
@@ -99,23 +104,26 @@ class Watcher:
             except UsageError as error:
                 self._say(None, [f"Warning: The monitors keep their earlier settings. {error}"])
 
-    def _run(self, runner: "Runner") -> None:
+    def _judge(self, runner: "Runner", settings: MonitorSettings) -> bool:
+        has_more = runner.judge(settings)
+        if runner.has_news:
+            self._say(runner.name, runner.status().notices())
+        return has_more
+
+    def _repeat(self, name: str, stage: Callable[[MonitorSettings], bool]) -> None:
         pause = 0.0
         while not self._stopping.wait(pause):
-            pause = PAUSE_SECONDS
-            if not (settings := self._settings.get(runner.name)):
-                continue
+            began, pause = time.monotonic(), PAUSE_SECONDS
             try:
-                pause = 0.0 if runner.run(settings) else pause
-                if runner.has_news:
-                    self._say(runner.name, runner.status().notices())
+                has_more = (settings := self._settings.get(name)) and stage(settings)
+                # Much of a round's cost is the same for few arrivals as for many, and the receiver needs its turn.
+                pause = 0.0 if has_more else min(max(time.monotonic() - began, pause), LONGEST_PAUSE_SECONDS)
+            except StepmarkError as error:
+                self._say(f"{name} fault", [f"Warning: {error}"])
             except Exception as error:
-                cause = (
-                    error
-                    if isinstance(error, StepmarkError)
-                    else f"The monitor {runner.name} failed: {error!r}"
-                )
-                if self._say(runner.name, [f"Warning: {cause}"]) and not isinstance(error, StepmarkError):
+                if self._say(
+                    f"{name} bug", [f"Warning: The monitor {name} failed, and will try again: {error!r}"]
+                ):
                     logging.getLogger("stepmark").exception("A monitor failed")
 
     def _say(self, name: str | None, notices: list[str]) -> bool:

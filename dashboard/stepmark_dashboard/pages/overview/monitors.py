@@ -29,10 +29,12 @@ def _draw_all(store: Store) -> None:
     from stepmark_services.monitoring.statuses import status
 
     now, defined, stored = datetime.now(UTC), load_settings(store.path).monitors, monitors.monitors(store)
-    for name, monitor in stored.items():
-        if name in defined or now - monitor.checked_at < LATE:
-            with st.container(border=True, gap="xsmall"):
-                _draw_one(status(store, monitor, now), now)
+    shown = (one for name, one in stored.items() if name in defined or now - one.checked_at < LATE)
+    for one in sorted(
+        (status(store, one, now) for one in shown), key=lambda one: COLOURS[one.state] != "red"
+    ):
+        with st.container(border=True, gap="xsmall"):
+            _draw_one(one, now)
     for name in sorted(defined.keys() - stored.keys()):
         st.warning(f"The monitor {plain(name)} has not run yet. If this stays, the server's log says why.")
 
@@ -50,12 +52,14 @@ def _draw_one(one: MonitorStatus, now: datetime) -> None:
         if not alarm.ended_at:
             st.error(plain(alarm.message))
             _link(alarm)
-    for rate in one.rates:
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown(plain(rate.sentence()), width="stretch")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.markdown("  \n".join(plain(rate.sentence()) for rate in one.rates), width="stretch")
+        for rate in one.rates:
             if rate.audit:
                 about = {"criterion": rate.criterion, "queue": rate.audit, "where": []}
-                navigation.link("review", f"Label {rate.to_label} to check the grader", **about)
+                navigation.link("review", f"Label {rate.to_label} on {plain(rate.criterion)}", **about)
+    if one.is_thinned:
+        st.caption("The monitor's rate allows for the thinning. The figures below do not.")
     late = [f"It last ran at {moment(one.checked_at)}."] if now - one.checked_at > LATE else []
     for warning in (*late, *one.cautions()):
         st.warning(plain(warning))
