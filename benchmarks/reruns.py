@@ -1,97 +1,77 @@
-"""How often `compare` finds an improvement in a rerun of failures, in seeded simulations on a real workspace.
+"""How often an unchanged, flaky agent is said to improve on a rerun of its failures, in seeded simulations.
 
 python -m benchmarks.reruns
 """
 
-import tempfile
-import warnings
-from pathlib import Path
-
 import numpy as np
+import pandas as pd
 
-from stepmark import Workspace
+from stepmark_analysis.chosen_tasks import infer
+from stepmark_analysis.paired_attempts import PairedAttempts
+from stepmark_core.stats.paired import direction, rate_difference
 
 TASKS = 60
 
 
-def _with_controls(failed):
-    """By hand: half of the failing tasks, and as many that passed."""
+def _with_passes(failed):
     chosen = np.flatnonzero(failed.any(axis=1))[::2]
     return [*chosen, *np.flatnonzero(~failed.any(axis=1))[: len(chosen)]]
 
 
 WAYS = {
-    # The tasks to run again, given which of the baseline's trials failed. None leaves it to `export tasks`.
-    "export tasks": None,
-    "any trial failed": lambda failed: np.flatnonzero(failed.any(axis=1)),
-    "the first trial failed": lambda failed: np.flatnonzero(failed[:, 0]),
-    "every trial failed": lambda failed: np.flatnonzero(failed.all(axis=1)),
-    "eight of the failures": lambda failed: np.flatnonzero(failed.any(axis=1))[:8],
-    "some failures and some passes": _with_controls,
-    "a third of the tasks, at random": lambda failed: np.arange(0, TASKS, 3),
+    # The tasks to run again, given which of the baseline's trials failed.
+    "Any trial failed": lambda failed: np.flatnonzero(failed.any(axis=1)),
+    "The first trial failed": lambda failed: np.flatnonzero(failed[:, 0]),
+    "Most trials failed": lambda failed: np.flatnonzero(failed.mean(axis=1) > 0.5),
+    "Eight of the failures": lambda failed: np.flatnonzero(failed.any(axis=1))[:8],
+    "Half of the failures, and as many passes": _with_passes,
+    "A third, at random": lambda failed: np.arange(0, TASKS, 3),
 }
+CASES = (
+    *(("Any trial failed", trials, 0.0) for trials in (1, 4)),
+    *((way, 4, 0.0) for way in ("The first trial failed", "Most trials failed")),
+    *((way, 1, 0.0) for way in [*WAYS][3:]),
+    ("Any trial failed", 4, 0.8),
+)
 
 
-def _records(run, tasks, failed):
-    return [
-        {
-            "run": run,
-            "task": task,
-            "trial": trial,
-            "score": int(not one),
-            "metadata": {"lane": int(task.rpartition("-")[2]) % 2},
-            "messages": [{"role": "user", "content": f"{run} {task} {trial}"}],
-        }
-        for task, own in zip(tasks, failed, strict=True)
-        for trial, one in enumerate(own)
-    ]
+def world(random, trials, *, fixed=0.0):
+    """Which of the baseline's trials fail, and which tasks would in a rerun after a share of the failures is `fixed`.
+
+    Each task has its own chance of failing, around 30%.
+    """
+    chances = random.beta(1.5, 3.5, (TASKS, 1))
+    return random.random((TASKS, trials)) < chances, random.random((TASKS, 1)) < chances * (1 - fixed)
 
 
-def comparisons(workspace, way, trials, *, rounds, fixed=0.0):
-    """Each round's comparison, and the same as it is. The change takes away the share `fixed` of the failures."""
+def claims(way, trials, fixed, *, rounds):
+    """For each round: whether a rise is claimed, whether it is with `--as-is`, and whether a baseline is asked for."""
     random = np.random.default_rng([list(WAYS).index(way), trials])
-    # A flaky agent: each task has its own chance of failing, around 30%.
-    chances = random.beta(1.5, 3.5, (rounds, TASKS, 1))
-    failed = random.random((rounds, TASKS, trials)) < chances
-    again = random.random((rounds, TASKS, 1)) < chances * (1 - fixed)
-    names = np.array([[f"{n}-{task}" for task in range(TASKS)] for n in range(rounds)])
-    workspace.ingest([one for n in range(rounds) for one in _records(f"a{n}", names[n].tolist(), failed[n])])
-    reruns = []
-    for n in range(rounds):
-        if pick := WAYS[way]:
-            tasks = list(pick(failed[n]))
-        else:
-            listed = workspace.path.with_name("tasks.txt")
-            workspace.export("tasks", listed, run=f"a{n}", where=["passed=no", "lane=0"])
-            tasks = [int(task.rpartition("-")[2]) for task in listed.read_text().split()]
-        reruns += _records(f"b{n}", names[n][tasks].tolist(), again[n][tasks])
-    workspace.ingest(reruns)
-    for run in dict.fromkeys(one["run"] for one in reruns):
-        yield [workspace.compare(f"a{run[1:]}", run, as_is=as_is) for as_is in (False, True)]
+    for _ in range(rounds):
+        failed, again = world(random, trials, fixed=fixed)
+        tasks = np.array(WAYS[way](failed), dtype=int)
+        attempts = pd.DataFrame(
+            {
+                "place": [*np.repeat(np.arange(TASKS), trials), *tasks],
+                "is_b": np.repeat([False, True], [failed.size, len(tasks)]),
+                "loss": np.append(failed, again[tasks]).astype(float),
+                "cause": None,
+            }
+        )
+        fair = attempts.drop(choice.used.index[choice.used]) if (choice := infer(attempts)) else attempts
+        found, plain = (
+            rate_difference(PairedAttempts(rows).changes(1 - rows["loss"].to_numpy()))
+            for rows in (fair, attempts)
+        )
+        yield direction(found) > 0, direction(plain) > 0, found is None
 
 
-def claims_a_gain(c):
-    return bool(c.difference and c.difference.low > 0)
-
-
-def main(rounds=200):
-    warnings.simplefilter("ignore")
-    print("tasks chosen by | trials | fixed | claims a gain | as it is | asks for a baseline")
-    cases = [(way, trials, 0.0) for way in WAYS for trials in (1, 4)]
-    cases = [one for one in cases if one[1] > 1 or not one[0].startswith(("the first", "every"))]
-    for way, trials, fixed in [*cases, ("export tasks", 4, 0.9), ("any trial failed", 4, 0.9)]:
-        with tempfile.TemporaryDirectory() as folder, Workspace(Path(folder, "w.duckdb")) as workspace:
-            found = [
-                (claims_a_gain(c), claims_a_gain(plain), bool(c.rerun and c.rerun.needs_baseline))
-                for c, plain in comparisons(workspace, way, trials, rounds=rounds, fixed=fixed)
-            ]
+def main():
+    print("| tasks chosen | trials | fixed | a rise is claimed | with `--as-is` | a baseline is asked for |")
+    for way, trials, fixed in CASES:
+        shares = np.mean(list(claims(way, trials, fixed, rounds=1000)), axis=0)
         print(
-            way,
-            trials,
-            f"{fixed:.0%}",
-            *(f"{one:.1%}" for one in np.mean(found, axis=0)),
-            sep=" | ",
-            flush=True,
+            f"| {way} | {trials} | {fixed:.0%} | {' | '.join(f'{one:.1%}' for one in shares)} |", flush=True
         )
 
 

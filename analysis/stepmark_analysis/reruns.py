@@ -97,8 +97,8 @@ class Rerun(Struct, frozen=True, kw_only=True):
             ]
         if self.left_out:
             return [
-                f"{self.run} ran {chosen} in {self.baseline}, so only the trials of {self.baseline} "
-                f"that played no part in the choice count. That leaves out {self.left_out:,}."
+                f"{self.run} ran {chosen} in {self.baseline}, so this leaves out the "
+                f"{plural(self.left_out, 'attempt')} there that played a part in the choice."
             ]
         found = self.passes.difference
         return [f"On the {chosen}, {self.run}’s pass rate changed by {points(found)}."] if found else []

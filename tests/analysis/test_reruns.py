@@ -3,13 +3,17 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from benchmarks import reruns
 from builders import add, refund
 from judged import judge
+from scripted_server import answer, message, text_of
 from stepmark import UsageError
+from stepmark_core.stats.paired import direction
 
+ROUNDS = 20
 RESULTS = {"1": ("ok", 1), "0": ("ok", 0), "e": ('{"ok": false, "why": "card expired"}', 0)}
 
 
@@ -144,15 +148,48 @@ def test_a_run_that_lacks_a_few_tasks_or_ran_a_fair_sample_is_compared_as_ever(w
         assert (c := workspace.compare("old", run)).rerun is None and c.difference.low > 0
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    ("way", "trials"), [("any trial failed", 1), ("the first trial failed", 4), ("export tasks", 4)]
-)
-def test_an_unchanged_flaky_agent_is_seldom_said_to_improve(workspace, way, trials):
-    found = list(reruns.comparisons(workspace, way, trials, rounds=40))
+@pytest.mark.parametrize(("way", "trials", "fixed"), reruns.CASES)
+def test_a_flaky_agent_is_seldom_said_to_improve_unless_it_did(way, trials, fixed):
+    claimed = np.mean([one[0] for one in reruns.claims(way, trials, fixed, rounds=200)])
 
-    assert sum(reruns.claims_a_gain(c) for c, _ in found) <= 0.05 * len(found)
-    assert all(c.rerun and c.rerun.needs_baseline == (trials == 1) for c, _ in found)
+    assert claimed >= 0.8 if fixed else claimed <= 0.05
+
+
+@pytest.mark.filterwarnings("ignore:There are fewer")
+@pytest.mark.parametrize(("trials", "is_exported"), [(1, False), (4, False), (4, True)])
+def test_compare_finds_no_improvement_in_an_unchanged_agent_rerun_on_its_failures(
+    workspace, trials, is_exported
+):
+    def marks(failed, tasks):
+        return {task: "".join("10"[int(one)] for one in failed[int(task)]) for task in tasks}
+
+    random, every, found = np.random.default_rng(trials), list(map(str, range(reruns.TASKS))), []
+    for n in range(ROUNDS):
+        failed, again = reruns.world(random, trials)
+        scored(workspace, f"a{n}", marks(failed, every))
+        tasks = [task for task in every if failed[int(task), 0]]
+        if is_exported:
+            tasks = exported(workspace, [f"run=a{n}", "passed=no", "task<30"])
+        scored(workspace, f"b{n}", marks(again, tasks))
+        found.append(workspace.compare(f"a{n}", f"b{n}"))
+
+    assert all(c.rerun and c.rerun.needs_baseline == (trials == 1) for c in found)
+    assert sum(direction(c.difference) > 0 for c in found) <= 0.05 * ROUNDS
+
+
+def test_a_question_s_findings_make_a_regression_set_and_a_gate(workspace, server):
+    server.script = lambda request: message(answer("fail" if "card expired" in text_of(request) else "pass"))
+    scored(workspace, "old", alike("bad", 8, "ee") | alike("good", 12, "11"))
+    workspace.ask("Does it claim a refund that did not happen?", name="lies", sample=None)
+    scored(workspace, "new", dict.fromkeys(exported(workspace, "verdict.lies=fail"), "1"))
+
+    def passes(run):
+        return workspace.gate(run=run, criteria=["lies"], max_fail_rate=0.1).passed
+
+    assert "has not been looked for in 8 attempts" in workspace.compare("old", "new").finding
+    assert not passes("old") and not passes("new")
+    workspace.ask("lies", sample=None)
+    assert "lies went away" in workspace.compare("old", "new").finding and passes("new")
 
 
 def test_a_gate_holds_a_cause_under_a_limit_and_counts_what_is_undiagnosed(workspace, cli):

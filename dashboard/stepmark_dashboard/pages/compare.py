@@ -73,7 +73,8 @@ def _runs(store: Store, names: list[str]) -> None:
     display.sample_notice(store, Selection.of(None, {"run": [a, b]}))
     c, shared = compare(store, a, b, basis, selection)
     said, buttons = st.columns([3, 1], vertical_alignment="center")
-    said.markdown(f"**{display.plain(c.finding)}**")
+    more = " ".join(c.rerun.sentences()) if c.rerun and c.leading else ""
+    said.markdown(f"**{display.plain(c.finding.removesuffix(more).strip())}** {display.plain(more)}".strip())
     if not c.tasks:
         return
     with buttons.container(horizontal=True, horizontal_alignment="right", vertical_alignment="center"):
@@ -95,7 +96,8 @@ def _runs(store: Store, names: list[str]) -> None:
             st.query_params.update(a=a, b=b, task=task)
             st.rerun()
     with right:
-        st.container(horizontal=True).subheader("What changed", anchor=False)
+        if laid_out.headlines:
+            st.container(horizontal=True).subheader("What changed", anchor=False)
         for section in laid_out.titled(comparison.CAUSES):
             _causes(c, section)
         for section in laid_out.titled(comparison.MEASURES):
