@@ -133,6 +133,26 @@ def test_words_said_twice_at_one_tick_of_the_clock_are_both_kept(workspace, send
     assert said(workspace) == ["Yes.", "Sure?", "Yes.", "Done."]
 
 
+@pytest.mark.parametrize(
+    ("body", "text"),
+    [
+        ("Hi.", "Hi."),
+        ('{"content": "Hi."}', "Hi."),
+        ({"content": [{"text": "Hi."}]}, "Hi."),
+        ({"content": {"role": "user", "parts": [{"text": "Hi."}]}}, "Hi."),
+        ('{"order": 7}', '{"order": 7}'),
+        ({"words": "Hi."}, '{"words": "Hi."}'),
+    ],
+)
+def test_no_form_of_a_body_loses_its_words(workspace, send, body, text):
+    call, reply = span(1, "chat", {}), {"content": {"role": "model", "parts": [{"text": "Hello."}]}}
+
+    log(send, [(call, "gen_ai.user.message", body, {}), (call, "gen_ai.choice", reply, {})])
+    send([call])
+
+    assert [(step.role, step.text) for step in only(workspace).steps] == [("user", text), ("agent", "Hello.")]
+
+
 def test_messages_that_are_logged_both_ways_count_once(workspace, send):
     spans, records = apart(traced_turn("a", 10))
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from stepmark_core.errors import InputError
 from stepmark_core.model.transcript import NO_USAGE
 from stepmark_core.text import digest
+from stepmark_ingest.messages.dialects import Message
 from stepmark_ingest.spans import conventions, otel, payloads
 from stepmark_ingest.spans.attributes import plain, untyped
 from stepmark_ingest.spans.span import Span
@@ -18,6 +19,9 @@ from stepmark_ingest.values import Json, decoded, dig, first, mapping, text
 
 _MESSAGE = re.compile(r"gen_ai\.(system|developer|user|assistant|tool|function)\.message")
 _CHOICE = "gen_ai.choice"
+_SAID = {"content", "message", "tool_calls", "parts", "gen_ai.event.content"}
+_BARE = {"role", "id", "index", "finish_reason"}
+"""All that a body has when the sender leaves the messages out."""
 _TIMES = (
     *("timeUnixNano", "time_unix_nano", "timestamp"),
     *("observedTimeUnixNano", "observed_time_unix_nano", "observed_timestamp"),
@@ -69,9 +73,9 @@ class Reader:
             span.kind = "model"
             return replace(conventions.describe(span, fields, []), kind="other")
         if role := _MESSAGE.fullmatch(name):
-            span.inputs = payloads.messages([conventions.event_message(fields, role[1])], "user")
+            span.inputs = _messages(fields, body, role[1])
         elif not fields.get("index"):
-            span.outputs = payloads.messages([conventions.event_message(fields, "assistant")], "agent")
+            span.outputs = _messages(fields, body, "assistant")
             span.finish_reason = text(fields.get("finish_reason"))
         return span
 
@@ -103,6 +107,16 @@ def joined(spans: list[Span]) -> list[Span]:
         elif span.kind in ("agent", "other") and not has_calls:
             own += _calls(span, records)
     return own or [Span(trace_id=spans[0].trace_id)]
+
+
+def _messages(fields: Json, body: Any, role: str) -> list[Message]:
+    """A body in no known form is kept whole, as the message's text."""
+    if mapping(decoded(body)).keys() - _BARE and not _SAID & fields.keys():
+        fields = {"content": text(body)}
+    # Google's SDKs log every turn as the user's, with the real role inside.
+    if "parts" in (inner := mapping(fields.get("content"))):
+        return payloads.messages([{"role": role} | inner], "user")
+    return payloads.messages([conventions.event_message(fields, role)], "user")
 
 
 def _scored(span: Span, scores: Json) -> Span:
