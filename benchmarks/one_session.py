@@ -30,7 +30,7 @@ def run(folder: Path):
 
 
 def _milliseconds(store, session):
-    """From a request's body to its stored transcript."""
+    """Of processor time, from a request's body to its stored transcript."""
     spans, held = (_span(number, session(number)) for number in count(1)), 0
     for size in SIZES:
         while held < size:
@@ -43,11 +43,11 @@ def _milliseconds(store, session):
 
 def _receive(store, spans):
     body = json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}).encode()
-    started = time.perf_counter()
+    started = time.process_time()
     arrived, _ = deliveries.read(body, is_json=True, is_compressed=False)
     deliveries.save(store, arrived, quiet=timedelta(minutes=5))
     deliveries.assemble(store, {})
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def _span(number, session):
