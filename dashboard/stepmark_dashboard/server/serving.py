@@ -81,8 +81,7 @@ def serve(
 
     # The pages ask beside their own address, which has a prefix if Streamlit is given a base path.
     modules = Mount(f"/{{prefix:path}}{frontend.MODULES}", StaticFiles(directory=frontend.FRONTEND))
-    watcher = Watcher(store, tell=on_notice, dashboard=listening.address(host, port))
-    with receiver, worded_for_pages(), watcher:
+    with receiver, worded_for_pages(), Watcher(store, tell=on_notice):
         st.App(
             draw, routes=[*otlp_route.routes(receiver), modules], middleware=[guard], lifespan=announce
         ).run(config=CONFIG | {"server.address": host, "server.port": port})

@@ -21,7 +21,6 @@ from stepmark_services.monitoring import plans, rolling_audit, statuses, webhook
 from stepmark_services.monitoring.alarming import Alarming
 from stepmark_services.monitoring.rounds import Round
 
-DASHBOARD = "http://127.0.0.1:8501"
 FIRST_REST, LONGEST_REST = timedelta(seconds=10), timedelta(minutes=5)
 """After a round in which grading was held up."""
 HEARTBEAT = timedelta(minutes=1)
@@ -34,12 +33,11 @@ class Runner:
         name: str,
         *,
         is_live: bool,
-        dashboard: str | None = None,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
         """One that `is_live` goes on running, and so rests after a fault and leaves a turn to another process."""
         self.store, self.name = store, name
-        self._is_live, self._dashboard, self._clock = is_live, dashboard or DASHBOARD, clock
+        self._is_live, self._clock = is_live, clock
         self._is_behind = False
         self._stopping, self._stops = threading.Event(), WeakSet[threading.Event]()
         self._rest, self._rests_until = FIRST_REST, clock()
@@ -145,7 +143,6 @@ class Runner:
                 self.store,
                 self.name,
                 settings,
-                dashboard=settings.dashboard_url or self._dashboard,
                 now=self._clock(),
                 stop=self._stopping,
                 backs_off=self._is_live,

@@ -46,8 +46,8 @@ def run_once(store: Store) -> "list[MonitorStatus]":
 class Watcher:
     """Each monitor has its own threads, so that one's outage holds up no other. They follow edits to stepmark.toml."""
 
-    def __init__(self, store: Store, *, tell: Callable[[str], None], dashboard: str | None = None) -> None:
-        self._store, self._tell, self._dashboard = store, tell, dashboard
+    def __init__(self, store: Store, *, tell: Callable[[str], None]) -> None:
+        self._store, self._tell = store, tell
         self._settings: dict[str, MonitorSettings] = {}
         self._runners: dict[str, Runner] = {}
         self._threads: list[threading.Thread] = []
@@ -89,7 +89,7 @@ class Watcher:
             for name in self._settings.keys() - self._runners.keys():
                 from stepmark_services.monitoring.running import Runner
 
-                runner = Runner(self._store, name, is_live=True, dashboard=self._dashboard)
+                runner = Runner(self._store, name, is_live=True)
                 self._runners[name] = runner
                 for stage in (runner.take_in, partial(self._judge, runner)):
                     self._threads.append(

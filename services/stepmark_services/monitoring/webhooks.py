@@ -16,7 +16,9 @@ from stepmark_core.settings import URL, MonitorSettings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import monitors
 from stepmark_core.store.tables.monitors import save_alarm
+from stepmark_services import dashboards
 
+USUAL_DASHBOARD = "http://127.0.0.1:8501"
 TIMEOUT_SECONDS = 10
 PAUSES_SECONDS = (0.5, 2.0)
 """Between the attempts of one try."""
@@ -41,7 +43,6 @@ def send_waiting(
     name: str,
     settings: MonitorSettings,
     *,
-    dashboard: str,
     now: datetime,
     stop: threading.Event,
     backs_off: bool,
@@ -51,7 +52,7 @@ def send_waiting(
         is_resting = backs_off and alarm.tried_at and now < alarm.tried_at + wait
         if alarm.sent_at or is_resting or (alarm.ended_at and now - alarm.ended_at > STALE):
             continue
-        body = payload(alarm, dashboard)
+        body = payload(alarm, settings.dashboard_url or dashboards.address(store) or USUAL_DASHBOARD)
         error = _post(settings, body)
         for pause in PAUSES_SECONDS:
             if error and not stop.wait(pause):
