@@ -5,11 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 import stepmark_services as services
-from stepmark.api import SAMPLE
 from stepmark.mcp.reading import Transcript
 from stepmark.mcp.replies import PAGE_ITEMS, Reply, cited, lines_of, page_of, require_offset
 from stepmark.mcp.session import Offset, Run, Session, Where
 from stepmark_core.errors import UsageError
+from stepmark_core.model.finding import SAMPLE
 from stepmark_core.store.queries import diagnoses, reading
 from stepmark_core.text import dollars, dumps, plural
 from stepmark_graders.run.options import Options
