@@ -61,7 +61,7 @@ def diagnose(
     """
     options = Options(**choices)
     if again and not options.graders:
-        raise UsageError("Only a model's diagnoses are made again. Name the model with --grader.")
+        raise UsageError("Only a model's diagnoses are made again. Name a model as the grader.")
     if not isinstance(basis, Basis):
         basis = bases.choose(store, options.selection, basis, criterion=criterion)
     if basis.needs_threshold:

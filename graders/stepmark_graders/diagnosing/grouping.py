@@ -61,7 +61,7 @@ class Grouping:
         )
         if (grader := next(able, None)) is None:
             raise UsageError(
-                f"This is one model's work, and {named.name} is not a model. Name one with --grader."
+                f"This is one model's work, and {named.name} is not a model. Name one as the grader."
             )
         self.grader = grader
         self.job = Job(
