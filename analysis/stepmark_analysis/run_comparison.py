@@ -158,7 +158,11 @@ def compare(
     if leading:
         said = [findings.finding(a, b, selection, leading, beside, slices)]
     else:
-        said = [] if rerun and rerun.needs_baseline else [findings.why_none(len(shared), basis, aside)]
+        said = (
+            selection.caveats()
+            if rerun and rerun.needs_baseline
+            else [findings.why_none(len(shared), basis, aside)]
+        )
     return Comparison(
         a=side_of(a, "a"),
         b=side_of(b, "b"),
