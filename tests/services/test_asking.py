@@ -253,3 +253,11 @@ def test_a_remembered_question_keeps_its_version(asked):
     store.remembers = True
 
     assert len({questions.asked(store)[NAME].version for _ in range(3)}) == 1
+
+
+def test_each_reply_that_is_read_has_the_fields_that_its_schema_demands(asked, server):
+    asked.ask(QUESTION)
+
+    for request in server.requests:
+        reply = json.loads(script(request)["content"][-1]["text"])
+        assert list(reply) == request["output_config"]["format"]["schema"]["required"]

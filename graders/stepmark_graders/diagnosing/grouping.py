@@ -101,7 +101,8 @@ class Grouping:
             return
         # A sample has many findings that are alone of their kind, until more are read.
         earlier = [one for one in notes if self.criterion.ask and causes and one.is_sorted and not one.cause]
-        causes = causes or self._propose(left, [], may_be_none=len(left) == 1 or self.criterion.ask)
+        if not causes and (len(left) > 1 or not self.criterion.ask):
+            causes = self._propose(left, [], may_be_none=len(left) == 1 or self.criterion.ask)
         unplaced = self._sort(left, causes)
         if (
             unplaced

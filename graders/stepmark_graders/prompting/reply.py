@@ -62,7 +62,7 @@ def _schema(info: inspect.Type) -> dict[str, Any]:
         case inspect.Metadata(type=inner, extra_json_schema=more):
             return _schema(inner) | (more or {})
         case inspect.StructType(fields=fields):
-            return strict_object(**{one.name: _schema(one.type) for one in fields})
+            return strict_object(**{one.encode_name: _schema(one.type) for one in fields})
         case inspect.ListType(item_type=item):
             return {"type": "array", "items": _schema(item)}
         case inspect.UnionType(types=kinds):
