@@ -24,7 +24,7 @@ def brief(found: Causes, *, examples: int) -> Page:
     sections = [Section("", [f"--json and --out have the {more:,} smaller causes too."])] if more > 0 else []
     for cause in found.causes[:examples]:
         one = cause.examples[0]
-        heading = f"{cause.name}, as in {_named(one)}:"
+        heading = f"{cause.name}. For example: {_named(one)}"
         sections.append(Section(cause.title(), [], examples=[Example(heading, one.note)]))
     return _layout(found, BRIEF_CAUSES, sections)
 

@@ -90,7 +90,7 @@ def _read(text: str, answers: Sequence[str], check_quote: CheckQuote) -> Scored 
 
 
 WORDING = Wording(
-    lambda view, criterion, *_: _about(view.blocks(), criterion, "Find the decisive step."),
+    lambda view, criterion, *_: _about(view.blocks(), criterion, "Find the origin and the effect."),
     _about_window,
     _about_findings,
     _read,

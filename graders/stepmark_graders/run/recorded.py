@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from stepmark_core.model.criterion import Rubric
+from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.model.verdict import Item, Verdict
 from stepmark_core.store import Store
@@ -32,12 +32,12 @@ class Recording(Struct, frozen=True):
 
 def replay(
     store: Store,
-    rubric: Rubric,
+    asked: Iterable[Criterion],
     transcripts: Mapping[str | None, Transcript],
     recordings: Iterable[Recording],
 ) -> None:
     """A reply to any other prompt than today's is left out, since the verdict would show the wrong one."""
-    criteria = {criterion.id: criterion for criterion in rubric.criteria}
+    criteria = {criterion.id: criterion for criterion in asked}
     made = []
     for recording in recordings:
         transcript, criterion = transcripts[recording.transcript], criteria[recording.criterion]

@@ -18,10 +18,11 @@ from stepmark_core.store.queries.terms import NAME, tag_key
 def of_failures(store: Store, selection: Selection, basis: Basis) -> Frame:
     """Each failure's `transcript_id`, `cluster`, `cause`, `step`, `blame`, `diagnosed_by` and `is_sorted`.
 
-    `diagnosed_by` is missing until it is diagnosed. `first_bad_step` is the earliest that reviewers failed.
+    `step` is the origin if there is one. `diagnosed_by` is missing until it is diagnosed.
+    `first_bad_step` is the earliest that reviewers failed.
     """
     sql = f"""
-    SELECT transcript_id, cluster, cause, d.step, blame, diagnosed_by, is_sorted, first_bad_step
+    SELECT transcript_id, cluster, cause, coalesce(origin, d.step) AS step, blame, diagnosed_by, is_sorted, first_bad_step
     FROM ({outcomes(selection, basis)}) LEFT JOIN {diagnosed(basis)} d USING (transcript_id) LEFT JOIN (
         SELECT transcript_id, min(step) AS first_bad_step FROM settled_labels WHERE verdict = 'fail' GROUP BY ALL
     ) USING (transcript_id) WHERE failed ORDER BY transcript_id

@@ -17,7 +17,7 @@ from stepmark_core.store.queries import diagnoses, labels, questions, results
 from stepmark_core.store.queries.results import UNGROUPED
 from stepmark_core.text import excerpt, plural
 from stepmark_dashboard.pages.causes import editing
-from stepmark_dashboard.widgets import identity, navigation, regression_set, seen, url
+from stepmark_dashboard.widgets import navigation, regression_set, seen, url
 from stepmark_dashboard.widgets.escaping import plain
 from stepmark_reports import answers as words
 from stepmark_services import asking, notes
@@ -35,7 +35,7 @@ def as_they_arrive(store: Store, question: Criterion, grader: str, selection: Se
         _card(one, navigation.within(_found(question, grader, selection)))
 
 
-def draw(store: Store, question: Criterion, a: Answers, selection: Selection) -> None:
+def draw(store: Store, question: Criterion, a: Answers, selection: Selection, reviewer: str | None) -> None:
     known = diagnoses.causes(store, question.id)
     name = url.value("cause", [*known, UNGROUPED])
     found = questions.findings(store, question, a.grader, selection)
@@ -44,25 +44,24 @@ def draw(store: Store, question: Criterion, a: Answers, selection: Selection) ->
         [results.of_cause(question.id, name)] if name else []
     )
     listed = navigation.within(these)
-    row = st.container(horizontal=True, vertical_alignment="bottom", gap="xsmall")
-    row.subheader(plain(name or plural(len(found), "finding")), anchor=False, width="stretch")
-    with row.container(width=170):
-        reviewer = identity.ask_name()
-    if name in known:
-        st.caption(plain(f"{plural(len(found), 'finding')}. {known[name].description}"))
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+        st.subheader(plain(name or plural(len(found), "finding")), anchor=False, width="stretch")
         if name in known:
             editing.rename_and_merge(store, question.id, name, [one for one in known if one != name])
         regression_set.tasks_button(store, these)
         navigation.link("transcripts", "List these", **listed)
+    if name in known:
+        st.caption(plain(f"{plural(len(found), 'finding')}. {known[name].description}"))
     own = {
         one.item.transcript_id: one
         for one in labels.current(store, criterion=question.id)
         if one.reviewer.lower() == (reviewer or "").lower() and one.kind == "human" and one.verdict
     }
+    cards = st.container()
     start = (url.page_number(ceil(len(found) / PAGE)) - 1) * PAGE
     for one in _shown(store, found[start : start + PAGE]):
-        card, buttons = _card(one, listed, group=None if name else one.group)
+        with cards:
+            card, buttons = _card(one, listed, group=None if name else one.group)
         with buttons:
             editing.move(
                 store,
@@ -121,7 +120,9 @@ def _marks(
             if reviewer:
                 mark(None if chosen is right else right)
                 st.rerun()
-            card.warning("Nothing was saved. Type your name above first, since it goes on your labels.")
+            card.warning(
+                "Nothing was saved. Type your name in “Your name” first, since it goes on your labels."
+            )
     if own:
         key = f"why-{question.id}-{id_}-{own.verdict}-{own.reviewer}"
         card.text_input(

@@ -17,7 +17,7 @@ from stepmark_core.text import plural
 from stepmark_dashboard.pages.causes import findings, reading, rewording
 from stepmark_dashboard.pages.grade import paying
 from stepmark_dashboard.server import jobs
-from stepmark_dashboard.widgets import check_grader, display, job_progress, navigation, url
+from stepmark_dashboard.widgets import check_grader, display, identity, job_progress, navigation, url
 from stepmark_dashboard.widgets.escaping import plain
 from stepmark_graders.run.options import Options
 from stepmark_reports import answers as words
@@ -52,12 +52,12 @@ def draw(store: Store, question: Criterion, selection: Selection) -> None:
             _read_more(store, question, found, options)
         _actions(store, question, found, selection)
     if found.found:
-        left, right = st.columns([4, 7], gap="medium") if found.groups else (None, st.container())
-        if left:
-            with left:
-                _groups(found, selection)
+        left, right = st.columns([4, 7], gap="medium")
+        with left:
+            _groups(found, selection)
+            reviewer = identity.ask_name()
         with right:
-            findings.draw(store, question, found, selection)
+            findings.draw(store, question, found, selection, reviewer)
 
 
 def _rates(a: Answers) -> None:
@@ -75,7 +75,7 @@ def _rates(a: Answers) -> None:
                     title, figure, help=plain(f"By {a.passes_by}.") if "Among" in title else None
                 )
     said = " ".join([*words.about_rate(a), *words.trust(a), *a.caveats])
-    row.markdown(f"**{plain(words.answer(a))}** {plain(said)}", width="stretch")
+    row.container(key="headline-text").markdown(f"**{plain(words.answer(a))}** {plain(said)}")
 
 
 def _read_more(store: Store, question: Criterion, shown: Answers, options: Options) -> None:

@@ -3,6 +3,7 @@
 import pandas as pd
 import streamlit as st
 from msgspec.structs import replace
+from streamlit.delta_generator import DeltaGenerator
 
 from stepmark_analysis import answers
 from stepmark_core.errors import UsageError
@@ -29,12 +30,15 @@ def draw(store: Store, selection: Selection) -> None:
     if name := url.value("question", list(asked)):
         one_question.draw(store, asked[name], selection)
         return
-    _box(store, selection)
+    top, listed, below = st.container(), st.container(), st.container()
+    with top:
+        _box(store, selection, below)
     if asked:
-        _listed(store, list(asked.values()), selection)
+        with listed:
+            _listed(store, list(asked.values()), selection)
 
 
-def _box(store: Store, selection: Selection) -> None:
+def _box(store: Store, selection: Selection, below: DeltaGenerator) -> None:
     typed = ask_box.form(st.query_params.get("ask", ""))
     ready = st.container(horizontal=True, gap="xsmall", vertical_alignment="center")
     ready.caption("Or one of these:", width="content")
@@ -61,9 +65,17 @@ def _box(store: Store, selection: Selection) -> None:
         job_progress.draw(job)
         st.caption("One paid job runs at a time. Ask when this one has ended.")
     elif obstacle := reading.obstacle(store, example, options):
+        if typed and (same := asking.question_for(store, typed, reasoning=reasoning).id) in questions.asked(
+            store
+        ):
+            ask_box.open_question(same, selection)
         url.put("ask", typed or st.query_params.get("ask"))
-        _without_a_model(store, selection, st.query_params.get("ask", ""))
-        paying.explain(obstacle)
+        said.markdown(
+            ":orange[No model is ready, so a new question cannot be asked. Below is what needs none.]"
+        )
+        with below:
+            _without_a_model(store, selection, st.query_params.get("ask", ""))
+            paying.explain(obstacle)
     else:
         some = (
             f"a random {SAMPLE} of the {total:,} transcripts"
@@ -85,7 +97,7 @@ def _ask(store: Store, typed: str, options: Options, *, reasoning: bool) -> None
 
 def _without_a_model(store: Store, selection: Selection, typed: str) -> None:
     box = st.container(border=True)
-    box.markdown("**A question needs a model, and none is ready. These need none:**")
+    box.markdown("**With no model**")
     with box.form("search", border=False):
         row = st.container(horizontal=True, vertical_alignment="bottom")
         words = row.text_input(
