@@ -18,7 +18,7 @@ from stepmark_core.store.queries.terms import NAME, tag_key
 def of_failures(store: Store, selection: Selection, basis: Basis) -> Frame:
     """Each failure's `transcript_id`, `cluster`, `cause`, `step`, `blame`, `diagnosed_by` and `is_sorted`.
 
-    `step` is the origin if there is one. `diagnosed_by` is missing until it is diagnosed.
+    `step` is the origin, if there is one. `diagnosed_by` is missing until it is diagnosed.
     `first_bad_step` is the earliest that reviewers failed.
     """
     sql = f"""
