@@ -24,6 +24,20 @@ def test_the_overview_shows_a_monitor_s_state_rate_spending_and_alarm(workspace,
     assert "above the limit of 10" in app.error[0].value
 
 
+def test_a_monitor_links_to_its_last_24_hours_only_if_its_transcripts_have_times(workspace):
+    define(criteria=["no_repeated_call"])
+    workspace.monitor_once()
+
+    for fields, label in (
+        ({}, "Its transcripts"),
+        ({"started_at": datetime.now(UTC).isoformat()}, "Its last 24 hours"),
+    ):
+        workspace.ingest(list(runs(3 if fields else 2, **fields)), run="support")
+        workspace.monitor_once()
+
+        assert label in [one.proto.label for one in opened("overview.page").get("page_link")]
+
+
 def test_the_last_24_hours_are_one_click(workspace):
     def add(total, **ago):
         workspace.ingest(

@@ -183,3 +183,42 @@ def test_simulated_years_seldom_alarm_and_a_tripling_is_seen_in_four_days(correl
     """`python -m benchmarks alarms` runs far more."""
     assert simulation.false_alarms(20, correlation=correlation) <= 1
     assert median(simulation.delays(60, 0.3, history=7, correlation=correlation)) <= 4
+
+
+def test_a_new_limit_is_held_against_the_runs_that_raised_the_alarm(workspace, hook):
+    watch = Watch(workspace, max_fail_rate=0.15, webhook=hook.url)
+    assert watch.run(*runs(60, 45)).state == "alarm"
+
+    for limit, state in ((0.1, "alarm"), (0.9, "ok"), (0.15, "alarm")):
+        define(max_fail_rate=limit, webhook=hook.url)
+        assert watch.run(minutes=1).state == state
+
+    assert [one["alarm"]["limit"] for one in hook.requests] == [0.15, 0.1, 0.15]
+    assert len({one["alarm"]["id"] for one in hook.requests}) == 3
+
+
+def test_a_group_that_appears_while_a_rate_alarm_lasts_is_told(workspace, hook):
+    watch = Watch(workspace, max_fail_rate=0.05, webhook=hook.url)
+    watch.run(*runs(80, 40))
+
+    watch.run(*runs(10, 6, "rude"), days=1)
+
+    assert [one["alarm"]["kind"] for one in hook.requests] == ["above_limit", "new_group"]
+
+
+def test_a_rate_over_the_limit_is_said_before_it_is_an_alarm(workspace):
+    watch = Watch(workspace, max_fail_rate=0.15)
+    assert not watch.run(*runs(30, 6)).warnings
+
+    status = watch.run(*runs(60, 22))
+
+    assert status.state == "ok" and "task_success is above the limit" in status.warnings[0]
+
+
+def test_an_alarm_that_will_never_be_sent_is_not_said_to_be_waiting(workspace, hook):
+    hook.script = lambda request: (500, "", {})
+    watch = Watch(workspace, silent_hours=30, webhook=hook.url)
+    watch.run(hours=31)
+    assert "not sent yet" in watch.run(*runs(1)).warnings[0]
+
+    assert not watch.run(hours=25).warnings

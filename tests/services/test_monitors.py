@@ -8,6 +8,7 @@ import pytest
 
 from builders import agent, rubric, start, user, wait_until
 from scripted_server import error, message, text_of
+from stepmark_core.settings import load_settings
 from stepmark_core.store.queries.monitors import Traffic
 from stepmark_services.monitoring import pacing
 from watched import EACH_USD, Watch, define, grader, runs
@@ -248,3 +249,48 @@ def test_over_random_kills_of_two_processes_the_server_bills_no_more_than_the_bu
     assert kills >= 2 and 0.5 < sum(bills) <= charged + 1e-9
     assert charged <= 1.5 * len(workspace.sql("SELECT DISTINCT budget FROM charges"))
     assert status["spent_today_usd"] <= 1.5 and status["graded"] > 0
+
+
+def test_an_outage_gives_up_on_nothing_while_other_transcripts_need_no_request(workspace, server):
+    watch = Watch(workspace)
+    server.script = lambda request: error(500)
+    watch.run(*runs(1, 1))
+
+    for number in range(6):
+        status = watch.run({"id": f"empty{number}", "messages": [user(f"Hello {number}?")]})
+
+    assert status.waiting and status.problem
+    server.script = grader
+    assert watch.run().rates[0].fail_rate.value > 0
+
+
+def test_tracking_a_question_does_not_end_the_watch_on_task_success(workspace, server):
+    workspace.ingest(list(runs(6, 6)), run="support")
+    watch = Watch(workspace, criteria=None, max_fail_rate=0.1)
+    assert watch.run(*runs(20, 20)).state == "alarm"
+
+    workspace.ask("Is the agent late?", name="lateness", sample=2)
+    workspace.track("lateness")
+    sent = len(server.requests)
+
+    assert watch.run().state == "alarm" and len(server.requests) == sent
+
+
+def test_conditions_that_change_during_a_slow_round_lose_no_arrival(workspace, server):
+    watch = Watch(workspace)
+
+    def slowly(request):
+        server.script = grader
+        define(where=[])
+        settings = load_settings(workspace.path).monitors["support"]
+        watch.runner.take_in(settings)
+        workspace.ingest(list(runs(3)), run="other")
+        watch.runner.take_in(settings)
+        return grader(request)
+
+    workspace.ingest(list(runs(1)), run="support")
+    server.script, settings = slowly, load_settings(workspace.path).monitors["support"]
+    watch.runner.take_in(settings)
+    watch.runner.judge(settings)
+
+    assert watch.run().rates[0].fail_rate.n == 3

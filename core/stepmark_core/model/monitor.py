@@ -1,6 +1,6 @@
 """A standing rule that samples and grades arriving transcripts, and the alarms that it raises."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -10,6 +10,8 @@ from stepmark_core.model.selection import Selection
 
 AlarmKind = Literal["above_limit", "above_history", "new_group", "returning_group", "silence"]
 RATE_KINDS = ("above_limit", "above_history")
+STALE = timedelta(days=1)
+"""An alarm that ended so long ago is not sent any more."""
 
 
 class Baseline(Struct, frozen=True):
@@ -66,6 +68,10 @@ class Alarm(Struct, frozen=True, kw_only=True):
     tries: int = 0
     tried_at: datetime | None = None
     send_error: str | None = None
+
+    def is_unsent(self, now: datetime) -> bool:
+        """Whether it is still to be sent."""
+        return not self.sent_at and not (self.ended_at and now - self.ended_at > STALE)
 
 
 def budget_name(monitor: str, moment: datetime) -> str:

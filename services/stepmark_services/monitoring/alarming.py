@@ -37,11 +37,11 @@ class Alarming:
         for one in self._known:
             if one.ended_at or one.kind == "silence":
                 continue
-            if one.kind in RATE_KINDS:
-                is_over = one.facts["limit"] != self.monitor.max_fail_rate
-            else:
-                is_over = self.now - one.raised_at >= DAY
-            if is_over or one.baseline not in keys:
+            is_rate = one.kind in RATE_KINDS
+            if is_rate and one.facts["limit"] != self.monitor.max_fail_rate:
+                # It keeps none of its runs, so that they are held against the new limit.
+                self._end(one, one.first_seq - 1)
+            elif one.baseline not in keys or (not is_rate and self.now - one.raised_at >= DAY):
                 self._end(one, monitors.last_seq(self.store, self._name))
 
     def watch_silence(self, hours: float | None) -> None:
@@ -87,7 +87,7 @@ class Alarming:
             "above_history" if limit is None else "above_limit",
             baseline,
             facts,
-            identity=rise.first,
+            identity=(rise.first, len(own)),
             first_seq=rise.first,
             raised_seq=last,
             usual_rate=rise.before.rate if limit is None else limit,
@@ -97,15 +97,13 @@ class Alarming:
         """A group that broke out with a rise in the rate is told in that alarm, and gets none of its own."""
         store, name = self.store, self._name
         runs, of_rate = results.grouped(store, name, baseline), self._of_rate(baseline)
-        if any(not one.ended_at for one in of_rate):
-            return
         for found in alarm_signs.outbreaks(runs):
             seqs = runs["seq"][runs["cause"] == found.cause].tail(found.failures)
             told = [one for one in self._known if one.baseline == baseline.key and one.kind not in RATE_KINDS]
             if (
                 runs["day"].max() - found.last_day > 1
                 or any(one.first_seq in seqs.to_numpy() for one in told)
-                or any(seqs.between(one.first_seq, one.ended_seq or 0).any() for one in of_rate)
+                or any(seqs.between(one.first_seq, one.raised_seq).any() for one in of_rate)
             ):
                 continue
             around = results.around(store, name, baseline, found.first_seq)
@@ -178,7 +176,7 @@ class Alarming:
         self._save(alarm)
 
     def _end(self, alarm: Alarm, seq: int) -> None:
-        self._save(replace(alarm, ended_at=self.now, ended_seq=max(seq, alarm.raised_seq)))
+        self._save(replace(alarm, ended_at=self.now, ended_seq=seq))
 
     def _save(self, alarm: Alarm) -> None:
         save_alarm(self.store, alarm)

@@ -92,5 +92,5 @@ def _plan(store: Store, settings: MonitorSettings) -> Plan:
 
 def _by_default(store: Store, settings: MonitorSettings) -> list[str]:
     if settings.grader or settings.daily_usd:
-        return questions.tracked(store) or [SUCCESS_CRITERION]
+        return [*questions.tracked(store), SUCCESS_CRITERION]
     return [one.id for one in rubrics.named(store, CHECKS).criteria]

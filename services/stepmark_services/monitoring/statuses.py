@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from stepmark_calibration.measure import drift
 from stepmark_calibration.review import queues
 from stepmark_core.errors import UsageError
-from stepmark_core.model.monitor import Baseline, Monitor, budget_name
+from stepmark_core.model.monitor import RATE_KINDS, Baseline, Monitor, budget_name
 from stepmark_core.store import Store
 from stepmark_core.store.queries import monitor_results as results
 from stepmark_core.store.queries import monitors, selections
@@ -27,8 +27,18 @@ def status(store: Store, monitor: Monitor, now: datetime | None = None) -> Monit
     lasting = [one for one in alarms if not one.ended_at]
     found = [_rate(store, monitor, one, now) for one in monitor.baselines]
     warnings = [warning for _, own in found for warning in own]
+    alarmed = {one.criterion for one in lasting if one.kind in RATE_KINDS}
+    warnings += [
+        f"{rate.criterion} is above the limit. One bad day can do that, so an alarm waits for more evidence."
+        for rate, _ in found
+        if rate.fail_rate
+        and rate.fail_rate.low > (monitor.max_fail_rate or 1)
+        and rate.criterion not in alarmed
+    ]
     warnings += dict.fromkeys(
-        f"An alarm is not sent yet. {one.send_error}" for one in alarms if one.send_error
+        f"An alarm is not sent yet. {one.send_error}"
+        for one in alarms
+        if one.send_error and one.is_unsent(now)
     )
     if waiting and is_spent(store, monitor, now):
         warnings.append(

@@ -23,8 +23,6 @@ TIMEOUT_SECONDS = 10
 PAUSES_SECONDS = (0.5, 2.0)
 """Between the attempts of one try."""
 FIRST_WAIT, LONGEST_WAIT = timedelta(seconds=30), timedelta(minutes=30)
-STALE = timedelta(days=1)
-"""An alarm that ended so long ago is not sent any more."""
 
 
 def address_of(settings: MonitorSettings) -> str | None:
@@ -50,7 +48,7 @@ def send_waiting(
     for alarm in reversed(monitors.alarms(store, name) if settings.webhook or settings.webhook_env else []):
         wait = min(FIRST_WAIT * 2 ** min(alarm.tries - 1, 10), LONGEST_WAIT)
         is_resting = backs_off and alarm.tried_at and now < alarm.tried_at + wait
-        if alarm.sent_at or is_resting or (alarm.ended_at and now - alarm.ended_at > STALE):
+        if is_resting or not alarm.is_unsent(now):
             continue
         body = payload(alarm, settings.dashboard_url or dashboards.address(store) or USUAL_DASHBOARD)
         error = _post(settings, body)

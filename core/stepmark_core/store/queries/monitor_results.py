@@ -91,6 +91,15 @@ def began_at(store: Store, name: str, first_seq: int) -> tuple[datetime, bool]:
     return store.cells(sql, name=name, first=first_seq)[0]
 
 
+def has_times(store: Store, name: str, since: datetime) -> bool:
+    """Whether a condition on time finds what the monitor has taken since then, by and large."""
+    sql = """
+    SELECT 2 * count(*) FILTER (started_at > $since) > count(*) FROM monitored JOIN transcripts USING (transcript_id)
+    WHERE monitor = $name AND taken_at > $since
+    """
+    return bool(store.column(sql, name=name, since=since)[0])
+
+
 def grouped(store: Store, name: str, baseline: Baseline) -> Frame:
     """The latest runs in order, each with its `transcript_id`, `seq`, `day`, `failed`, `is_sorted` and `cause`."""
     sql = f"""

@@ -60,7 +60,7 @@ def last_seq(store: Store, name: str) -> int:
     sql = """
     SELECT coalesce(max(seq), 0) FROM (
         SELECT seq FROM monitored WHERE monitor = $name
-        UNION ALL SELECT coalesce(ended_seq, raised_seq) FROM alarms WHERE monitor = $name
+        UNION ALL SELECT greatest(ended_seq, raised_seq) FROM alarms WHERE monitor = $name
     )
     """
     return int(store.column(sql, name=name)[0])

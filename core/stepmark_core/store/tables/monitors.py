@@ -20,10 +20,16 @@ _HASHES = "(SELECT unnest(string_split($ids, ' ')) AS id, unnest(string_split($h
 
 
 def save(store: Store, monitor: Monitor) -> None:
-    row = asdict(monitor) | {"baselines": dumps(to_builtins(monitor.baselines))}
+    """A slow round must not bring back conditions that have changed since, or the monitor would begin again."""
     with store.transaction(forgets=False):
-        store.execute("DELETE FROM monitors WHERE monitor = $name", name=monitor.name)
-        store.insert("monitors", [{"monitor": row.pop("name"), **row}])
+        if sorted(monitors.monitors(store)[monitor.name].conditions) == sorted(monitor.conditions):
+            _replace(store, monitor)
+
+
+def _replace(store: Store, monitor: Monitor) -> None:
+    row = asdict(monitor) | {"baselines": dumps(to_builtins(monitor.baselines))}
+    store.execute("DELETE FROM monitors WHERE monitor = $name", name=monitor.name)
+    store.insert("monitors", [{"monitor": row.pop("name"), **row}])
 
 
 def begin(store: Store, monitor: Monitor) -> None:
@@ -35,7 +41,7 @@ def begin(store: Store, monitor: Monitor) -> None:
     with store.transaction(forgets=False):
         store.execute(sql, name=monitor.name)
         store.execute("UPDATE monitored SET drawn = false WHERE monitor = $name AND drawn", name=monitor.name)
-        save(store, monitor)
+        _replace(store, monitor)
 
 
 def take(

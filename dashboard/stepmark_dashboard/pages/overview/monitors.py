@@ -9,7 +9,7 @@ from stepmark_core.model.monitor import Alarm
 from stepmark_core.model.selection import Selection
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
-from stepmark_core.store.queries import monitors
+from stepmark_core.store.queries import monitor_results, monitors
 from stepmark_dashboard.widgets import navigation, selection_bar
 from stepmark_dashboard.widgets.escaping import plain
 from stepmark_reports.monitors import STATES, MonitorStatus, moment
@@ -34,20 +34,22 @@ def _draw_all(store: Store) -> None:
         (status(store, one, now) for one in shown), key=lambda one: COLOURS[one.state] != "red"
     ):
         with st.container(border=True, gap="xsmall"):
-            _draw_one(one, now)
+            _draw_one(store, one, now)
     for name in sorted(defined.keys() - stored.keys()):
         st.warning(f"The monitor {plain(name)} has not run yet. If this stays, the server's log says why.")
 
 
-def _draw_one(one: MonitorStatus, now: datetime) -> None:
+def _draw_one(store: Store, one: MonitorStatus, now: datetime) -> None:
     selection = Selection.of(None, one.where)
     row = st.container(horizontal=True, vertical_alignment="center")
     badge = f":{COLOURS[one.state]}-badge[{STATES[one.state]}]"
     row.markdown(f"**Monitor {plain(one.name)}** {badge} :small[{plain(one.spending())}]", width="stretch")
     with row:
-        if one.graded:
+        if monitor_results.has_times(store, one.name, now - monitors.DAY):
             where = [*selection.conditions, selection_bar.LAST_DAY]
             navigation.link("overview", "Its last 24 hours", run=selection.run, where=where)
+        elif one.graded:
+            navigation.link("overview", "Its transcripts", run=selection.run, where=[*selection.conditions])
     for alarm in one.alarms:
         if not alarm.ended_at:
             st.error(plain(alarm.message))
