@@ -288,3 +288,41 @@ def test_a_late_score_leaves_a_file_s_transcript_finished_and_its_verdicts_in_fo
 
     assert (only(workspace).scores, counts(workspace, "running")) == ({"helpful": 0}, [0])
     assert len(workspace.verdicts()) == graded.scored + graded.unknown
+
+
+def answered(name, first, response):
+    spans = traced_turn(name, first)
+    spans[2]["attributes"]["gen_ai.response.id"] = response
+    return spans
+
+
+def judging(response, value=4, number=900):
+    named = score(value) | {"gen_ai.response.id": response}
+    return span(number, "gen_ai.evaluation", named, trace=f"judge-{number}")
+
+
+@pytest.mark.parametrize("how", ["span", "log record", "file"])
+@pytest.mark.parametrize("order", [1, -1], ids=["late", "early"])
+def test_an_evaluation_that_names_only_a_response_finds_its_trace(workspace, send, how, order):
+    lone, judge = judging("msg_a"), {"service.name": "judge"}
+    Path("score.json").write_bytes(as_json([lone], judge))
+    record = (lone | {"trace_id": None, "span_id": None}, EVALUATION, None, lone["attributes"])
+    evaluate = {
+        "span": lambda: send([lone], judge),
+        "log record": lambda: log(send, [record], judge),
+        "file": lambda: workspace.ingest("score.json").errors,
+    }[how]
+
+    for step in [lambda: send(answered("a", 10, "msg_a")), evaluate][::order] * 2:
+        found = step()
+        assert not (how == "file" and step is evaluate and found)
+        workspace.transcripts()
+
+    assert (only(workspace).scores, only(workspace).run, said(workspace)) == ({"helpful": 4}, "shop", SAID)
+    assert counts(workspace, "running") == [0]
+
+
+def test_a_response_id_that_two_traces_share_scores_neither(workspace, send):
+    send(answered("a", 10, "same") + answered("b", 20, "same") + [judging("same")])
+
+    assert [workspace.transcript(id_).scores for id_ in workspace.transcripts()["transcript_id"]] == [{}, {}]

@@ -78,6 +78,7 @@ class BatchSaver:
         (assembly := trace_assembly.Assembly(self._saver, arrived, self._prices)).run()
         waiting: dict[int, str | None] = {}
         for index, traces in self._traces.items():
+            traces.update([scored for trace in traces for scored in assembly.scored.get(trace, ())])
             made = {
                 one.transcript_id: one for trace in sorted(traces) for one in assembly.saved.get(trace, [])
             }

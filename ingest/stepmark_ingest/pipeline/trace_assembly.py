@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import chain
 
 import msgspec
 from msgspec import Struct
@@ -76,6 +77,8 @@ def to_store(span: Span, *, run: str, format: str, source: str) -> StoredSpan:
         call_name=span.name if span.kind == "model" else None,
         ended_at=span.end,
         logged_for=span.parent_id if span.is_log and span.kind != "judge" else None,
+        response_id=span.response_id if span.kind != "judge" else None,
+        scored_response=span.response_id if span.kind == "judge" else None,
     )
 
 
@@ -91,6 +94,8 @@ class Assembly:
         self.failed: dict[Trace, str] = {}
         self.copies: set[Trace] = set()
         """Traces that are only another instrumentation's report of a model call in some other trace."""
+        self.scored: dict[Trace, list[Trace]] = {}
+        """For an evaluation's trace, those whose responses it scores."""
         self.lacking: set[Trace] = set()
         """Traces with a model call that ended well, and whose messages are not all there."""
         self._saver, self._arrived, self._prices = saver, dict(arrived), own_prices
@@ -102,6 +107,9 @@ class Assembly:
         self.copies = _copies(store, spans.lone_calls_inside_others(store, {id_ for _, id_ in self._arrived}))
         # A copy that came first has been given a transcript, which now goes.
         self._arrived = dict.fromkeys(self.copies, Arrived(run_is_named=True)) | self._arrived
+        self.scored = spans.place_scores(store, {id_ for _, id_ in self._arrived})
+        for trace in chain(*self.scored.values()):
+            self._arrived.setdefault(trace, Arrived(run_is_named=True))
         waiting = set(self._arrived)
         while waiting:
             _link(store, ids := {id_ for _, id_ in waiting})

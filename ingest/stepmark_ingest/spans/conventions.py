@@ -29,6 +29,7 @@ from stepmark_ingest.values import (
 Event = tuple[str | None, Json]
 
 EVALUATION_EVENT = "gen_ai.evaluation.result"
+RESPONSE_ID = "gen_ai.response.id"
 WHOLE_CALL_EVENTS = ("gen_ai.content.", "gen_ai.client.inference.")
 """How the names begin of the events that hold what would otherwise be a span's attributes."""
 
@@ -120,10 +121,10 @@ def describe(span: Span, flat: Json, events: list[Event], *, is_full: bool = Fal
         if name == "exception" and span.error:
             span.error = text(fields.get("exception.message")) or span.error
         elif name == EVALUATION_EVENT:
-            span.scores |= evaluation(fields)
+            note_evaluation(span, fields)
         elif str(name).startswith(WHOLE_CALL_EVENTS):
             flat = fields | flat
-    span.scores |= evaluation(flat)
+    note_evaluation(span, flat)
     attributes = Attributes(flat)
     get = attributes.get
     span.session = span.session or text(get(*_SESSION))
@@ -187,11 +188,17 @@ def evaluation(fields: Json) -> Json:
     return {name: score} if name and score is not None else {}
 
 
+def note_evaluation(span: Span, fields: Json) -> None:
+    span.scores |= (scores := evaluation(fields))
+    if scores and (response := text(fields.get(RESPONSE_ID))):
+        span.scored_responses.setdefault(response, {}).update(scores)
+
+
 def _describe_response(span: Span, attributes: Attributes) -> None:
     """The response's body has what the attributes beside it may lack."""
     response = attributes.get(*_OUTPUT)
     named = _RESPONSE_ID.search(text(response) or "")
-    span.response_id = text(attributes.get("gen_ai.response.id")) or (named[1] if named else None)
+    span.response_id = text(attributes.get(RESPONSE_ID)) or (named[1] if named else None)
     if span.usage == NO_USAGE or span.model is None:
         body = mapping(decoded(response))
         span.model = span.model or text(body.get("model"))

@@ -48,6 +48,8 @@ class Reader:
         if not (is_whole or name in (_CHOICE, conventions.EVALUATION_EVENT) or _MESSAGE.fullmatch(name)):
             return None
         trace_id, span_id = otel.ids(record)
+        if name == conventions.EVALUATION_EVENT and (response := attributes.get(conventions.RESPONSE_ID)):
+            trace_id = trace_id or digest(response)
         if not trace_id or not (span_id or name == conventions.EVALUATION_EVENT):
             raise InputError(f"a {name} record names no trace and span, so nothing says which run it is of")
         body = untyped(record.get("body"))
@@ -66,9 +68,10 @@ class Reader:
             metadata=otel.process_of(resource or dig(record, "resource", "attributes")),
         )
         if name == conventions.EVALUATION_EVENT:
-            if not (scores := conventions.evaluation(fields)):
+            conventions.note_evaluation(span, fields)
+            if not span.scores:
                 raise InputError(f"a {name} record has no name, or no score")
-            return _scored(span, scores)
+            return _scored(span, span.scores)
         if is_whole:
             span.kind = "model"
             return replace(conventions.describe(span, fields, []), kind="other")
@@ -81,12 +84,29 @@ class Reader:
 
 
 def with_linked_scores(span: Span) -> list[Span]:
-    """An evaluation that is a trace of its own leaves its score in the traces that it links to, as if logged there."""
+    """An evaluation that is a trace of its own leaves its score in the traces that it links to, as if logged there.
+
+    The trace of a response that it names is not known here, so that score is set apart for the store to place.
+    """
     logged = (
         Span(trace_id=one, span_id=f"log-{span.span_id}", start=span.start, is_log=True)
         for one in span.scored_traces
     )
-    return [span, *(_scored(one, span.scores) for one in logged)]
+    apart = [
+        _scored(
+            Span(
+                trace_id=span.trace_id,
+                span_id=f"log-{digest(span.trace_id, span.span_id, response)}",
+                start=span.start,
+                is_log=True,
+                response_id=response,
+            ),
+            scores,
+        )
+        for response, scores in span.scored_responses.items()
+        if span.kind in ("judge", "other")
+    ]
+    return [span, *(_scored(one, span.scores) for one in logged), *apart]
 
 
 def joined(spans: list[Span]) -> list[Span]:

@@ -47,6 +47,8 @@ class Span(Struct, kw_only=True, eq=False, omit_defaults=True):
     scores: Json = {}
     scored_traces: tuple[str, ...] = ()
     """Other traces that its scores are about, because it links to them."""
+    scored_responses: dict[str, Json] = {}
+    """Its scores that name a model's response, by that response's id."""
     session: str | None = None
     metadata: Json = {}
     own_attributes: Json = {}

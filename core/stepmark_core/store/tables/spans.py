@@ -39,6 +39,9 @@ class StoredSpan(Struct, kw_only=True, gc=False):
     ended_at: datetime | None = None
     logged_for: str | None = None
     """For a log record that holds messages, the id of their span."""
+    response_id: str | None = None
+    scored_response: str | None = None
+    """For a score, the `response_id` of the call that it is about."""
 
 
 class TraceOutline(Struct, frozen=True):
@@ -210,6 +213,38 @@ def lone_calls_inside_others(store: Store, trace_ids: Collection[str]) -> list[t
     by_seq = dict(zip(seqs, found, strict=True))
     both = ((by_seq[pair["inside"]], by_seq[pair["around"]]) for pair in pairs)
     return [(inside, around) for inside, around in both if inside.run == around.run]
+
+
+def place_scores(store: Store, trace_ids: Collection[str]) -> dict[Trace, list[Trace]]:
+    """Copy each score that names a response to the trace that has it, if either is among these.
+
+    Returns the scored traces by their scores' own. Some servers give every response one id, which then names none.
+    """
+    if not store.column("SELECT 1 FROM spans WHERE scored_response IS NOT NULL LIMIT 1"):
+        return {}
+    sql = f"""
+    WITH calls AS (
+        SELECT DISTINCT run, trace_id, response_id FROM spans WHERE response_id IN (
+            SELECT coalesce(scored_response, response_id) FROM spans WHERE trace_id {IDS}
+        ) QUALIFY count(DISTINCT trace_id) OVER (PARTITION BY response_id) = 1
+    ), pairs AS (
+        SELECT s.*, c.run AS to_run, c.trace_id AS to_trace
+        FROM spans s JOIN calls c ON scored_response = c.response_id AND s.trace_id <> c.trace_id
+    )
+    SELECT *, (to_run, to_trace, span_id) IN (
+        SELECT (run, trace_id, span_id) FROM spans WHERE span_id IN (SELECT span_id FROM pairs)
+    ) AS is_placed FROM pairs ORDER BY seq
+    """
+    scored, copies = defaultdict(list), []
+    with store.transaction():
+        first = store.next_seq("spans")
+        for row in store.rows(sql, ids=[*trace_ids]):
+            run, trace_id = row.pop("to_run"), row.pop("to_trace")
+            scored[row["run"], row["trace_id"]].append((run, trace_id))
+            if not row.pop("is_placed"):
+                copies.append(row | {"run": run, "trace_id": trace_id, "scored_response": None})
+        store.insert("spans", [row | {"seq": seq} for seq, row in enumerate(copies, first)])
+    return scored
 
 
 def move(store: Store, trace: Trace, run: str) -> None:
