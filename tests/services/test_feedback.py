@@ -11,7 +11,7 @@ import pytest
 from agent_logs import exchange, traced_turn
 from builders import add, refund
 from exports import PROTOBUF, as_json, hex_id
-from stepmark import StepmarkError, UsageError
+from stepmark import StepmarkError, UsageError, Workspace
 from stepmark_calibration.review import queues
 from stepmark_calibration.review.review_queue import Queue
 from stepmark_core.model.selection import EVERYTHING
@@ -237,3 +237,25 @@ def test_a_busy_workspace_asks_for_it_again(workspace, send, monkeypatch):
 
     with Store(workspace.path).transaction():
         assert rate(send, thumbs(A, 1)).status_code == 503
+
+
+@pytest.mark.parametrize("file", ["all.jsonl", "all.parquet"])
+def test_an_export_of_transcripts_carries_it_to_another_workspace(workspace, send, file):
+    first, second = conversation()
+    send(first + second)
+    add(workspace, refund("x", "x") | {"feedback": ["The user's own field."]})
+    rate(send, [thumbs(A, "up"), thumbs(B, "down", comment="Wrong order.")])
+    sent = held(workspace, columns := "turn, name, value, comment")
+    workspace.export("transcripts", file)
+
+    other = Workspace("other.duckdb")
+    assert not other.ingest(file).errors
+
+    assert held(other, columns) == sent and len(other.transcripts(where="feedback.thumbs=down")) == 1
+    assert [one["feedback"] for one in other.transcripts()["metadata"] if "feedback" in one] == [
+        ["The user's own field."]
+    ]
+    other.feedback(B, "thumbs", "up")
+    other.ingest(file, run="copy")
+    assert [value for (value,) in held(other, "value")] == ["up"] * 4
+    other.close()

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from stepmark_core.model.feedback import Feedback
 from stepmark_core.text import digest
 
 Role = Literal["system", "user", "agent"]
@@ -194,6 +195,8 @@ class Transcript(Struct, frozen=True, kw_only=True):
     may_be_a_part: bool = False
     """Its file may hold only some turns of a session, with the tokens of those turns alone."""
     unread: tuple["Unread", ...] = ()
+    feedback: tuple[Feedback, ...] = ()
+    """From an export. Each one's id is that of the turn that was rated."""
 
     def task_key(self) -> str:
         """`TASK` in the store's queries says the same in SQL."""

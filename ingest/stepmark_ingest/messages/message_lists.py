@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from stepmark_core.errors import InputError
+from stepmark_core.model.feedback import Feedback
 from stepmark_core.model.transcript import NO_USAGE, Transcript, Unread
 from stepmark_core.text import digest, excerpt
 from stepmark_ingest import values
@@ -118,6 +119,8 @@ def read_envelope(value: Any) -> Transcript:
     trial = values.count(record.get("trial"))
     given, scores = values.mapping(unpacked(record.get("metadata"))), _scores(unpacked(record.get("scores")))
     metadata = given | {k: v for k, v in record.items() if k not in _READ}
+    if feedback := _feedback(unpacked(record.get("feedback"))):
+        del metadata["feedback"]
     times = {name: values.cell_moment(record.get(name)) for name in ("started_at", "ended_at")}
     cost_field = "cost" if record.get("cost_usd") is None else "cost_usd"
     tools_field = "functions" if record.get("tools") is None else "tools"
@@ -165,8 +168,18 @@ def read_envelope(value: Any) -> Transcript:
         ended=values.text(record.get("ended")) or (None if response else _crash(record)),
         parent_source_id=values.text(record.get("parent")),
         metadata=metadata,
+        feedback=feedback,
         **times,
     )
+
+
+def _feedback(value: Any) -> tuple[Feedback, ...]:
+    """As an export writes it. A field of that name in any other shape is the user's own, and stays metadata."""
+    fields = ("turn", "name", "value", "comment")
+    given = [values.mapping(one) for one in values.items(value)]
+    if not all(one.keys() == {*fields} for one in given):
+        return ()
+    return tuple(Feedback.of(*(values.text(one[field]) or "" for field in fields)) for one in given)
 
 
 def _is_blank(value: Any) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from stepmark_core.prices import Price
 from stepmark_core.store import Store
-from stepmark_core.store.tables import harness_results, sources, spans
+from stepmark_core.store.tables import feedback, harness_results, sources, spans
 from stepmark_core.store.tables.run_choice import run_among_rivals
 from stepmark_core.store.tables.sources import SourceFile
 from stepmark_core.store.tables.spans import Trace
@@ -48,6 +48,7 @@ class BatchSaver:
             saved = self._saver.save(batch.packed, [self._reading(index) for index in batch.files])
             for index, one in zip(batch.files, saved, strict=True):
                 self._tally.saved[index].append(one)
+            feedback.restore(self._store, ((saved[slot].transcript_id, one) for slot, one in batch.feedback))
             if batch.spans:
                 files = [(own, self.plans[index].run_is_named) for index, own in batch.spans.items()]
                 for index, traces in zip(batch.spans, spans.save_spans(self._store, files), strict=True):

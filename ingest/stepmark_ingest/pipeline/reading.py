@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from stepmark_core import prices
 from stepmark_core.errors import InputError
+from stepmark_core.model.feedback import Feedback
 from stepmark_core.model.harness import OwnFigure, ResultSet
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.remedies import remedy
@@ -90,6 +91,8 @@ class Batch(Struct, frozen=True):
     """By the index of their file."""
     finished: list[Piece]
     """The tasks whose last transcripts are in this batch."""
+    feedback: list[tuple[int, Feedback]] = []
+    """Each with its transcript's place in the batch."""
 
 
 def read_all(tasks: Sequence[Task], own_prices: Mapping[str, prices.Price]) -> list[Batch]:
@@ -105,6 +108,7 @@ def stream(tasks: Iterable[Task], own_prices: Mapping[str, prices.Price]) -> Ite
             piece = Piece(task.index, task.share, task.last, is_cut=task.source.cut_at is not None)
             for found in _guarded(task, piece, opener):
                 if isinstance(found, Transcript):
+                    batch.feedback.extend((len(held), one) for one in found.feedback)
                     held.append(prices.priced(found, own_prices))
                     batch.files.append(task.index)
                     steps, chars = steps + len(found.steps), chars + found.chars()

@@ -13,6 +13,7 @@ from stepmark_core.model.transcript import Transcript
 from stepmark_core.store import Store
 from stepmark_core.store.engine.transcript_rows import pack
 from stepmark_core.store.queries import transcripts
+from stepmark_core.store.tables import feedback
 from stepmark_core.text import excerpt
 from stepmark_ingest import formats, values
 from stepmark_ingest.files.python_values import RUN, plain
@@ -68,6 +69,7 @@ def log(
             # New metadata alone would not count as a change.
             reading.replaces = frozenset([earlier.transcript_id] if transcript.continues(earlier) else [])
         (saved,) = saver.save(pack([transcript]), [reading])
+        feedback.restore(store, ((saved.transcript_id, one) for one in transcript.feedback))
     return saved.transcript_id, warnings + saver.warnings
 
 

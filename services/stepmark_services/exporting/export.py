@@ -17,7 +17,7 @@ from stepmark_core.model.verdict import JudgedBy
 from stepmark_core.parallel import batched
 from stepmark_core.store import Store
 from stepmark_core.store.catalog import EXPORTED
-from stepmark_core.store.queries import exports, transcripts
+from stepmark_core.store.queries import exports, feedback, transcripts
 from stepmark_core.store.queries.exports import Format, Judged, Judges
 from stepmark_core.text import dumps
 from stepmark_services import files
@@ -121,7 +121,8 @@ def _rows(store: Store, what: str, selection: Selection, judges: Judges) -> Iter
             yield from transcripts.load(store, batch)
 
     if what == "transcripts":
-        yield from map(native.record, loaded(sizes))
+        rated = feedback.by_transcript(store)
+        yield from (native.record(one, rated.get(one.transcript_id)) for one in loaded(sizes))
     elif what == "steps":
         for judged in _judged(store, list(sizes), ("step",), judges):
             for one in loaded(judged):

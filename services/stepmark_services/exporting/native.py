@@ -15,7 +15,7 @@ from stepmark_core.text import loads
 Json = dict[str, Any]
 
 ROLES = {"system": "system", "user": "user", "agent": "assistant"}
-NESTED = ("scores", "usage", "metadata", "tools", "messages")
+NESTED = ("scores", "usage", "metadata", "feedback", "tools", "messages")
 """These have no one shape, so Parquet holds them as JSON text."""
 SCHEMA = pa.schema(
     {
@@ -32,7 +32,7 @@ SCHEMA = pa.schema(
 _PLACEHOLDER = re.compile(r"\[image ([0-9a-f]{16})\]")
 
 
-def record(transcript: Transcript) -> Json:
+def record(transcript: Transcript, feedback: list[Json] | None) -> Json:
     # What is inherited depends on the workspace that reads it, so every step is written as its source had it.
     transcript = transcript.inheriting(())
     images = {image.image_id: image for image in transcript.images}
@@ -60,6 +60,7 @@ def record(transcript: Transcript) -> Json:
         scores=transcript.scores or None,
         usage=_usage(transcript.usage),
         metadata=to_builtins(transcript.metadata) or None,
+        feedback=feedback,
         tools=[{"type": "function", "function": tool} for tool in tools] or None,
         messages=[message for step in transcript.steps for message in _messages(step, images, with_usage)],
     )

@@ -8,6 +8,7 @@ from msgspec import Struct
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
 from stepmark_core.store.engine.remembering import remembered
+from stepmark_core.store.engine.store import Row
 from stepmark_core.store.queries.selections import literals, selected
 
 _BAD = ("false", "no", "down", "thumbs_down", "bad", "negative", "dislike", "fail", "👎")
@@ -24,6 +25,17 @@ class Given(Struct, frozen=True):
 def of_transcript(store: Store, transcript_id: str) -> list[Given]:
     sql = "FROM feedback WHERE transcript_id = $id ORDER BY received_at, name"
     return store.structs(Given, sql, id=transcript_id)
+
+
+def by_transcript(store: Store) -> dict[str, list[Row]]:
+    """Each rating's `turn`, `name`, `value` and `comment`, the earliest first."""
+    return store.mapping(
+        """
+        SELECT transcript_id,
+            list({turn: turn, name: name, value: value, comment: comment} ORDER BY received_at, turn, name)
+        FROM feedback GROUP BY transcript_id
+        """
+    )
 
 
 @remembered
