@@ -28,9 +28,14 @@ def grader(request):
         names, words = re.findall(r">(\w+): So\.", text), map(_word, text.split(f"<{item} ")[1:])
         found = [names.index(word) + 1 if word in names else None for word in words]
         return message(json.dumps({f"{item}s": [{item: n, group: one} for n, one in enumerate(found, 1)]}))
-    if "Find the decisive step" in text:
+    if is_diagnosis(request):
         return message(json.dumps({"note": f"BAD:{_word(text)} ", "quotes": [], "step": 2, "blame": "agent"}))
     return message(answer("fail", explanation=f"BAD:{_word(text)}") if "BAD:" in text else answer())
+
+
+def is_diagnosis(request):
+    """By the reply that it asks for, since the prompt's wording changes."""
+    return '"blame"' in json.dumps(request.get("output_config"))
 
 
 def _word(text):

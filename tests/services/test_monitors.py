@@ -11,7 +11,7 @@ from scripted_server import error, message, text_of
 from stepmark_core.settings import load_settings
 from stepmark_core.store.queries.monitors import Traffic
 from stepmark_services.monitoring import pacing
-from watched import EACH_USD, Watch, define, grader, runs
+from watched import EACH_USD, Watch, define, grader, is_diagnosis, runs
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +77,7 @@ def test_a_tracked_question_is_asked_and_its_findings_are_grouped(workspace):
 
 def test_failures_that_cannot_be_sorted_are_said_and_not_paid_for_at_every_round(workspace, server):
     watch = Watch(workspace)
-    server.script = lambda request: message("?") if "decisive" in text_of(request) else grader(request)
+    server.script = lambda request: message("?") if is_diagnosis(request) else grader(request)
 
     status, sent = watch.run(*runs(4, 2)), len(server.requests)
 
@@ -186,6 +186,7 @@ def test_a_tight_budget_reaches_the_evening_and_keeps_the_rate_unbiased(workspac
     rows = workspace.sql("FROM monitored JOIN monitor_results USING (transcript_id) WHERE seq > 900")
     weighted = (rows["failed"] / rows["chance"]).sum() / (1 / rows["chance"]).sum()
     assert status.rates[0].fail_rate.value == pytest.approx(weighted) and rows["chance"].nunique() > 1
+    assert f"of all, estimated from {len(rows)} graded" in status.rates[0].sentence()
 
 
 def test_steady_traffic_is_thinned_evenly_once_a_day_has_been_seen():
