@@ -20,6 +20,8 @@ class WatchedRate(Struct, frozen=True, kw_only=True):
     grader: str
     is_question: bool
     fail_rate: Figure | None
+    is_weighed: bool
+    """Those graded had unequal chances, so the rate is not their plain share."""
     no_result: int
     corrected_fail_rate: Figure | None = None
     """Its n counts the audit labels."""
@@ -32,7 +34,7 @@ class WatchedRate(Struct, frozen=True, kw_only=True):
         if self.fail_rate is None:
             said = f"{self.criterion}: no result in the last 24 hours."
         else:
-            graded = f"{self.fail_rate.n:,} graded in the last 24 hours, by {self.grader}"
+            graded = f"{_of(self.fail_rate, self.is_weighed)} in the last 24 hours, by {self.grader}"
             said = f"{_occurs(self.criterion, self.is_question)} in {self.fail_rate.percent()} of {graded}."
         if corrected := self.corrected_fail_rate:
             kind = ", some or all model-labelled" if self.is_model_labelled else ""
@@ -95,6 +97,10 @@ def _occurs(criterion: str | None, is_question: bool) -> str:
     return f"{criterion} {'is found' if is_question else 'fails'}"
 
 
+def _of(rate: Figure, is_weighed: bool) -> str:
+    return f"{'all, estimated from ' if is_weighed else ''}{rate.n:,} graded"
+
+
 def moment(when: datetime) -> str:
     return f"{when:%Y-%m-%d %H:%M} UTC"
 
@@ -118,7 +124,7 @@ def alarm(kind: AlarmKind, criterion: str | None, facts: dict[str, Any]) -> str:
             usual = f"above the limit of {100 * limit:g}%"
         said = [
             f"{_occurs(criterion, facts['is_question'])} in {percent(now.value)} "
-            f"of {now.n:,} graded since {since}, {usual}."
+            f"of {_of(now, facts['is_weighed'])} since {since}, {usual}."
         ]
     if part := facts["slice"]:
         rates = f"{percent(part['fail_rate'])}, against {percent(part['others_fail_rate'])} elsewhere"

@@ -51,6 +51,10 @@ class Count(NamedTuple):
     def rate(self) -> float:
         return self.failed / self.weight
 
+    @property
+    def is_uneven(self) -> bool:
+        return not math.isclose(self.weight**2, self.squares * self.runs)
+
     def effective(self) -> tuple[float, float]:
         """The failures and the runs of an even sample that would say as much."""
         scale = self.weight / self.squares

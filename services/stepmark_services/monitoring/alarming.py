@@ -80,6 +80,7 @@ class Alarming:
         runs = results.around(store, name, baseline, rise.first)
         facts = self._behind(baseline, runs, rise.first) | {
             "fail_rate": rise.now.figure(),
+            "is_weighed": rise.now.is_uneven,
             "earlier_fail_rate": rise.before.figure(),
             "limit": limit,
         }

@@ -75,7 +75,8 @@ def status(store: Store, monitor: Monitor, now: datetime | None = None) -> Monit
 
 def _rate(store: Store, monitor: Monitor, baseline: Baseline, now: datetime) -> tuple[WatchedRate, list[str]]:
     name, about = monitor.name, f"{baseline.grader} on {baseline.criterion}"
-    figure = results.count(store, name, baseline, now - DAY).figure()
+    counted = results.count(store, name, baseline, now - DAY)
+    figure = counted.figure()
     labels = results.audit_labels(store, name, baseline, now - rolling_audit.CURRENT)
     audit = rolling_audit.waiting(store, monitor, baseline)
     warnings = [f"Check {about}. {fall}" for fall in drift.falls(labels)]
@@ -87,6 +88,7 @@ def _rate(store: Store, monitor: Monitor, baseline: Baseline, now: datetime) -> 
         grader=baseline.grader,
         is_question=baseline.is_question,
         fail_rate=figure,
+        is_weighed=counted.is_uneven,
         no_result=results.undecided(store, name, baseline, now - DAY),
         corrected_fail_rate=drift.corrected_fail_rate(figure, labels) if figure else None,
         is_model_labelled=bool(labels["by_model"][labels["is_recent"]].any()),

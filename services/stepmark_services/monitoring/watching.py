@@ -102,7 +102,9 @@ class Watcher:
                 self._settings = load_settings(self._store.path).monitors
                 self._say(None, [])
             except UsageError as error:
-                self._say(None, [f"Warning: The monitors keep their earlier settings. {error}"])
+                self._say(
+                    None, [f"Warning: The monitors wait until this is put right, and lose nothing. {error}"]
+                )
 
     def _judge(self, runner: "Runner", settings: MonitorSettings) -> bool:
         has_more = runner.judge(settings)
