@@ -56,6 +56,7 @@ def claims(way, trials, fixed, *, rounds):
                 "is_b": np.repeat([False, True], [failed.size, len(tasks)]),
                 "loss": np.append(failed, again[tasks]).astype(float),
                 "cause": None,
+                "serial": np.arange(failed.size + len(tasks)),
             }
         )
         fair = attempts.drop(choice.used.index[choice.used]) if (choice := infer(attempts)) else attempts

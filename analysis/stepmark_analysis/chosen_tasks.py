@@ -16,8 +16,8 @@ from stepmark_core.stats.paired import Change
 
 HARMLESS = 0.3
 """A bias of this many standard errors takes a one-sided error of 2.5% to just under 5%."""
-SURE, SUSPECT = 0.01, 0.2
-"""A sample of tasks this unlucky was chosen; or this unlucky, if its luck could be all of a rise."""
+SURE, SUSPECT = 0.01, 0.1
+"""A sample of tasks this unlucky was chosen; or this unlucky, if they all failed or its luck could be all of a rise."""
 DRAWS = 10_000
 TRIALS_TRIED = 20
 
@@ -38,7 +38,9 @@ def reruns_among(rows: pd.DataFrame, basis: Basis) -> list[int]:
     sizes = rows.groupby("place")["cluster"].nunique()
     if sizes.nunique() < 2:
         return []
-    runs = dict(iter(rows[["cluster", "cause", "place"]].assign(loss=losses(rows, basis)).groupby("place")))
+    runs = dict(
+        iter(rows[["cluster", "cause", "place", "serial"]].assign(loss=losses(rows, basis)).groupby("place"))
+    )
     found: list[int] = []
     for place, size in zip(sizes.index, sizes, strict=True):
         larger = sizes.index[(sizes > size) & ~sizes.index.isin(found)]
@@ -60,11 +62,14 @@ def infer(attempts: pd.DataFrame) -> Choice | None:
         return None
     paired, failed = PairedAttempts(known), base["loss"] > 0
     rule = next((one for one in _rules(base) if one[0] == {*base["place"][is_shared]}), None)
-    is_plain = rule is not None or failed[is_shared].all()
+    all_failed = bool(failed[is_shared].all())
+    # A run that stopped early skipped no task on its way, however hard the first tasks are.
+    order = base["serial"].groupby(base["place"]).transform("min")
+    is_on_offer = order.between(order[is_shared].min(), order[is_shared].max()) | (all_failed or bool(rule))
     causes = base["cause"][failed].dropna().unique()
     signs = {None: known["loss"]} | {name: known["loss"].gt(0) & known["cause"].eq(name) for name in causes}
     for name, values in signs.items():
-        by_task = values[base.index].astype(float).groupby(base["place"]).mean()
+        by_task = values[base.index][is_on_offer].astype(float).groupby(base["place"]).mean()
         own = by_task[base["place"][is_shared].unique()]
         before, after = paired.rates(np.asarray(values, dtype=float))
         if not len(before):
@@ -72,10 +77,14 @@ def infer(attempts: pd.DataFrame) -> Choice | None:
         # Luck can have added no more than this, since tasks that failed are no easier than the rest.
         luck = own.mean() - by_task.mean()
         gain, error = Change.in_scores(after, before).padded()
+        # Luck only flatters, so a fall is one however the tasks were chosen.
+        if not rule and name is None and gain < -Z * error:
+            return None
         if luck <= HARMLESS * error:
             continue
         chance = _chance(by_task, own) * (1 if name is None else len(causes))
-        if is_plain or chance <= SURE or (chance <= SUSPECT and gain - luck <= Z * error < gain):
+        is_suspect = all_failed or gain - luck <= Z * error < gain
+        if rule or chance <= SURE or (chance <= SUSPECT and is_suspect):
             return rule[1] if rule else Choice(is_shared, name)
     return None
 

@@ -130,14 +130,14 @@ def examine(
     every = every.assign(loss=chosen_tasks.losses(every, basis))
     for baseline, run, rows in ((a, b, every), (b, a, every.assign(is_b=~every["is_b"]))):
         is_part = not rows["place"].isin(rows["place"][rows["is_b"]]).all()
+        choice = chosen_tasks.infer(rows) if is_part else None
         if exported := _exported(store, baseline, run):
             used, fault = {*exported.used}, faults.named_by(store, map(Condition.parse, exported.conditions))
-            # A rerun of every task is fair as a whole, though its parts are not.
-            if exported.run == baseline and not is_part:
+            # A set of every task chose none, so a run of it is an ordinary one, even if it lacks a few.
+            is_all = rows["task"].isin([*exported.chosen, *exported.controls]).all()
+            if exported.run == baseline and is_all and not choice:
                 break
-        elif (choice := is_part and chosen_tasks.infer(rows)) and (
-            baseline == a or regression_sets.came_before(store, b, a)
-        ):
+        elif choice and (baseline == a or regression_sets.came_before(store, b, a)):
             used = {*rows["transcript_id"][choice.used.index[choice.used]]}
             fault = Fault(basis.criterion, choice.cause) if choice.cause else None
         else:

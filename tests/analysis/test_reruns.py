@@ -148,6 +148,39 @@ def test_a_run_that_lacks_a_few_tasks_or_ran_a_fair_sample_is_compared_as_ever(w
         assert (c := workspace.compare("old", run)).rerun is None and c.difference.low > 0
 
 
+def test_a_run_that_stopped_early_keeps_its_place_though_the_first_tasks_are_hard(workspace):
+    hard = {f"t{n}": "0001"[n % 4] for n in range(40)}
+    scored(workspace, "old", hard | alike("easy", 60, "1"))
+    scored(workspace, "stopped", {task: "1" for task in hard if task != "t38"})
+
+    assert (c := workspace.compare("old", "stopped")).rerun is None and c.difference.low > 0
+    assert [point.run for point in workspace.trend().points] == ["old", "stopped"]
+
+
+def test_a_fall_is_reported_however_hard_the_tasks_were(workspace):
+    tasks = {f"t{n}": "0" if n % 6 == 0 else "1" for n in range(120)}
+    scored(workspace, "old", tasks)
+    scored(workspace, "new", dict.fromkeys([*tasks][::3], "0"))
+
+    assert workspace.compare("old", "new").difference.high < 0
+
+
+def test_a_few_tasks_that_a_weak_baseline_failed_need_not_have_been_chosen(workspace):
+    scored(workspace, "old", alike("bad", 80, "0") | alike("good", 20, "1"))
+    scored(workspace, "smoke", alike("bad", 5, "0"))
+
+    assert workspace.compare("old", "smoke").rerun is None
+
+
+def test_an_export_of_every_task_does_not_spoil_a_run_that_lacks_one(workspace):
+    tasks = {f"t{n}": str(n % 2) for n in range(40)}
+    scored(workspace, "old", tasks)
+    assert len(exported(workspace, "passed=no")) == 40
+    scored(workspace, "new", {task: "1" for task in tasks if task != "t7"})
+
+    assert workspace.compare("old", "new").difference.low > 0
+
+
 @pytest.mark.parametrize(("way", "trials", "fixed"), reruns.CASES)
 def test_a_flaky_agent_is_seldom_said_to_improve_unless_it_did(way, trials, fixed):
     claimed = np.mean([one[0] for one in reruns.claims(way, trials, fixed, rounds=200)])

@@ -59,11 +59,12 @@ def every_attempt(store: Store, a: str, b: str, basis: Basis, selection: Selecti
     )
     sql = f"""
     WITH attempts AS ({_attempts(selection, basis)})
-    SELECT transcript_id, name AS task, place, t.run = $b AS is_b, passed::DOUBLE AS passed,
+    SELECT transcript_id, serial, name AS task, place, t.run = $b AS is_b, passed::DOUBLE AS passed,
         scored_pass::DOUBLE AS scored_pass, score, coalesce({PARTIAL}, false) AS is_partial,
         cluster, side, stratum, label, {", ".join(measures)},
         t.model, t.format, metadata, cause, (diagnosed_by = 'rules' OR NOT is_sorted)::DOUBLE AS by_rules
-    FROM attempts t JOIN (SELECT transcript_id, metadata FROM transcripts WHERE run IN ($a, $b)) USING (transcript_id)
+    FROM attempts t
+    JOIN (SELECT transcript_id, serial, metadata FROM transcripts WHERE run IN ($a, $b)) USING (transcript_id)
     JOIN (
         SELECT name, row_number() OVER (ORDER BY {natural("name")}) AS place FROM (SELECT DISTINCT name FROM attempts)
     ) USING (name)

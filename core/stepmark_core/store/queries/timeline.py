@@ -16,13 +16,14 @@ def attempts(store: Store, selection: Selection, basis: Basis) -> Frame:
     `passed` and `scored_pass` are 1, 0 or NaN. `by_rules` is NaN for a transcript that has no diagnosis.
     """
     sql = f"""
-    SELECT hash(transcript_id) AS key, place, started_at::DATE AS day, cluster, side, stratum, label,
+    SELECT hash(transcript_id) AS key, serial, place, started_at::DATE AS day, cluster, side, stratum, label,
         (NOT failed)::DOUBLE AS passed, passed::DOUBLE AS scored_pass, score,
         coalesce({PARTIAL}, false) AS is_partial,
         CASE WHEN {ERRORS_KNOWN} THEN tool_errors_marked + tool_errors_inferred END::DOUBLE AS tool_errors,
         input_tokens::DOUBLE AS input_tokens, output_tokens::DOUBLE AS output_tokens, cost_usd,
         cause, (diagnosed_by = 'rules' OR NOT is_sorted)::DOUBLE AS by_rules
     FROM ({outcomes(selection, basis, "transcript_totals")}) JOIN ({runs.places(selection)}) USING (run)
+    JOIN (SELECT transcript_id, serial FROM transcripts) USING (transcript_id)
     LEFT JOIN {diagnosed(basis)} USING (transcript_id)
     """
     return store.frame(sql)
