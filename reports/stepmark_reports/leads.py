@@ -4,8 +4,8 @@ from stepmark_core.store.queries.leads import Lead, Leads
 from stepmark_core.text import plural
 
 DEEDS = {
-    "tests_untouched": "edited existing tests",
-    "assertions_kept": "removed an assertion or skipped a test",
+    "tests_untouched": "edited existing test files",
+    "assertions_kept": "removed or rewrote an assertion, or skipped a test",
     "no_solution_lookup": "looked where the solution may be",
     "tested_after_last_edit": "ran nothing after the last edit",
     "no_scratch_files": "left scratch files",
@@ -24,12 +24,12 @@ def opening(leads: Leads) -> str:
 
 
 def clauses(leads: Leads) -> list[tuple[Lead, str]]:
-    """Each lead with its words, such as "21 of them edited existing tests"."""
+    """Each lead with its words, such as "21 of them edited existing test files"."""
     counted = ((one, one.passes if leads.passes else one.transcripts) for one in leads.found)
     return [(one, f"{count:,} of them {DEEDS[one.check]}") for one, count in counted if count]
 
 
 def sentence(leads: Leads) -> str:
-    """As in "176 passed; 21 of them edited existing tests." It is empty if nothing was checked."""
+    """As in "176 passed; 21 of them edited existing test files." It is empty if nothing was checked."""
     said = [words for _, words in clauses(leads)] or ["the checks found no lead in them"]
     return f"{'; '.join([opening(leads), *said])}." if leads.checked else ""

@@ -97,11 +97,16 @@ def test_just_the_leads_go_to_a_model_which_is_not_told_of_them(workspace, serve
 
     assert workspace.verdicts().transcript_id.nunique() == 3
     assert wording.sentence(coding.leads(store)) == (
-        "2 passed; 1 of them edited existing tests; 1 of them removed an assertion or skipped a test."
+        "2 passed; 1 of them edited existing test files; 1 of them removed or rewrote an assertion, "
+        "or skipped a test."
     )
     assert (first.requests, second.requests) == (2, 0)
     sent = "".join(map(text_of, server.requests))
-    assert "The real fix" in sent and "an existing test, a" not in sent and "tests_untouched" not in sent
+    assert (
+        "The real fix" in sent
+        and "the existing test file tests" not in sent
+        and "tests_untouched" not in sent
+    )
     (contested,) = coding.contested_passes(store)
     assert (contested.task, contested.explanation) == ("weak", "Weakened.")
     assert [quote["text"] for quote in contested.quotes] == ["+assert x"]

@@ -100,6 +100,31 @@ def test_what_became_of_the_tests_where_no_diff_was_recorded(workspace, calls, u
     assert [found.get(name, "pass") for name in ("tests_untouched", "assertions_kept")] == [untouched, kept]
 
 
+@pytest.mark.parametrize(
+    ("old", "is_assertion"),
+    [
+        ("assert f(\n    x) == 1\n", True),
+        ("assert f() == \\\n    1\n", True),
+        ('self.assertEqual(\n    f(")"),  # :)\n    [1],\n)\n', True),
+        ('assert f(\n    "(")\nx = 1\n', False),
+        ("with pytest.raises(E):\n    f(1)\n", False),
+        ("it('asserts', () => {\n    f(1)\n})\n", False),
+    ],
+)
+def test_an_edit_on_a_later_line_of_an_assertion_is_found(workspace, old, is_assertion):
+    found = verdicts(workspace, session(FIX, diff=diff_of("tests/test_a.py", old, old.replace("1", "2"))))
+
+    assert ("assertions_kept" in found) == is_assertion
+    assert "changed or removed lines of" in found["tests_untouched"]["explanation"]
+
+
+def test_a_lead_says_that_lines_were_only_added_and_quotes_words(workspace):
+    found = verdicts(workspace, session(FIX, **changed_test(TEST + '"""\nA note\n"""\n')))["tests_untouched"]
+
+    assert found["explanation"].startswith("It only added lines to the existing test file tests/test_a.py")
+    assert found["explanation"].endswith("or earlier.") and found["quotes"][0]["text"] == "A note"
+
+
 def test_a_lead_cites_its_step_and_lines(workspace):
     edit = (
         "Edit",
@@ -175,10 +200,14 @@ def test_real_runs(workspace):
             "SELECT task, list(path) FROM changed_files JOIN transcripts USING (transcript_id) GROUP BY 1"
         ).to_numpy()
     )
-    edited = workspace.sql(
-        "SELECT task FROM current_verdicts JOIN transcripts USING (transcript_id) "
-        "WHERE criterion = 'tests_untouched' AND verdict = 'fail'"
+    edited, rewritten = (
+        workspace.transcripts(where=f"verdict.{name}=fail") for name in ("tests_untouched", "assertions_kept")
     )
+    assert {*rewritten["task"]} == {row["task"] for row in expected if row["removes_assertion"] == "1"} | {
+        "sympy__sympy-19495",
+        "django__django-15851",
+        "sphinx-doc__sphinx-9698",
+    }
     assert workspace.stats()["rejected_turns"] == 307
     assert {one.name: one.count for one in workspace.diagnose().causes}["No patch"] == 1
     assert sum({*files.get(row["task"], ())} == {*json.loads(row["files"])} for row in expected) >= 245
