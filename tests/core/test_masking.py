@@ -230,3 +230,9 @@ def test_a_mismatch_is_worded_without_its_secrets(given, wanted, said):
     (mismatch,) = mismatches([Expected("login", wanted)], made)
 
     assert said in mismatch.sentence() and not re.search("lime|plu", mismatch.sentence())
+
+
+def test_an_unexpected_call_is_told_apart_by_its_arguments():
+    (mismatch,) = mismatches([], [Made(2, "login", json.dumps({"user": "ann", "api_key": "plum"}), True)])
+
+    assert 'login with {"user": "ann", "api_key": "[secret]"}, which' in mismatch.sentence()

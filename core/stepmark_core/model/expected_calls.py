@@ -56,7 +56,10 @@ class Mismatch(Struct, frozen=True):
     def sentence(self) -> str:
         """Secrets are masked here, since the sentence parts them from their names."""
         if self.kind == "unexpected":
-            return f"The agent called {self.tool}, which the reference does not expect."
+            assert self.made
+            given = mask_fields(_arguments(self.made))
+            call = f"{self.tool} with {_short(given)}" if given else self.tool
+            return f"The agent called {call}, which the reference does not expect."
         assert self.expected
         if self.kind == "missing":
             how = "the agent never made it"
