@@ -53,9 +53,7 @@ class Workspace(
         It also receives traces, and runs the monitors, as `receive` does.
         """
         from stepmark_dashboard.server.serving import serve
-        from stepmark_services.dashboards import announce
 
-        announce(self._store, host)
         serve(
             self._store,
             host=host,

@@ -1,9 +1,8 @@
 """Transcripts' text for a terminal or a model: masked before it is cut, and never at the start of a line."""
 
 from collections.abc import Callable, Collection
-from functools import partial
 
-from stepmark_core.masking import mask_secrets, unmistakable
+from stepmark_core.masking import SECRET, mask_secrets, unmistakable
 from stepmark_core.text import without_escapes
 
 Clean = Callable[[str], str]
@@ -15,8 +14,16 @@ def cleaner(secrets: Collection[str] | None) -> Clean:
     """`secrets` are a transcript's own, which it may repeat without their names. None masks nothing."""
     if secrets is None:
         return without_escapes
-    mask = partial(mask_secrets, known=unmistakable(secrets))
-    return lambda text: mask(without_escapes(text))
+    known = sorted(unmistakable(secrets), key=len, reverse=True)
+
+    def clean(text: str) -> str:
+        text = mask_secrets(without_escapes(text), known)
+        # Even inside a word: in stored JSON, one that starts a line follows the n of its line break.
+        for secret in known:
+            text = text.replace(secret, SECRET)
+        return text
+
+    return clean
 
 
 def cut(text: str, most: int | None) -> str:

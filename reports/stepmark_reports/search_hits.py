@@ -55,7 +55,9 @@ def search(
         with store.snapshot():
             texts = reading.texts_at(store, some, words)
             loaded = transcripts.load(store, list({one.transcript_id for one in some}))
-        own = {one.transcript_id: (one, cleaner(secrets_of(one) if mask else None)) for one in loaded}
+        own = {
+            one.transcript_id: (one, cleaner(secrets_of(one, whole=True) if mask else None)) for one in loaded
+        }
         for spot in filter(texts.__contains__, some):
             (one, clean), (text, match) = own[spot.transcript_id], texts[spot]
             hits.append(

@@ -164,7 +164,7 @@ class Shown(Struct, frozen=True, kw_only=True):
         return blocks
 
     def _head(self) -> Iterator[str]:
-        """A range of steps has only what was said of those steps."""
+        """A range of steps has the reference, and only what was said of those steps."""
         facts = (
             self.run,
             f"task {self.task}",
@@ -189,11 +189,9 @@ class Shown(Struct, frozen=True, kw_only=True):
             for one in remarks:
                 if is_whole or numbers & {one.step, *(quote.step for quote in one.quotes)}:
                     yield from one.lines(kind)
-        if not is_whole:
-            return
-        if self.other_verdicts:
+        if is_whole and self.other_verdicts:
             yield f"Other verdicts: {', '.join(f'{n:,} {one}' for one, n in self.other_verdicts.items())}"
-        if self.subagents:
+        if is_whole and self.subagents:
             yield f"Sub-agents: {', '.join(self.subagents)}"
         beside = {
             "reference": self.reference,
@@ -201,7 +199,7 @@ class Shown(Struct, frozen=True, kw_only=True):
             "metadata": self.metadata,
         }
         for column, text in beside.items():
-            if text:
+            if text and (is_whole or column == "reference"):
                 shown = cut(text, 2 * REMARK_CHARS)
                 whole = "" if shown == text else f" (whole in SQL, as transcripts.{column})"
                 yield from [f"{column.replace('_', ' ').capitalize()}{whole}", *indented(shown)]
@@ -216,7 +214,7 @@ def read(
         explained, given = diagnoses.of_transcript(store, id_), verdicts.about(store, id_, independent=True)
         labelled, noted = labels.current(store, transcript_id=id_), diagnoses.notes_on(store, id_)
         below = reading.below(store, id_)
-    clean = cleaner(secrets_of(found) if mask else None)
+    clean = cleaner(secrets_of(found, whole=True) if mask else None)
     started = {source_id: own for own, source_id in below.items() if source_id}
     return Shown(
         transcript_id=id_,

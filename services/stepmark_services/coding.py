@@ -45,10 +45,10 @@ def work_of(store: Store, transcript: Transcript) -> Work:
 
 def check(store: Store, options: Options) -> GradeResult | None:
     """Run the free `coding_checks` on the selection's coding transcripts, and no others. None if there are none."""
-    ids = coding_ids(store, options.selection)
-    return (
-        grading.grade(store, rubrics.named(store, CHECKS_RUBRIC), replace(options, only=ids)) if ids else None
-    )
+    ids, rubric = coding_ids(store, options.selection), rubrics.named(store, CHECKS_RUBRIC)
+    # The workspace's own rubric of this name may have criteria for a model, and nobody has agreed to pay.
+    free = replace(rubric, criteria=tuple(one for one in rubric.criteria if one.check))
+    return grading.grade(store, free, replace(options, only=ids)) if ids and free.criteria else None
 
 
 def leads(store: Store, selection: Selection = EVERYTHING) -> Leads:

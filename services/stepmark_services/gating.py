@@ -205,7 +205,7 @@ def _at_most(
         if unknown := int(rows["has"].isna().sum()):
             said.append(f"It counts {plural(unknown, 'failure')} that may have it. {diagnose_first()}.")
     else:
-        figure = figure and Figure(1 - figure.value, 1 - figure.high, 1 - figure.low, figure.n)
+        figure = figure and figure.opposite()
         no_result = found.no_result
     check = thresholds.check(
         subject, name, figure or "No attempt has a result.", "max", limit, limits.cautious

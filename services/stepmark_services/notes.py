@@ -15,7 +15,14 @@ COLUMNS = ["run", "name", "transcript_id", "step", "reviewer", "note", "tags", "
 
 
 def add(
-    store: Store, transcript_id: str, text: str, *, reviewer: str, step: int | None, tags: Sequence[str]
+    store: Store,
+    transcript_id: str,
+    text: str,
+    *,
+    reviewer: str,
+    step: int | None,
+    tags: Sequence[str],
+    by_model: bool = False,
 ) -> None:
     steps, text = len(transcripts.get(store, transcript_id).steps), well_formed(text).strip()
     tags = tuple(dict.fromkeys(filter(None, (" ".join(well_formed(tag).split()) for tag in tags))))
@@ -26,7 +33,15 @@ def add(
     if step is not None and step not in range(1, steps + 1):
         raise UsageError(f"This transcript has no step {step}; it has {steps}.")
     save_note(
-        store, Note(transcript_id=transcript_id, step=step, reviewer=reviewer.strip(), note=text, tags=tags)
+        store,
+        Note(
+            transcript_id=transcript_id,
+            step=step,
+            reviewer=reviewer.strip(),
+            note=text,
+            tags=tags,
+            by_model=by_model,
+        ),
     )
 
 

@@ -6,7 +6,7 @@ from pydantic import Field
 
 import stepmark_services as services
 from stepmark.mcp.reading import Transcript
-from stepmark.mcp.replies import PAGE_ITEMS, Reply, cited, lines_of, page_of, require_offset
+from stepmark.mcp.replies import INTERVALS, PAGE_ITEMS, Reply, cited, lines_of, page_of, require_offset
 from stepmark.mcp.session import Offset, Run, Session, Where
 from stepmark_core.errors import UsageError
 from stepmark_core.model.finding import SAMPLE
@@ -58,7 +58,7 @@ class Acting(Session):
         """Leave a note on a transcript or a step, for people to see. It is recorded as a model's, and is no label."""
         self.select(run, None)
         id_ = reading.named(self.store, str(transcript), run)
-        services.notes.add(self.store, id_, note, reviewer=WRITER, step=step, tags=tags or ())
+        services.notes.add(self.store, id_, note, reviewer=WRITER, step=step, tags=tags or (), by_model=True)
         return Reply(
             [cited(id_, step, f"noted by {WRITER}"), self.link("transcripts", transcript=id_, step=step)]
         )
@@ -138,6 +138,7 @@ class Acting(Session):
             [
                 f"It stopped at the limit, with {found.unfinished:,} to go. {_RAISE}" if is_spent else "",
                 self._left(),
+                INTERVALS,
                 "Next: `findings`, with that criterion, lists them all." if found.found else "",
             ],
         )

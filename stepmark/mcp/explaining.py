@@ -1,13 +1,23 @@
 """Tools that say how the agent did, why it fails, and whether a change helped."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated
 
 from msgspec.structs import replace
 from pydantic import Field
 
 import stepmark_services as services
-from stepmark.mcp.replies import PAGE_ITEMS, Reply, cited, lines_of, page_of, require_offset, rows_of
+from stepmark.mcp.replies import (
+    INTERVALS,
+    PAGE_ITEMS,
+    Reply,
+    cited,
+    lines_of,
+    page_of,
+    require_offset,
+    rows_of,
+)
 from stepmark.mcp.session import Offset, Run, Session, Where
 from stepmark_analysis import rates, run_comparison
 from stepmark_analysis.causes import ranking
@@ -25,7 +35,7 @@ from stepmark_reports.plain_text import indented, result_of
 from stepmark_reports.transcript_text import quoted
 
 RUNS_SHOWN = 10
-CAUSES_SHOWN = 8
+CAUSES_WITH_EXAMPLES = 5
 MOST_PREPARED = 5000
 """The free checks and the free diagnosis are run unasked on no more transcripts than this."""
 
@@ -51,10 +61,11 @@ class Explaining(Session):
             ],
             [
                 more,
+                INTERVALS,
                 "Next: `causes` for why a run fails, or `findings` for what checks and questions found.",
                 f"`ask` may spend {dollars(left)} more."
                 if self.budget.limit_usd
-                else "`ask` can only estimate.",
+                else "`ask` can only say what a question would cost, since this server was started with no --max-cost.",
             ],
         )
 
@@ -77,7 +88,7 @@ class Explaining(Session):
                 for one, words in leads.clauses(checked)
             ),
         ]
-        models = f", by {some_named(run.models)}" if run.models else ""
+        models = f", with the model recorded as {some_named(run.models)}" if run.models else ""
         head = excerpt(f"{run.run}: {plural(run.transcripts, 'transcript')}{models}", 400)
         return "\n".join([head, *indented("\n".join(said).replace(" of them ", " "))])
 
@@ -91,7 +102,7 @@ class Explaining(Session):
         criterion: Criterion = None,
         offset: Offset = 0,
     ) -> Reply:
-        """Why the agent fails: the causes, largest first, each with examples that cite a transcript and a step.
+        """Why the agent fails: the causes, largest first. The largest have examples that cite a transcript and a step.
 
         It is free. Rules diagnose a run that has no diagnosis yet.
         """
@@ -106,26 +117,46 @@ class Explaining(Session):
             return self._failures(selection, basis, cause, offset)
         found = ranking.rank(self.store, selection, basis)
         require_offset(offset, len(found.causes))
-        shown, more = page_of(map(_cause, found.causes[offset:][:CAUSES_SHOWN]), offset, len(found.causes))
-        rest = (
-            [f"{UNGROUPED if basis.is_question else UNEXPLAINED}: {found.unexplained:,}"]
-            if found.unexplained
-            else []
-        )
+        items = (self._cause(one, n < CAUSES_WITH_EXAMPLES) for n, one in enumerate(found.causes))
+        shown, more = page_of(islice(items, offset, None), offset, len(found.causes))
+        if offset:
+            return Reply(shown, [more, INTERVALS])
+        name = UNGROUPED if basis.is_question else UNEXPLAINED
+        rest = f"{name}, with no cause found: {found.unexplained:,} of the {found.failed:,}."
         beside = [
             line
-            for section in ([] if offset else cause_pages.beside(found))
+            for section in cause_pages.beside(found)
             for line in (*section.text, *(rows_of(section.table) if section.table else ()))
         ]
         pooled = len(runs.names(self.store, selection)) > 1
         return Reply(
-            [*found.sentences(), *shown, *rest, *beside, self.link("causes", selection, criterion=named)],
+            [
+                *found.sentences(),
+                *shown,
+                rest if found.unexplained else "",
+                *beside,
+                self.link("causes", selection, criterion=named),
+            ],
             [
                 more,
+                INTERVALS,
                 "These are several runs together. Pass `run` for one." if pooled else "",
                 "Next: pass `cause` for all its failures, and read a few with `show`." if shown else "",
             ],
         )
+
+    def _cause(self, cause: ranking.RankedCause, in_full: bool) -> str:
+        share = f", {cause.share.percent()} of all failures" if cause.share else ""
+        blame = f", blaming: {ranking.blame_text(cause.blame)}" if cause.blame else ""
+        head = f"{excerpt(cause.name)}: {plural(cause.count, 'failure')}{share}{blame}"
+        lines = [cause.description, *self._examples(cause.examples[:2])] if in_full else []
+        return "\n".join([head, *indented("\n".join(lines))])
+
+    def _examples(self, found: list[ranking.Example]) -> Iterator[str]:
+        ids = [one.transcript_id for one in found]
+        clean, attempts = self.cleaner(ids), reading.attempts(self.store, ids)
+        for one in found:
+            yield cited(one.transcript_id, one.step, clean(attempts[one.transcript_id]), clean(one.note))
 
     def _failures(self, selection: Selection, basis: Basis, name: str, offset: int) -> Reply:
         known = [*diagnoses.causes(self.store, basis.criterion)]
@@ -137,7 +168,7 @@ class Explaining(Session):
         ids = diagnoses.under(self.store, selection, basis, cause := spelt[name.lower()])
         require_offset(offset, len(ids))
         found = ranking.examples(self.store, basis.criterion, some := ids[offset:][:PAGE_ITEMS])
-        shown, more = page_of((_example(found[id_]) for id_ in some), offset, len(ids))
+        shown, more = page_of(self._examples([found[id_] for id_ in some]), offset, len(ids))
         link = self.link("causes", selection, criterion=basis.criterion, cause=cause)
         return Reply(
             [f"{plural(len(ids), 'failure')}. Each task comes once before any comes twice.", *shown, link],
@@ -175,13 +206,15 @@ class Explaining(Session):
             counts = [one for name in known for one in reading.graded(self.store, selection, name)]
             require_offset(offset, len(counts))
             counts.sort(key=lambda one: -one.failed)
-            shown, more = page_of(map(self._count, counts[offset:]), offset, len(counts))
+            shown, more = page_of(
+                (self._count(selection, one) for one in counts[offset:]), offset, len(counts)
+            )
             how = (
                 "Next: pass `criterion` for its transcripts."
                 if shown
                 else "Use `ask`, or run `stepmark grade`."
             )
-            return Reply(shown or ["Nothing is graded here."], [more, how])
+            return Reply(shown or ["Nothing is graded here."], [more, INTERVALS if shown else "", how])
         if criterion not in known:
             raise UsageError(
                 f"Nothing is graded on {criterion!r}. Choose from: {', '.join(known) or 'none'}."
@@ -194,14 +227,22 @@ class Explaining(Session):
         shown, more = page_of(self._findings(found[offset:][:PAGE_ITEMS]), offset, len(found))
         link = self.link("transcripts", selection.with_part([Condition(f"verdict.{criterion}", "=", "fail")]))
         caveat = leads.CAVEAT if criterion in leads.DEEDS and shown else ""
-        return Reply([self._count(own), *shown, link], [more, caveat])
+        return Reply([self._count(selection, own), *shown, link], [more, INTERVALS, caveat])
 
-    def _count(self, one: reading.Graded) -> str:
+    def _count(self, selection: Selection, one: reading.Graded) -> str:
         worded = rubrics.criteria(self.store).get(one.criterion)
-        passes = f", {one.failed_passes:,} of them with a recorded pass" if one.failed_passes else ""
+        passes = (
+            f" With a recorded pass: {one.failed_passes:,} of the {one.failed:,}."
+            if one.failed_passes
+            else ""
+        )
         verb = "is found in" if worded and worded.ask else "fails in"
         count = f"{one.failed:,} of {plural(one.answered, 'transcript')}"
-        head = f"{one.criterion} {verb} {count}{passes}, by {one.grader}."
+        found = rates.rate(self.store, selection, Basis("grader", one.criterion, one.grader))
+        share = f", or {found.pass_rate.opposite().percent()}" if found.pass_rate else ""
+        head = f"{one.criterion} {verb} {count}{share}, by {one.grader}.{passes}"
+        if unread := found.attempts - one.answered:
+            head += f" It gave no answer on {unread:,} more."
         return "\n".join([head, *indented(excerpt(worded.question) if worded and one.failed else "")])
 
     def _findings(self, found: list[reading.Failed]) -> Iterator[str]:
@@ -237,20 +278,4 @@ class Explaining(Session):
             found, examples.broken(self.store, found, selection) if found.difference else ()
         )
         link = self.link("compare", replace(selection, run=None), a=run_a, b=run_b, criterion=criterion)
-        return Reply([*lines_of(laid_out), link])
-
-
-def _cause(cause: ranking.RankedCause) -> str:
-    share = f", {cause.share.percent()} of all failures" if cause.share else ""
-    blame = f", blaming: {ranking.blame_text(cause.blame)}" if cause.blame else ""
-    lines = [cause.description, *map(_example, cause.examples[:2])]
-    return "\n".join(
-        [
-            f"{excerpt(cause.name)}: {plural(cause.count, 'failure')}{share}{blame}",
-            *indented("\n".join(lines)),
-        ]
-    )
-
-
-def _example(one: ranking.Example) -> str:
-    return cited(one.transcript_id, one.step, f"{one.run} · {one.name}", one.note)
+        return Reply([*lines_of(laid_out), link], [INTERVALS])

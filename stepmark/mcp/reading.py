@@ -16,7 +16,7 @@ from stepmark_core.store.engine.brief_query import brief_query
 from stepmark_core.store.queries import browsing
 from stepmark_core.text import excerpt, plural
 from stepmark_reports import search_hits, transcript_text
-from stepmark_reports.plain_text import cleaner, cut, result_of
+from stepmark_reports.plain_text import Clean, cleaner, cut, result_of
 
 SQL_ROWS = 100
 SCANNED_STEPS = 50_000
@@ -29,6 +29,8 @@ Transcript = Annotated[
 ]
 
 _ID = re.compile(r"\b[0-9a-f]{16}\b")
+_SET_ADVICE = re.compile(r" Use SET \w+.*")
+"""DuckDB may advise a setting, which cannot be changed here."""
 
 
 class Reading(Session):
@@ -111,12 +113,12 @@ class Reading(Session):
         except WorkspaceError as error:
             # DuckDB quotes a value that it cannot convert.
             clean = self.cleaner(_ID.findall(query), or_all_within=SCANNED_STEPS)
-            raise WorkspaceError(clean(str(error))) from error
+            raise WorkspaceError(clean(_SET_ADVICE.sub("", str(error)))) from error
         ids = {*_ID.findall(" ".join([query, *(cell[:NAMED_CHARS] for row in rows for cell in row if cell)]))}
         known = unmistakable(self.secrets(ids, or_all_within=SCANNED_STEPS))
-        most = max(PAGE_CHARS // max(len(names) * min(len(rows), 10), 1), 40)
+        clean, most = cleaner(known), max(PAGE_CHARS // max(len(names) * min(len(rows), 10), 1), 40)
         lines = (
-            "\t".join(_cell(*pair, known, most) for pair in zip(names, row, strict=True))
+            "\t".join(_cell(*pair, clean, known, most) for pair in zip(names, row, strict=True))
             for row in rows[:SQL_ROWS]
         )
         shown, more = page_of(lines, offset, None)
@@ -124,7 +126,7 @@ class Reading(Session):
             more = f"For more rows, call again with offset={offset + SQL_ROWS}."
         was_cut = any(len(cell or "") > most + 40 for row in rows[: len(shown)] for cell in row)
         return Reply(
-            ["\t".join(excerpt(cleaner(known)(name), 60) for name in names), *(shown or ["(no rows)"])],
+            ["\t".join(excerpt(clean(name), 60) for name in names), *(shown or ["(no rows)"])],
             [
                 more,
                 "Long values are cut. Select fewer rows or columns to see more of each." if was_cut else "",
@@ -132,10 +134,10 @@ class Reading(Session):
         )
 
 
-def _cell(name: str, value: str | None, known: Collection[str], most: int) -> str:
+def _cell(name: str, value: str | None, clean: Clean, known: Collection[str], most: int) -> str:
     if value is None:
         return "NULL"
-    text = cleaner(known)(value)
+    text = clean(value)
     if len(text) <= NAMED_CHARS:
         text = str(mask_fields({name: text})[name])
     # substr() may have cut through a secret.

@@ -61,7 +61,7 @@ class Session:
         hashes = reading.contents(self.store, list(ids), or_all_within=or_all_within)
         for some in batched([id_ for id_, one in hashes.items() if (id_, one) not in self._secrets], 50):
             for one in transcripts.load(self.store, some):
-                self._secrets[one.transcript_id, hashes[one.transcript_id]] = secrets_of(one)
+                self._secrets[one.transcript_id, hashes[one.transcript_id]] = secrets_of(one, whole=True)
         return {secret for key in hashes.items() for secret in self._secrets.get(key, ())}
 
     def link(self, page: str, selection: Selection | None = None, /, **query: object) -> str:

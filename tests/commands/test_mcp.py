@@ -14,6 +14,7 @@ from mcp import Client, StdioServerParameters
 
 import released
 from builders import SHARED, add, agent, needs_shared, refund, start, used, user
+from coding import bash, session
 from scripted_server import answer, message, text_of
 
 KEY = "Zq81xT0pLm44vB"
@@ -73,6 +74,7 @@ def test_the_skill_s_loop_runs_from_bare_transcripts_to_a_proven_fix(workspace, 
     assert [role for role, _ in chosen] == ["chosen"] * 10 + ["control"] * 10
     assert f"“{cause}” went away" in compared and "On the controls, after passes 30 of 30" in compared
     assert list(workspace.notes()["reviewer"]) == ["model (MCP)"] and workspace.labels().empty
+    assert workspace.sql("FROM notes")["by_model"].all()
     assert len(listed) <= 12 and {name for name in listed if f"`{name}`" not in skill} <= {
         "notes",
         "transcripts",
@@ -130,6 +132,40 @@ def test_hostile_text_stays_data_and_secrets_stay_hidden(workspace):
     assert "I logged in with [secret]" in replies[0]
 
 
+def test_a_secret_is_hidden_wherever_it_was_named_and_in_stored_json(workspace):
+    thought, given = "Rr12bb9kLs31uD", "Mx77aa0pQr55tC"
+    said = agent(f"needle {given} and {thought}\n{KEY}") | {"reasoning_content": f"api_key={thought}"}
+    add(workspace, {"id": "a", "api_key": given, "messages": [user(f"password={KEY}"), said]})
+
+    with serving(workspace) as call:
+        replies = [
+            call("show", transcript="a"),
+            call("search", words="needle"),
+            call("sql", query="SELECT to_json(text) FROM steps"),
+            call("sql", query="SELECT metadata ->> 'api_key' AS v FROM transcripts"),
+        ]
+
+    assert all("[secret]" in text and not re.search(f"{KEY}|{thought}|{given}", text) for text in replies)
+
+
+def test_findings_pays_for_no_criterion_that_was_added_to_the_free_checks(workspace, server):
+    Path("own.yaml").write_text(
+        "name: coding_checks\ncriteria:\n"
+        "- {id: tests_untouched, level: outcome, check: tests_untouched}\n"
+        "- {id: tidy, level: outcome, question: 'Is it tidy?', pass: It is., fail: It is not.}\n"
+    )
+    server.script = lambda request: message(answer("pass"))
+    add(workspace, refund())
+    workspace.grade("own.yaml")
+    add(workspace, session(bash("git rm tests/test_a.py")), run="coding")
+    sent = len(server.requests)
+
+    with serving(workspace) as call:
+        assert "tests_untouched fails in 1 of 1 transcript, or 100% (21% to" in call("findings", run="coding")
+
+    assert len(server.requests) == sent
+
+
 def test_sql_writes_nothing_and_reads_no_other_file(workspace):
     add(workspace, refund())
     Path("private.csv").write_text("a\nprivate words\n")
@@ -145,6 +181,7 @@ def test_sql_writes_nothing_and_reads_no_other_file(workspace):
             "FROM read_text('private.csv')",
         ):
             assert "One read-only SELECT is allowed" in call("sql", query=query, fails=True)
+        assert "SET" not in call("sql", query="SELECT list_transform([1], x -> x)", fails=True)
         assert "transcripts" in call("sql", query="SHOW TABLES")
         assert "It takes: words, run, where" in call("search", words="a", filter="passed=no", fails=True)
         assert "The workspace has: run" in call("causes", run="rnu", fails=True)
@@ -196,6 +233,7 @@ def test_asking_spends_only_what_the_session_was_given(workspace, server):
     assert (
         "It has been refunded." in first and "is found in 1 of 1 transcript" in listed and "step 3" in listed
     )
+    assert "no answer on 29 more" in listed and "95% interval" in listed
     assert "It stopped at the limit" in stopped and "Nothing was sent" in refused
     assert len(server.requests) == sent < 30 and workspace.verdicts()["cost_usd"].sum() <= 1
 
@@ -231,4 +269,6 @@ def test_the_largest_cause_of_the_airline_failures_is_one_call_away(workspace):
     with serving(workspace) as call:
         first = call("causes")
 
-    assert first.splitlines()[3].startswith(f"{workspace.diagnose().causes[0].name}: 21 failures")
+    causes = workspace.diagnose().causes
+    assert first.splitlines()[3].startswith(f"{causes[0].name}: 21 failures")
+    assert causes[-1].name in first and "offset=" not in first and re.search(r"· task \d+ · trial \d", first)

@@ -27,6 +27,7 @@ def test_show_gives_the_steps_with_all_that_was_said_of_them(workspace, cli):
     ):
         assert line in text
     assert [step["step"] for step in part["steps"]] == [2, 3]
+    assert "A refund of $5." in cli("show", "seven", "--steps", "2-3").stdout
 
 
 def test_following_show_s_advice_reads_all_of_a_long_step(workspace, cli):

@@ -8,6 +8,7 @@ from scripted_server import answer, message, text_of
 from stepmark import GraderError, UsageError
 from stepmark_calibration.labels.reference import is_dev
 from stepmark_graders.rubrics.loading import load_rubric
+from stepmark_services import notes
 from strict import MODEL, NOTE, add_graded, add_labelled, import_verdicts, script
 
 
@@ -19,12 +20,16 @@ def test_nothing_held_back_reaches_the_writer_and_only_the_held_back_half_is_gra
     transcripts = add_graded(workspace, server)
     for one in transcripts:
         workspace.add_note(one.transcript_id, f"aside-{one.source_id}-", reviewer="r2")
+        notes.add(
+            workspace._store, one.transcript_id, "a-guess", reviewer="r3", step=None, tags=(), by_model=True
+        )
     held = [one for one in transcripts if not is_dev(one.task)]
 
     estimate, result = guide(workspace, dry_run=True), guide(workspace)
 
     writer, *graders = (json.dumps(request) for request in server.requests)
     assert estimate.requests == result.requests == len(server.requests) == 1 + len(held)
+    assert "aside-" in writer and "a-guess" not in writer
     shown = [one for one in transcripts if one.steps[0].text in writer]
     assert len(shown) == writer.count("</label>") == result.learnt_from and all(
         is_dev(one.task) for one in shown

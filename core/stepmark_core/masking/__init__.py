@@ -48,10 +48,15 @@ def mask_json(value: Any) -> Any:
     return mask_secrets(value) if isinstance(value, str) else value
 
 
-def secrets_of(transcript: Transcript) -> set[str]:
-    """What to pass as `known` for a text about this transcript. A model's note may repeat a secret with no name."""
+def secrets_of(transcript: Transcript, *, whole: bool = False) -> set[str]:
+    """What to pass as `known` for a text about this transcript. A model's note may repeat a secret with no name.
+
+    With `whole`, also those that are named only where no grader looks, such as in the metadata.
+    """
     texts = [transcript.task, transcript.reference]
+    texts += [dumps(transcript.metadata), transcript.verifier_output] if whole else []
     for step in transcript.steps:
+        texts += [step.reasoning, *step.raw] if whole else []
         texts += [step.text, *(call.arguments for call in step.calls)]
         texts += [call.result.text for call in step.calls if call.result]
     found = {text[start:end] for text in texts if text for start, end in secret_spans(text)}

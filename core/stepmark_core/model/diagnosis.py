@@ -54,3 +54,4 @@ class Note(Struct, frozen=True, kw_only=True):
     tags: tuple[str, ...] = ()
     seq: int = 0
     """Given when it is stored."""
+    by_model: bool = False

@@ -15,6 +15,7 @@ from stepmark_core.store import Store
 from stepmark_dashboard import app
 from stepmark_dashboard.server import listening, otlp_route
 from stepmark_dashboard.widgets import frontend, identity, live_traces
+from stepmark_services import dashboards
 from stepmark_services.monitoring.watching import Watcher
 from stepmark_services.receiving import Receiver
 
@@ -65,10 +66,11 @@ def serve(
     receiver = Receiver(store, quiet_seconds=quiet_seconds, tell=on_notice)
     with listening.bind(host, range(8501, 8601) if port is None else [port]) as trial:
         port = trial.getsockname()[1]
+    dashboards.announce(store, address := listening.address(host, port))
 
     @asynccontextmanager
     async def announce(_: object) -> AsyncIterator[None]:
-        url = f"{listening.address(host, port)}/" + (f"?token={token}" if token else "")
+        url = f"{address}/" + (f"?token={token}" if token else "")
         print(f"stepmark is at {url}\nPress Ctrl-C to stop.", flush=True)
         if browser:
             threading.Timer(0.3, webbrowser.open, [url]).start()

@@ -177,7 +177,7 @@ def _cases(store: Store, rows: pd.DataFrame, held_back: int, unit: str) -> list[
                 *(
                     one.note
                     for one in diagnoses.notes_on(store, row["transcript_id"])
-                    if step in (None, one.step)
+                    if step in (None, one.step) and not one.by_model
                 ),
             ],
         )

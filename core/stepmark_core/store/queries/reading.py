@@ -71,6 +71,15 @@ def named(store: Store, name: str, run: str | None = None) -> str:
     )
 
 
+def attempts(store: Store, ids: Sequence[str]) -> dict[str, str]:
+    """Each one's run, task and trial, in words."""
+    sql = f"""
+    SELECT transcript_id, concat_ws(' · ', run, 'task ' || {TASK}, 'trial ' || trial) FROM transcripts t
+    WHERE transcript_id IN (SELECT unnest($ids::TEXT[]))
+    """
+    return store.mapping(sql, ids=ids)
+
+
 def below(store: Store, transcript_id: str) -> dict[str, str | None]:
     """Its own sub-agents' source ids, by their transcript ids."""
     sql = "SELECT transcript_id, source_id FROM transcripts WHERE parent_id = $id ORDER BY started_at, serial"
@@ -165,6 +174,6 @@ def undiagnosed_runs(store: Store, selection: Selection, basis: Basis, *, most: 
 
 
 def dashboards(store: Store) -> list[tuple[str, int, float]]:
-    """The host, process and start of each that was started on this file, and not on one that it is a copy of."""
-    sql = "SELECT host, pid, started FROM dashboards WHERE workspace = $path"
+    """The address, process and start of each that was started on this file, and not on one that it is a copy of."""
+    sql = "SELECT address, pid, started FROM dashboards WHERE workspace = $path"
     return store.cells(sql, path=str(store.path.resolve()))
