@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from stepmark_analysis import rates
 from stepmark_core.masking import mask_secrets
 from stepmark_core.model.criterion import Criterion
-from stepmark_core.model.finding import Finding
+from stepmark_core.model.finding import FEWEST_DRAWN, Finding
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.store import Store, remembered
@@ -18,8 +18,6 @@ from stepmark_core.store.queries import bases, diagnoses, labels, outcomes, ques
 from stepmark_core.text import plural
 
 EXAMPLES = 3
-FEWEST_DRAWN = 10
-"""A rate from fewer is not given beside many more that were read."""
 
 
 class Group(Struct, frozen=True, kw_only=True):

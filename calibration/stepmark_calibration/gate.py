@@ -19,7 +19,7 @@ from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, clustered_rate
 from stepmark_core.store import Store
-from stepmark_core.store.queries import bases, summaries, transcripts, verdict_counts
+from stepmark_core.store.queries import bases, questions, summaries, transcripts, verdict_counts
 from stepmark_core.store.queries.verdict_counts import Failure, Grading
 
 FAILURES_SHOWN = 20
@@ -89,7 +89,9 @@ def gate(
     checks = [*others, *_transcript_checks(store, limits, selection)]
     if checks and not (criteria or grader or limits.concern_graders()):
         return GateResult(all(one.passed for one in checks), checks, [], 0)
-    gradings = verdict_counts.gradings(store)
+    # A finding need not be a fault, and a question is seldom put to every transcript.
+    unasked = questions.asked(store).keys() - set(criteria)
+    gradings = [row for row in verdict_counts.gradings(store) if row.criterion not in unasked]
     failures: list[Failure] = []
     needs_graders = grader or replace(limits, min_pass_rate=None).concern_graders()
     failed, graded = 0, set(() if needs_graders else decided)

@@ -151,9 +151,8 @@ def tracked_in_two(store: Store, a: str, b: str, selection: Selection) -> Table:
     rows = []
     for before, after in zip(*(_tracked(store, replace(selection, run=run)) for run in (a, b)), strict=True):
         change = None
-        # Transcripts that were read for a reason would skew it.
-        if all(0 < one.drawn == one.read for one in (before, after)):
-            basis = Basis("grader", before.criterion, before.grader)
+        if before.drawn and after.drawn:
+            basis = Basis("grader", before.criterion, before.grader, is_question=True)
             change = compare(store, a, b, basis, selection)[0].difference
         rates = (
             one.rate.percent() if one.rate else "no random sample" if one.read else "not read"

@@ -261,3 +261,30 @@ def test_each_reply_that_is_read_has_the_fields_that_its_schema_demands(asked, s
     for request in server.requests:
         reply = json.loads(script(request)["content"][-1]["text"])
         assert list(reply) == request["output_config"]["format"]["schema"]["required"]
+
+
+def test_a_gate_holds_a_question_only_if_it_is_named(asked, cli):
+    asked.ask(QUESTION)
+
+    assert NAME not in cli("gate", "--min-pass-rate", "0.8").stdout
+    assert NAME in cli("gate", "--min-pass-rate", "0.8", "--criterion", NAME, code=1).stdout
+
+
+def test_what_was_read_for_a_reason_moves_no_trend_comparison_or_gate(workspace, server, cli):
+    server.script = script
+    for run in ("one", "two"):
+        add(workspace, *(promised(n, None if n % 3 == 0 else "nothing") for n in range(90)), run=run)
+    workspace.ask(QUESTION, run="one", where="passed=no", sample=None)
+    one, two = (workspace.ask(NAME, run=run) for run in ("one", "two"))
+    assert one.found / one.read > one.rate.value + 0.1
+
+    def said(*words, code=0):
+        return json.loads(cli(*words, "--criterion", NAME, "--json", code=code).stdout)
+
+    assert [1 - point["pass_rate"]["value"] for point in said("trend")] == pytest.approx(
+        [one.rate.value, two.rate.value]
+    )
+    assert workspace.compare("one", "two", criterion=NAME).a.unscored == 90 - one.drawn
+    gated = said("gate", "--run", "one", "--max-fail-rate", "0.01", code=1)
+    assert gated["checks"][0]["figure"]["value"] == pytest.approx(one.rate.value)
+    assert workspace.diagnose(criterion=NAME, run="one").failed == one.found

@@ -6,6 +6,8 @@ from stepmark_core.model.verdict import Quote
 
 SAMPLE = 30
 """How many transcripts a question is first put to."""
+FEWEST_DRAWN = 10
+"""A random sample of fewer does not stand for the others that were read."""
 
 
 class Finding(Struct, frozen=True, kw_only=True):

@@ -60,6 +60,6 @@ def occurrences(store: Store, selection: Selection, basis: Basis, cause: str | N
             SELECT by_rules FROM causes WHERE criterion = $criterion AND name = $cause
         ) THEN false
     END)::DOUBLE AS has
-    FROM ({outcomes(selection, basis)}) LEFT JOIN {diagnosed(basis)} d USING (transcript_id)
+    FROM ({outcomes(selection, basis, for_rate=True)}) LEFT JOIN {diagnosed(basis)} d USING (transcript_id)
     """
     return store.frame(sql, cause=cause, criterion=basis.criterion)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from stepmark_core.actions.work import DIFF
 from stepmark_core.model.basis import Basis
 from stepmark_core.model.expected_calls import Made, Mismatch, expected_calls, mismatches, tools_that_matter
+from stepmark_core.model.finding import FEWEST_DRAWN
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.parallel import batched
 from stepmark_core.store import Frame, Store
@@ -53,11 +54,12 @@ class Ending(Struct, frozen=True):
     is_patch_empty: bool
 
 
-def outcomes(selection: Selection, basis: Basis, rows: str = ROOTS) -> str:
+def outcomes(selection: Selection, basis: Basis, rows: str = ROOTS, *, for_rate: bool = False) -> str:
     """A query for the selected `rows`, each with its task's `cluster` and whether it `failed`, if that is known.
 
     Every command and page takes passes and fails from here. An estimate also reads the grader's `side`, the
-    audits' `stratum` and the `label`, which is 1, 0 or null.
+    audits' `stratum` and the `label`, which is 1, 0 or null. With `for_rate`, only a question's `in_sample`
+    verdicts count.
     """
     joins, failed, side, stratum, label = [], [], "0", "0", "NULL"
     if basis.kind == "score":
@@ -70,7 +72,9 @@ def outcomes(selection: Selection, basis: Basis, rows: str = ROOTS) -> str:
         failed.append("l.failed")
         label = "NOT l.failed"
     if basis.kind in ("grader", "corrected"):
-        joins.append(f"(FROM ({by_graders(basis.criterion)}) WHERE grader = {literal(basis.grader or '')}) v")
+        own = f"FROM ({by_graders(basis.criterion)}) WHERE grader = {literal(basis.grader or '')}"
+        is_sampled = for_rate and basis.is_question and basis.kind == "grader"
+        joins.append(f"({in_sample(own, selection, per='grader') if is_sampled else own}) v")
         failed.append("v.failed")
         side = f"CASE WHEN v.grader IS NULL THEN {UNGRADED} ELSE coalesce((NOT v.failed)::INTEGER, {UNKNOWN}) END"
     if basis.audits:
@@ -80,6 +84,23 @@ def outcomes(selection: Selection, basis: Basis, rows: str = ROOTS) -> str:
     SELECT t.*, hash({TASK}) AS cluster, coalesce({", ".join(failed)}) AS failed,
         {side} AS side, {stratum} AS stratum, ({label})::DOUBLE AS label
     FROM {rows} t {" ".join(f"LEFT JOIN {one} USING (transcript_id)" for one in joins)} WHERE {selected(selection)}
+    """
+
+
+def in_sample(read: str, selection: Selection, *, per: str) -> str:
+    """The rows of a question's readings, `per` reader, less those beyond each run's random sample.
+
+    Such extras were read for a reason, as failures or marked findings are. A question's sample is the transcripts with
+    the first ids. Where there is none, a monitor or `grade` has drawn its own, and every row stays.
+    """
+    return f"""
+    SELECT * EXCLUDE (run, place, is_drawn) FROM (
+        SELECT *, place = row_number() OVER (PARTITION BY run, {per} ORDER BY place) AS is_drawn
+        FROM ({read}) JOIN (
+            SELECT transcript_id, run, row_number() OVER (PARTITION BY run ORDER BY transcript_id) AS place
+            FROM {ROOTS} WHERE {selected(selection)}
+        ) USING (transcript_id)
+    ) QUALIFY is_drawn OR count(*) FILTER (is_drawn) OVER (PARTITION BY run, {per}) < {FEWEST_DRAWN}
     """
 
 

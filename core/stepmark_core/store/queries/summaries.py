@@ -88,7 +88,7 @@ def totals(store: Store, selection: Selection = EVERYTHING) -> Totals:
 def trials(store: Store, selection: Selection, basis: Basis) -> Trials:
     """Each run's attempts at a task stand apart."""
     sql = f"""
-    SELECT (count(*) FILTER (NOT failed), count(*)) FROM ({outcomes(selection, basis)})
+    SELECT (count(*) FILTER (NOT failed), count(*)) FROM ({outcomes(selection, basis, for_rate=True)})
     WHERE failed IS NOT NULL GROUP BY run, cluster
     """
     return store.column(sql)
@@ -105,7 +105,7 @@ def results(store: Store, selection: Selection, basis: Basis, *, by: Grouping = 
     SELECT part, cluster, {kept}, count(*) AS n, count(*) FILTER (NOT failed) AS passes, count(failed) AS decided,
         count(score) AS scored, coalesce(sum(score), 0) AS score_sum, count(*) FILTER ({PARTIAL}) AS partial,
         count(*) FILTER (list_contains({literals(basis.needs_threshold)}, run)) AS unmarked
-    FROM ({outcomes(selection, basis, rows)}) GROUP BY ALL
+    FROM ({outcomes(selection, basis, rows, for_rate=True)}) GROUP BY ALL
     """
     return store.frame(sql)
 

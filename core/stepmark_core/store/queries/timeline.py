@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from stepmark_core.model.basis import Basis
-from stepmark_core.model.selection import Selection
+from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Frame, Store
-from stepmark_core.store.queries import runs
-from stepmark_core.store.queries.outcomes import diagnosed, outcomes
+from stepmark_core.store.queries import questions, runs
+from stepmark_core.store.queries.outcomes import diagnosed, in_sample, outcomes
 from stepmark_core.store.queries.terms import ANY_WORDING, ERRORS_KNOWN, NAME, PARTIAL
 
 
@@ -22,7 +22,8 @@ def attempts(store: Store, selection: Selection, basis: Basis) -> Frame:
         CASE WHEN {ERRORS_KNOWN} THEN tool_errors_marked + tool_errors_inferred END::DOUBLE AS tool_errors,
         input_tokens::DOUBLE AS input_tokens, output_tokens::DOUBLE AS output_tokens, cost_usd,
         cause, (diagnosed_by = 'rules' OR NOT is_sorted)::DOUBLE AS by_rules
-    FROM ({outcomes(selection, basis, "transcript_totals")}) JOIN ({runs.places(selection)}) USING (run)
+    FROM ({outcomes(selection, basis, "transcript_totals", for_rate=True)})
+    JOIN ({runs.places(selection)}) USING (run)
     JOIN (SELECT transcript_id, serial FROM transcripts) USING (transcript_id)
     LEFT JOIN {diagnosed(basis)} USING (transcript_id)
     """
@@ -34,6 +35,10 @@ def verdicts(store: Store, criterion: str, grader: str | None) -> Frame:
 
     `passed` is NaN for unknown. `wording` rises with each change of the criterion's `version`.
     """
+    own = f"FROM {ANY_WORDING} WHERE criterion = $criterion AND ($grader IS NULL OR grader = $grader)"
+    if criterion in questions.asked(store):
+        read = f"SELECT DISTINCT transcript_id, grader, version {own}"
+        own += f" AND (transcript_id, grader, version) IN ({in_sample(read, EVERYTHING, per='grader, version')})"
     sql = f"""
     SELECT key, grader, model, version, coalesce(wording, 0) AS wording, passed::DOUBLE AS passed FROM (
         SELECT hash(transcript_id) AS key, grader, version, max(model) AS model,
@@ -41,8 +46,7 @@ def verdicts(store: Store, criterion: str, grader: str | None) -> Frame:
         FROM (
             SELECT transcript_id, step, grader, version, arg_max(verdict, seq) AS verdict,
                 arg_max_null(model, seq) AS model
-            FROM {ANY_WORDING} WHERE criterion = $criterion AND ($grader IS NULL OR grader = $grader)
-                AND other_id IS NULL AND verdict IN ('pass', 'fail', 'unknown') GROUP BY ALL
+            {own} AND other_id IS NULL AND verdict IN ('pass', 'fail', 'unknown') GROUP BY ALL
         ) GROUP BY transcript_id, grader, version
     ) LEFT JOIN (
         SELECT criterion_version AS version, max(seq) AS wording FROM criteria WHERE criterion = $criterion GROUP BY 1
