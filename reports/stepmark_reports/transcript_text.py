@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from stepmark_core.errors import UsageError
 from stepmark_core.masking import mask_fields, secrets_of
@@ -187,7 +187,7 @@ class Shown(Struct, frozen=True, kw_only=True):
         }
         for kind, remarks in kinds.items():
             for one in remarks:
-                if is_whole or numbers & {one.step, *(quote.step for quote in one.quotes)}:
+                if is_whole or numbers & {one.step, *(q.step for q in one.quotes if not q.subagent)}:
                     yield from one.lines(kind)
         if is_whole and self.other_verdicts:
             yield f"Other verdicts: {', '.join(f'{n:,} {one}' for one, n in self.other_verdicts.items())}"
@@ -233,7 +233,7 @@ def read(
         ],
         findings=[
             Remark(
-                one.criterion, one.grader, one.step, None, clean(one.explanation), quoted(one.quotes, clean)
+                one.criterion, one.grader, one.step, None, clean(one.explanation), quoted(to_builtins(one.scored().quotes), clean)
             )
             for one in given
             if one.verdict == "fail"

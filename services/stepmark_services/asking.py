@@ -1,7 +1,7 @@
 """Asking the transcripts an open question, marking its findings, rewording it and tracking it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -21,8 +21,10 @@ from stepmark_core.store.queries import rubrics as stored
 from stepmark_core.store.tables import rubrics as tables
 from stepmark_core.store.tables.labels import save_labels
 from stepmark_core.text import well_formed
+from stepmark_graders.diagnosing import grouping
 from stepmark_graders.rubrics.loading import load_rubric, rubric_of
 from stepmark_graders.run.options import Options
+from stepmark_graders.run.preparing import roster_for
 from stepmark_graders.run.recorded import GRADER as RECORDED
 from stepmark_graders.run.result import Status
 from stepmark_graders.sending.budget import Budget
@@ -57,12 +59,13 @@ def ready_made() -> dict[str, Criterion]:
 def question_for(store: Store, typed: str, *, name: str | None = None, reasoning: bool = False) -> Criterion:
     """A question that was asked before, by its words or its id, else a ready-made or a new one. Nothing is saved.
 
-    With the `name` of one that has other words, it is that one reworded.
+    With the `name` of one that has other words, it is that one reworded, and still sees the reasoning if that did.
     """
     text = " ".join(well_formed(typed).replace("\0", " ").split())
     if not 0 < len(text) <= MAX_QUESTION_CHARS:
         raise UsageError(f"A question has 1 to {MAX_QUESTION_CHARS:,} characters. This has {len(text):,}.")
     own = questions.asked(store)
+    reasoning = reasoning or (name in own and own[name].reasoning)
     known = own | {id_: one for id_, one in ready_made().items() if id_ not in _taken(store)}
     if one := known.get(text):
         if name in (None, text) and (one.reasoning or not reasoning):
@@ -119,6 +122,8 @@ def ask(
     options = replace(
         options, graders=[grader], sample=None, budget=options.budget or Budget(options.max_cost)
     )
+    # Its findings could be neither told in a sentence nor grouped.
+    grouping.model_for(roster_for(store, _alone(question), grading.configured(store, options)), question)
     if not options.dry_run:
         grading.require_ready(store, _alone(question), options)
         save(store, question)
@@ -234,6 +239,8 @@ def mark(
     with store.reading(), store.transaction():
         if transcripts.missing(store, [transcript_id]):
             raise UsageError(f"There is no transcript with the id {transcript_id!r}.")
+        if transcript_id in reviewed(labels.current(store, criterion=name, transcript_id=transcript_id)):
+            raise UsageError("That finding has a reviewer's label, which a mark must not replace or outvote.")
         label = Label(
             item=Item(transcript_id),
             criterion=name,
@@ -247,6 +254,11 @@ def mark(
         )
         save_labels(store, [label])
         blindness.note_shown(store, reviewer, [transcript_id])
+
+
+def reviewed(given: Sequence[Label]) -> set[str]:
+    """The transcripts with a label that is no mark. It may be a blind one, on which the corrected rate rests."""
+    return {one.item.transcript_id for one in given if one.picked != MARKED and one.verdict}
 
 
 def track(store: Store, name: str, *, is_tracked: bool = True) -> None:

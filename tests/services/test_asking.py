@@ -288,3 +288,40 @@ def test_what_was_read_for_a_reason_moves_no_trend_comparison_or_gate(workspace,
     gated = said("gate", "--run", "one", "--max-fail-rate", "0.01", code=1)
     assert gated["checks"][0]["figure"]["value"] == pytest.approx(one.rate.value)
     assert workspace.diagnose(criterion=NAME, run="one").failed == one.found
+
+
+@pytest.mark.parametrize(("reviewer", "right"), [("r1", None), ("r1", False), ("r2", False)])
+def test_a_mark_neither_replaces_nor_outvotes_an_audit_s_label(asked, reviewer, right):
+    asked.ask(QUESTION, sample=None)
+    asked.import_labels(label_file(f"t0,{NAME},r1,human,fail"), audit=True)
+    before = asked.labels()
+
+    with pytest.raises(UsageError, match="reviewer's label"):
+        asked.mark(NAME, before["transcript_id"][0], right=right, reviewer=reviewer)
+    assert asked.labels().equals(before)
+
+
+def test_trying_a_second_grader_leaves_the_first_one_s_groups(asked, server):
+    first = asked.ask(QUESTION, sample=None)
+    replies = iter([answer("pass"), answer("fail", explanation="It promised cake.")] * 10)
+    server.script = lambda request: (
+        message(next(replies)) if "Judge the outcome" in text_of(request) else script(request)
+    )
+    asked.ask(NAME, grader="anthropic/claude-haiku-5-5", sample=20)
+
+    again = asked.ask(NAME, sample=None)
+
+    assert (again.requests, groups(again)) == (0, groups(first))
+
+
+def test_a_reworded_question_still_sees_the_reasoning(asked):
+    asked.ask(QUESTION, reasoning=True, sample=1)
+    asked.ask(REWORDED, name=NAME, sample=1)
+
+    assert questions.asked(store_of(asked))[NAME].reasoning
+
+
+def test_a_grader_that_cannot_group_is_refused_before_it_is_paid(asked, server):
+    with pytest.raises(UsageError, match="not a model"):
+        asked.ask(QUESTION, grader="self-review")
+    assert asked.questions().empty and not server.requests

@@ -41,6 +41,8 @@ class Disagreement(Struct, frozen=True, kw_only=True):
     verdict: str
     explanation: str
     quotes: list[tuple[int, str, bool]]
+    quoted_agents: list[str | None] = []
+    """For each quote, the id of the sub-agent whose step it cites."""
     reviewer: str
     kind: str
     note: str | None
@@ -377,10 +379,11 @@ def beside_labels(rows: pd.DataFrame) -> list[Disagreement]:
     """Rows of `LabelledItems.compared` as objects. Those labelled fail come first."""
     rows = rows.sort_values("label", key=lambda label: label != "fail", kind="stable")
     rows = rows.assign(held_back=~in_dev(rows))
-    names = [name for name in Disagreement.__struct_fields__ if name != "quotes"]
+    names = [name for name in Disagreement.__struct_fields__ if name not in ("quotes", "quoted_agents")]
     return [
         Disagreement(
             quotes=[(quote["step"], quote["text"], quote["found"]) for quote in row["quotes"]],
+            quoted_agents=[quote["agent"] for quote in row["quotes"]],
             **{name: row[name] for name in names},
         )
         for row in rows.astype(object).where(rows.notna(), None).to_dict("records")

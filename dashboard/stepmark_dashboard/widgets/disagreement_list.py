@@ -30,9 +30,7 @@ def _disagreement(d: Disagreement) -> None:
             st.markdown(f"**{plain(show.heading(d))}**")
             if d.run:
                 navigation.link("transcripts", "Open", transcript=d.transcript_id, step=d.step)
-        for step, text, found in d.quotes:
-            st.caption(
-                plain(f"Step {step}{'' if found else ' (not found there)'}: “{without_escapes(text)}”")
-            )
+        for place, text in show.quotes(d):
+            st.caption(plain(f"{place.capitalize()}: “{without_escapes(text)}”"))
         for reason in show.reasons(d):
             st.text(reason)

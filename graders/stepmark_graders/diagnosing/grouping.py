@@ -20,6 +20,7 @@ from stepmark_core.store.queries import diagnoses, outcomes, transcripts
 from stepmark_core.store.tables.diagnoses import next_round, save_causes, save_diagnoses
 from stepmark_graders.diagnosing.group_prompts import MOST_CAUSES, NO_CAUSES, GroupPrompts
 from stepmark_graders.kinds.model import ModelGrader
+from stepmark_graders.kinds.roster import Roster
 from stepmark_graders.run.job import Ask, Job
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.preparing import roster_for
@@ -40,6 +41,15 @@ class Diagnosed(Account):
     warnings: list[str] = field(default_factory=list)
 
 
+def model_for(roster: Roster, criterion: Criterion) -> ModelGrader:
+    """Findings may be a panel's or a cascade's, whose first model then groups them."""
+    named = roster.assignments[0][1]
+    for one in named.everyone() if criterion.ask else [named]:
+        if isinstance(one, ModelGrader):
+            return one
+    raise UsageError(f"This is one model's work, and {named.name} is not a model. Name one as the grader.")
+
+
 class Grouping:
     """The job of grouping these transcripts' notes. Every reply is kept, so it goes on where it stopped."""
 
@@ -54,16 +64,7 @@ class Grouping:
         self.store, self.ids, self.criterion, self.options = store, ids, criterion, options
         self.prompts = GroupPrompts(criterion)
         roster = roster_for(store, Rubric(name=PURPOSE, criteria=(criterion,)), options)
-        named = roster.assignments[0][1]
-        # Findings may be a panel's or a cascade's, whose first model then groups them.
-        able = (
-            one for one in (named.everyone() if criterion.ask else [named]) if isinstance(one, ModelGrader)
-        )
-        if (grader := next(able, None)) is None:
-            raise UsageError(
-                f"This is one model's work, and {named.name} is not a model. Name one as the grader."
-            )
-        self.grader = grader
+        self.grader = model_for(roster, criterion)
         self.job = Job(
             store, options, roster, ids, name="diagnose", unit=f"{self.prompts.item}s", sender=sender
         )

@@ -360,6 +360,14 @@ def draft_sentence(draft: DraftAgreement) -> str:
     return f"{draft.criterion}, graded by {draft.grader}, agrees with {agreed:,} of {draft.tried.n:,} dev labels.{left}"
 
 
+def quotes(d: Disagreement) -> list[tuple[str, str]]:
+    """Each one's place, as in "step 3", and its words."""
+    return [
+        (f"step {step}{' of a sub-agent' if agent else ''}{'' if found else ' (not found there)'}", text)
+        for (step, text, found), agent in zip(d.quotes, d.quoted_agents, strict=True)
+    ]
+
+
 def reasons(d: Disagreement) -> list[str]:
     said = {"Grader": text.without_escapes(d.explanation), f"{d.reviewer} ({d.kind})": d.note}
     return [f"{who}: {words}" for who, words in said.items() if words]

@@ -8,6 +8,7 @@ from browser import long_session
 from browser.actions import click_table, metric, on_screen, settle, visit
 from builders import add, wait_until
 from scripted_server import answer, message, text_of
+from stepmark_reports.calibration import presentation
 
 
 def button(page, name):
@@ -137,11 +138,18 @@ def test_groups_are_edited_and_the_rate_is_confirmed_blind(url, page, server, wo
     expect(metric(page, "Found, corrected")).to_have_text("17%")
     page.get_by_role("link", name="Back to the findings").click()
     expect(page.get_by_text("Corrected by 12 labels")).to_be_visible()
+    expect(card(page, "It promised")).to_contain_text("Labelled in a review")
+    expect(button(page, "Not this")).to_have_count(0)
 
 
 def test_with_no_key_the_box_offers_search_and_the_free_findings(url, page, samples):
     page.goto(f"{url}/causes?tab=Questions&ask=teapot")
     expect(page.get_by_text("base_url")).to_be_visible()
+    for words in ("get_order", "teapot"):
+        settle(page)
+        page.get_by_label("Ask the transcripts").fill(words)
+        page.keyboard.press("Enter")
+        expect(page.get_by_label("Search for these exact words")).to_have_value(words)
     expect(page.get_by_role("link", name="failed the free check no_unrecovered_error")).to_be_visible()
     settle(page)
     button(page, "Search").last.click()
@@ -152,7 +160,7 @@ def test_with_no_key_the_box_offers_search_and_the_free_findings(url, page, samp
     expect(page.locator("[class*=st-key-finding-]").first).to_contain_text("Open step")
 
 
-def test_a_finding_inside_a_sub_agent_opens_there(url, page, server, workspace):
+def test_a_finding_inside_a_sub_agent_opens_there(url, page, server, workspace, cli):
     def finds(request):
         step = re.findall(r'<step n="(\d+)"', text_of(request).partition("refused to deploy")[0])
         quotes = [{"text": "refused to deploy", "step": int(step[-1])}] if step else []
@@ -173,3 +181,8 @@ def test_a_finding_inside_a_sub_agent_opens_there(url, page, server, workspace):
     page.get_by_role("button", name="Task").first.click()
     page.get_by_role("button", name="Sub-agent's step 25").click()
     expect(page.locator(".subagent .subagent .turn.selected")).to_be_in_viewport()
+
+    workspace.mark(name, id_ := workspace.findings(name)["transcript_id"][0], right=False, reviewer="r1")
+    (wrong,) = workspace.calibrations(criterion=name).results[0].disagreements
+    assert presentation.quotes(wrong) == [("step 25 of a sub-agent", "refused to deploy")]
+    assert "step 25 of the sub-agent" in cli("show", id_).stdout

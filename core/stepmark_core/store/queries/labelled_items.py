@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.queries.selections import literals, narrower_audits, selected
-from stepmark_core.store.queries.terms import ITEM, ITEM_TASK, NAME, literal
+from stepmark_core.store.queries.terms import ITEM, ITEM_TASK, NAME, QUOTES, literal
 
 LABELLED = "transcript_id IN (SELECT transcript_id FROM labels WHERE criterion = $criterion)"
 MOST_SCORES = 5000
@@ -163,7 +163,7 @@ def verdicts(store: Store, criterion: str, selection: Selection, *, scored: bool
     wanted = _scored(selection) if scored else LABELLED
     sql = f"""
     SELECT {ITEM} AS item, transcript_id, step, grader, shown_order, verdict, confidence, v.cost_usd,
-        explanation, quotes, coalesce(v.criterion_version, c.criterion_version) AS version,
+        explanation, {QUOTES} AS quotes, coalesce(v.criterion_version, c.criterion_version) AS version,
         v.criterion_version IS NULL AS made_elsewhere,
         version IS NOT DISTINCT FROM c.criterion_version AS current
     FROM verdicts v LEFT JOIN current_criteria c USING (criterion)

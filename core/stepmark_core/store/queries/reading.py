@@ -13,7 +13,7 @@ from stepmark_core.store.engine.store import among
 from stepmark_core.store.queries import browsing, shown_text, transcripts
 from stepmark_core.store.queries.outcomes import by_graders, outcomes
 from stepmark_core.store.queries.selections import selected
-from stepmark_core.store.queries.terms import ROOTS, TASK, natural
+from stepmark_core.store.queries.terms import QUOTES, ROOTS, TASK, natural
 from stepmark_core.text import excerpt
 
 SHORTEST_PREFIX = 6
@@ -135,7 +135,7 @@ def graded(store: Store, selection: Selection, criterion: str) -> list[Graded]:
 def failed(store: Store, selection: Selection, criterion: str, grader: str) -> list[Failed]:
     """Each transcript's first fail by one grader."""
     sql = f"""
-    SELECT transcript_id, run, {TASK} AS task, passed, step, explanation, quotes
+    SELECT transcript_id, run, {TASK} AS task, passed, step, explanation, {QUOTES} AS quotes
     FROM independent_verdicts JOIN {ROOTS} t USING (transcript_id)
     WHERE criterion = $criterion AND grader = $grader AND verdict = 'fail' AND {selected(selection)}
     QUALIFY row_number() OVER (PARTITION BY transcript_id ORDER BY step) = 1

@@ -24,6 +24,11 @@ ANY_WORDING = """(
 )"""
 """Independent verdicts under every wording that was ever saved. A wording that was only tried never spoke."""
 
+QUOTES = """[
+    {'step': one.step, 'text': one.text, 'found': one.found, 'agent': (details -> 'quoted_agents') ->> (n - 1)}
+    FOR one, n IN quotes
+]"""
+"""A verdict's quotes, each with the `agent` whose step it cites, if that is a sub-agent."""
 IS_QUESTION = "criterion IN (SELECT criterion FROM questions)"
 """A question's `fail` is a finding, and is left out wherever failures are counted across criteria."""
 

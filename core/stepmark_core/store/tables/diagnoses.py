@@ -11,6 +11,7 @@ from stepmark_core.model.diagnosis import Cause, Diagnosis, Note
 from stepmark_core.model.finding import Finding
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
+from stepmark_core.store.queries import questions
 from stepmark_core.store.queries.diagnoses import by_models, found_under
 from stepmark_core.store.queries.outcomes import outcomes
 from stepmark_core.store.queries.terms import UNKNOWN, literal
@@ -51,17 +52,28 @@ def save_diagnoses(
 def keep_findings(
     store: Store, question: Criterion, grader: str | None, selection: Selection, found: Sequence[Finding]
 ) -> None:
-    """Give each of the selection's findings a diagnosis, by which it is grouped, and withdraw those of no finding."""
+    """Give each of the selection's findings a diagnosis, by which it is grouped, and withdraw those of no finding.
+
+    Trying a second grader leaves the groups of the one that has read most as they are.
+    """
     with store.transaction():
+        main = questions.reader(store, question.id)
+        kept = None if grader == main else main
         sql = f"""
-        DELETE FROM diagnoses WHERE criterion = $criterion AND transcript_id IN (
+        DELETE FROM diagnoses
+        WHERE criterion = $criterion AND diagnosed_by IS DISTINCT FROM $kept AND transcript_id IN (
             SELECT transcript_id FROM ({outcomes(selection, Basis("grader", question.id, grader))})
             WHERE NOT failed OR side = {UNKNOWN}
         )
         """
-        store.execute(sql, criterion=question.id)
+        store.execute(sql, criterion=question.id, kept=kept)
         known = by_models(store, question.id, [one.transcript_id for one in found])
-        standing = {(id_, one.note) for id_, one in known.items() if one.version == question.version}
+        sentences = {one.transcript_id: one.sentence for one in found}
+        standing = {
+            id_
+            for id_, one in known.items()
+            if one.version == question.version and (one.note == sentences[id_] or one.diagnosed_by == kept)
+        }
         new = [
             Diagnosis(
                 transcript_id=one.transcript_id,
@@ -74,7 +86,7 @@ def keep_findings(
                 version=question.version,
             )
             for one in found
-            if (one.transcript_id, one.sentence) not in standing
+            if one.transcript_id not in standing
         ]
         if new:
             save_diagnoses(store, question.id, new, next_round(store), by_rules=False)

@@ -52,9 +52,10 @@ def draw(store: Store, question: Criterion, a: Answers, selection: Selection, re
         navigation.link("transcripts", "List these", **listed)
     if name in known:
         st.caption(plain(f"{plural(len(found), 'finding')}. {known[name].description}"))
+    reviewed = asking.reviewed(given := labels.current(store, criterion=question.id))
     own = {
         one.item.transcript_id: one
-        for one in labels.current(store, criterion=question.id)
+        for one in given
         if one.reviewer.lower() == (reviewer or "").lower() and one.kind == "human" and one.verdict
     }
     cards = st.container()
@@ -69,7 +70,12 @@ def draw(store: Store, question: Criterion, a: Answers, selection: Selection, re
                 one.transcript_id,
                 [n for n in (*known, UNGROUPED) if n != (one.group or UNGROUPED)],
             )
-        _marks(store, question, one, reviewer, own.get(one.transcript_id), card, buttons)
+        if one.transcript_id in reviewed:
+            buttons.caption("Labelled in a review", width="content")
+        else:
+            _marks(store, question, one, reviewer, own.get(one.transcript_id), card, buttons)
+        if one.reason and (one.transcript_id in reviewed or one.transcript_id not in own):
+            card.caption(plain(f"The reviewer’s reason: {one.reason}"))
 
 
 def _shown(store: Store, found: list[Finding]) -> list[Finding]:
@@ -134,5 +140,3 @@ def _marks(
             label_visibility="collapsed",
             on_change=lambda: mark(bool(chosen), st.session_state[key]),
         )
-    elif one.reason:
-        card.caption(plain(f"The reviewer’s reason: {one.reason}"))

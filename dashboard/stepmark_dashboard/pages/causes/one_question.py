@@ -52,7 +52,7 @@ def draw(store: Store, question: Criterion, selection: Selection) -> None:
             _read_more(store, question, found, options)
         _actions(store, question, found, selection)
     if found.found:
-        left, right = st.columns([4, 7], gap="medium")
+        left, right = st.columns([5, 6], gap="medium")
         with left:
             _groups(found, selection)
             reviewer = identity.ask_name()
@@ -134,8 +134,9 @@ def _actions(store: Store, question: Criterion, a: Answers, selection: Selection
 def _groups(a: Answers, selection: Selection) -> None:
     names = [None, *(one.name for one in a.groups), *[UNGROUPED] * bool(a.ungrouped)]
     counts = [a.found, *(one.count for one in a.groups), *[a.ungrouped] * bool(a.ungrouped)]
+    # A long name would push the counts out of sight.
     frame = pd.DataFrame(
-        {"Group": ["All findings", *(row[0] for row in words.groups_table(a).rows)], "Findings": counts}
+        {"Findings": counts, "Group": ["All findings", *(row[0] for row in words.groups_table(a).rows)]}
     )
     # A table keeps its click for as long as its key.
     key = f"groups-{st.query_params.get('cause')}"

@@ -1,5 +1,7 @@
 """The box that asks the transcripts a question, and the questions that were asked."""
 
+from contextlib import suppress
+
 import pandas as pd
 import streamlit as st
 from msgspec.structs import replace
@@ -65,10 +67,11 @@ def _box(store: Store, selection: Selection, below: DeltaGenerator) -> None:
         job_progress.draw(job)
         st.caption("One paid job runs at a time. Ask when this one has ended.")
     elif obstacle := reading.obstacle(store, example, options):
-        if typed and (same := asking.question_for(store, typed, reasoning=reasoning).id) in questions.asked(
-            store
-        ):
-            ask_box.open_question(same, selection)
+        # What is no question, such as a tool's name, can still be searched for.
+        with suppress(UsageError):
+            same = asking.question_for(store, typed or "", reasoning=reasoning).id
+            if same in questions.asked(store):
+                ask_box.open_question(same, selection)
         url.put("ask", typed or st.query_params.get("ask"))
         said.markdown(
             ":orange[No model is ready, so a new question cannot be asked. Below is what needs none.]"

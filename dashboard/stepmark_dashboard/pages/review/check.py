@@ -39,7 +39,7 @@ def draw(store: Store, label: Labelling) -> None:
         return
     with row:
         if check.result.is_question:
-            navigation.link("causes", "Back to the findings", criterion=check.criterion, run=selection.run)
+            navigation.link("causes", "Back to the findings", **_about(check) | navigation.within(selection))
         else:
             navigation.link("review", "Leave the check", criterion=check.criterion, run=selection.run)
     display.sample_notice(store, selection)
