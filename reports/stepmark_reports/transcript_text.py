@@ -233,7 +233,12 @@ def read(
         ],
         findings=[
             Remark(
-                one.criterion, one.grader, one.step, None, clean(one.explanation), quoted(to_builtins(one.scored().quotes), clean)
+                one.criterion,
+                one.grader,
+                one.step,
+                None,
+                clean(one.explanation),
+                quoted(to_builtins(one.scored().quotes), clean),
             )
             for one in given
             if one.verdict == "fail"

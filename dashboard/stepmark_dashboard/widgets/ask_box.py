@@ -18,6 +18,8 @@ def form(typed: str = "") -> str | None:
         text = row.text_input(
             "Ask the transcripts",
             typed[:MAX_QUESTION_CHARS],
+            # With no key, a change of `typed` makes a new box, and the last question is sent in place of the next.
+            key="asking",
             max_chars=MAX_QUESTION_CHARS,
             placeholder=f"Ask the transcripts anything, such as “{EXAMPLE}”",
             label_visibility="collapsed",

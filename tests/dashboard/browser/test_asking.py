@@ -51,6 +51,10 @@ def test_from_a_typed_question_to_a_tracked_one(serve, page, server, workspace):
     settle(page)
 
     button(page, "Reword").click()
+    page.get_by_label("New wording").fill("Where does it promise at all?")
+    button(page, "Try it on the 1 marked, for about $").click()
+    expect(page.get_by_text("agrees with 0 of 1 mark")).to_be_visible()
+    settle(page)
     page.get_by_label("New wording").fill(REWORDED)
     button(page, "Try it on the 1 marked, for about $").click()
     expect(page.get_by_text("agrees with 1 of 1 mark, where the old one agreed with 0")).to_be_visible()
@@ -60,7 +64,7 @@ def test_from_a_typed_question_to_a_tracked_one(serve, page, server, workspace):
     expect(page.get_by_role("heading", name=REWORDED)).to_be_visible()
     button(page, "Read the other 30, for about $").click()
     expect(page.get_by_text("Found in 20 of 60 transcripts: 33%")).to_be_visible()
-    assert readings(server) == 30 + 60
+    assert readings(server) == 30 + 1 + 60
 
     button(page, "Track").click()
     expect(button(page, "Stop tracking")).to_be_visible()

@@ -44,7 +44,11 @@ def _draw(store: Store, question: Criterion, options: Options, *, is_busy: bool)
         title = plain(f"Try it on the {marks:,} marked, for {estimate.price()}")
     with st.form("reword", border=False):
         typed = st.text_area(
-            "New wording", st.query_params["reword"], max_chars=asking.MAX_QUESTION_CHARS, height=68
+            "New wording",
+            st.query_params["reword"],
+            key=f"wording-{question.id}",
+            max_chars=asking.MAX_QUESTION_CHARS,
+            height=68,
         )
         is_sent = st.form_submit_button(title, disabled=is_busy or bool(obstacle))
     if obstacle:
