@@ -122,10 +122,8 @@ def ask(
     options = replace(
         options, graders=[grader], sample=None, budget=options.budget or Budget(options.max_cost)
     )
-    # Its findings could be neither told in a sentence nor grouped.
-    grouping.model_for(roster_for(store, _alone(question), grading.configured(store, options)), question)
     if not options.dry_run:
-        grading.require_ready(store, _alone(question), options)
+        require_ready(store, question, options)
         save(store, question)
     watched = _watching(store, question, options, on_finding) if on_finding else options
     graded = grading.grade(store, _alone(question), replace(watched, only=drawn, adopt=False))
@@ -150,6 +148,12 @@ def ask(
         unfinished=0 if options.dry_run else len(unread) + grouped.unfinished,
         warnings=[*dict.fromkeys([*warnings, *grouped.warnings])],
     )
+
+
+def require_ready(store: Store, question: Criterion, options: Options) -> None:
+    """A grader that could not group its findings is refused before it is paid for them."""
+    grouping.model_for(roster_for(store, _alone(question), grading.configured(store, options)), question)
+    grading.require_ready(store, _alone(question), options)
 
 
 def estimate(store: Store, question: Criterion, options: Options) -> AskResult:

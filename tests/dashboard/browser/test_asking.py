@@ -190,3 +190,10 @@ def test_a_finding_inside_a_sub_agent_opens_there(url, page, server, workspace, 
     (wrong,) = workspace.calibrations(criterion=name).results[0].disagreements
     assert presentation.quotes(wrong) == [("step 25 of a sub-agent", "refused to deploy")]
     assert "step 25 of the sub-agent" in cli("show", id_).stdout
+
+
+def test_a_grader_that_cannot_read_leaves_the_rest_of_the_page(url, page, samples):
+    page.goto(f"{url}/causes?tab=Questions&question=claimed_work_not_done&grader=self-review")
+    expect(button(page, "Reword")).to_be_visible()
+    button(page, "Read more").first.click()
+    expect(page.get_by_text("self-review is not a model")).to_be_visible()

@@ -22,7 +22,8 @@ def of_failures(store: Store, selection: Selection, basis: Basis) -> Frame:
     `first_bad_step` is the earliest that reviewers failed.
     """
     sql = f"""
-    SELECT transcript_id, cluster, cause, coalesce(origin, d.step) AS step, blame, diagnosed_by, is_sorted, first_bad_step
+    SELECT transcript_id, cluster, cause, coalesce(origin, d.step) AS step, blame, diagnosed_by, is_sorted,
+        first_bad_step
     FROM ({outcomes(selection, basis)}) LEFT JOIN {diagnosed(basis)} d USING (transcript_id) LEFT JOIN (
         SELECT transcript_id, min(step) AS first_bad_step FROM settled_labels WHERE verdict = 'fail' GROUP BY ALL
     ) USING (transcript_id) WHERE failed ORDER BY transcript_id

@@ -13,7 +13,7 @@ from stepmark_dashboard.pages.grade import paying
 from stepmark_dashboard.server import jobs
 from stepmark_dashboard.widgets import navigation
 from stepmark_graders.run.options import Options
-from stepmark_services import asking, grading
+from stepmark_services import asking
 
 DOING = "Reading for"
 TAB = "Questions"
@@ -30,7 +30,7 @@ def job_for(store: Store, question: Criterion) -> jobs.Job | None:
 
 def obstacle(store: Store, question: Criterion, options: Options) -> StepmarkError | None:
     try:
-        grading.require_ready(store, rubric_of(question), options)
+        asking.require_ready(store, question, options)
     except StepmarkError as error:
         return error
     return None
