@@ -325,3 +325,11 @@ def test_a_grader_that_cannot_group_is_refused_before_it_is_paid(asked, server):
     with pytest.raises(UsageError, match="not a model"):
         asked.ask(QUESTION, grader="self-review")
     assert asked.questions().empty and not server.requests
+
+
+def test_a_run_that_is_nearly_all_read_keeps_every_verdict_in_its_rates(asked, cli):
+    unread = asked.transcripts().sort_values("transcript_id")["task"].iloc[20]
+    asked.ask(QUESTION, where=f"task!={unread}", sample=None)
+
+    (point,) = json.loads(cli("trend", "--criterion", NAME, "--json").stdout)
+    assert point["pass_rate"]["value"] == pytest.approx(1 - len(asked.findings(NAME)) / 59)

@@ -29,6 +29,7 @@ from stepmark_core.store.queries.terms import (
 
 COMPARED_BATCH = 5000
 LOOP_CALLS = 3
+BY_CHANCE = 0.001
 IS_CODING = "transcript_id IN (SELECT transcript_id FROM action_passes WHERE is_coding)"
 _DIFF = f"""CASE WHEN contains(metadata, '"{DIFF}"') THEN metadata ->> '{DIFF}' END"""
 
@@ -91,16 +92,19 @@ def in_sample(read: str, selection: Selection, *, per: str) -> str:
     """The rows of a question's readings, `per` reader, less those beyond each run's random sample.
 
     Such extras were read for a reason, as failures or marked findings are. A question's sample is the transcripts with
-    the first ids. Where there is none, a monitor or `grade` has drawn its own, and every row stays.
+    the first ids. If no more of those were read than chance explains, a monitor or `grade` chose, and every row stays.
     """
+    drawn = "count(*) FILTER (is_drawn) OVER own"
     return f"""
-    SELECT * EXCLUDE (run, place, is_drawn) FROM (
+    SELECT * EXCLUDE (run, place, size, is_drawn) FROM (
         SELECT *, place = row_number() OVER (PARTITION BY run, {per} ORDER BY place) AS is_drawn
         FROM ({read}) JOIN (
-            SELECT transcript_id, run, row_number() OVER (PARTITION BY run ORDER BY transcript_id) AS place
+            SELECT transcript_id, run, row_number() OVER (PARTITION BY run ORDER BY transcript_id) AS place,
+                count(*) OVER (PARTITION BY run) AS size
             FROM {ROOTS} WHERE {selected(selection)}
         ) USING (transcript_id)
-    ) QUALIFY is_drawn OR count(*) FILTER (is_drawn) OVER (PARTITION BY run, {per}) < {FEWEST_DRAWN}
+    ) WINDOW own AS (PARTITION BY run, {per})
+    QUALIFY is_drawn OR {drawn} < {FEWEST_DRAWN} OR pow(count(*) OVER own / size, {drawn}) > {BY_CHANCE}
     """
 
 
