@@ -1,10 +1,12 @@
+import re
 import subprocess
 import sys
 
 import pytest
 
-from builders import add, refund
+from builders import add, label_file, refund, write_jsonl
 from stepmark_core.store import Store, remembered
+from stepmark_core.store.engine.changes import read_by
 from stepmark_services import blindness
 
 
@@ -58,3 +60,39 @@ def test_reading_a_transcript_ends_blindness_and_keeps_the_answers(store, names)
     blindness.note_shown(store, "reader", ids)
 
     assert (names(store), names.asked) == (["a"], 1) and not blindness.is_blind(store, "reader", ids)
+
+
+def test_a_write_to_another_table_keeps_the_answer_whoever_makes_it(store, names, workspace, cli):
+    names(store)
+    workspace.import_labels(label_file("a,ok,r1,human,pass"))
+    workspace.close()
+    cli("grade", "--rubric", "checks", process=True)
+    assert (names(store), names.asked) == (["a"], 1)
+
+    cli("ingest", write_jsonl("b.jsonl", [refund("b")]), process=True)
+    assert names(store) == ["a", "b"]
+
+
+def test_an_answer_depends_on_the_tables_behind_its_views_and_behind_the_answers_that_it_used(
+    store, workspace
+):
+    @remembered
+    def inner(store):
+        return store.column("SELECT count(*) FROM transcripts, settled_labels")[0]
+
+    @remembered
+    def outer(store):
+        return inner(store)
+
+    assert (inner(store), outer(store)) == (0, 0)
+    workspace.import_labels(label_file("a,ok,r1,human,pass"))
+
+    assert outer(store) == 1
+
+
+def test_every_table_and_view_is_known_with_what_it_reads(store):
+    for name, query in store.mapping("SELECT view_name, sql FROM duckdb_views() WHERE NOT internal").items():
+        (tree,) = store.column("SELECT json_serialize_sql($sql)", sql=query.partition(" AS ")[2])
+        named = {*re.findall(r'"table_name":"(\w+)"', tree)} & {*store.column("SHOW TABLES")}
+        assert named and named <= read_by(f"FROM {name}")
+    assert all(name in read_by(f"FROM {name}") for name in store.column("SHOW TABLES"))

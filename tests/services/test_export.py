@@ -152,6 +152,7 @@ def test_tables_say_who_judged_each_row(samples, cli, format):
         "received_traces",
         "running_transcripts",
         "claims",
+        "writes",
         "first_verdicts",
         "independent_verdicts",
         "deciding_labels",

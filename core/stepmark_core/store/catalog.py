@@ -70,7 +70,7 @@ TABLES = (
     Table(
         "verdicts",
         "item",
-        bundled="* EXCLUDE (created_at, prompt_id, reply, details, key, stale)",
+        bundled="* EXCLUDE (created_at, prompt_id, reply, details, key, stale, stands)",
         unbundled={"details": "{}", "key": "", "stale": False},
     ),
     Table("prompt_parts", "transcript"),
@@ -94,6 +94,7 @@ TABLES = (
     Table("monitored", "transcript"),
     Table("monitor_results", "transcript"),
     Table("alarms", "workspace"),
+    Table("writes", "workspace", exported=""),
     Table("migrations", "workspace"),
     Table("transcript_totals", "transcript", is_view=True),
     Table("running_transcripts", "transcript", is_view=True, exported=""),

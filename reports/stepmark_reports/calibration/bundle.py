@@ -27,6 +27,7 @@ from stepmark_core.parallel import batched
 from stepmark_core.store import Store
 from stepmark_core.store.catalog import BUNDLED
 from stepmark_core.store.queries import report_data
+from stepmark_core.store.standing import settle
 from stepmark_core.text import excerpt
 from stepmark_reports.calibration.report import SUFFIXES, Report, build_report, render
 
@@ -155,6 +156,7 @@ def _recompute(stated: Report, archive: zipfile.ZipFile) -> Report:
                 for lines in batched(file, report_data.BATCH_ROWS):
                     rows = decoder.decode_lines(b"".join(lines))
                     store.insert(table.name, [_restored(table.name, row) | table.unbundled for row in rows])
+        settle(store)
         return build_report(store, selection, context=stated.context)
 
 

@@ -53,7 +53,7 @@ class Runner:
     def begin(self, settings: MonitorSettings) -> tuple[Monitor, plans.Plan]:
         """Its first run, or one under other conditions, sets aside all that is already there."""
         plan, now = plans.plan(self.store, self.name, settings), self._clock()
-        with self.store.transaction(forgets=False):
+        with self.store.transaction():
             old = monitors.monitors(self.store).get(self.name)
             new = Monitor(
                 name=self.name,

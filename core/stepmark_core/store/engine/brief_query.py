@@ -27,7 +27,7 @@ def brief_query(
         def watch() -> None:
             began = free = time.monotonic()
             while not done.wait(WATCH_SECONDS):
-                free = free if lease._is_asked_for() else time.monotonic()
+                free = free if lease.is_asked_for() else time.monotonic()
                 if time.monotonic() - free > MOST_SECONDS_IN_THE_WAY:
                     why.append("someone else is waiting for the workspace")
                 elif time.monotonic() - began > MOST_SECONDS:

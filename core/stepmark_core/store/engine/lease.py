@@ -20,6 +20,7 @@ from filelock import FileLock, Timeout
 
 from stepmark_core.errors import OUT_OF_MEMORY, WorkspaceError
 from stepmark_core.remedies import remedy
+from stepmark_core.store.engine.changes import Changes
 from stepmark_core.store.migrations import MIGRATIONS, back_up, migrate, version_of
 from stepmark_core.text import excerpt
 
@@ -55,8 +56,9 @@ class Lease:
         """Held for a whole transaction, so that this process's writers never conflict."""
         self.in_transaction = False
         self.steps_read = 0
-        self.changes = 0
-        """It rises with each transaction here, and when the file is not as this process left it."""
+        self.changes = Changes()
+        self.written: set[str] = set()
+        """The tables that the open transaction has changed."""
         self._left: object = None
         self._held = FileLock(f"{path}.lock", thread_local=False, poll_interval=POLL_SECONDS)
         self._asked = FileLock(f"{path}.ask", thread_local=False, poll_interval=POLL_SECONDS)
@@ -152,7 +154,7 @@ class Lease:
 
     def _open(self) -> duckdb.DuckDBPyConnection:
         self._lock()
-        self.changes += self._left is None or self._left != _fingerprint(self.path)
+        is_as_left = self._left is not None and self._left == _fingerprint(self.path)
         connection = None
         try:
             connection = self._connect(read_only=False)
@@ -161,6 +163,7 @@ class Lease:
                 back_up(self.path, version)
                 connection = self._connect(read_only=False)
             migrate(connection, self.path, version)
+            self.changes.opened(connection, is_as_left=is_as_left)
         except BaseException as error:
             if connection is not None:
                 connection.close()
@@ -210,13 +213,13 @@ class Lease:
                 if self._connection is None or self._watcher is not threading.current_thread():
                     return
                 idle = not self._users and time.monotonic() - self._last_used > LINGER_SECONDS
-                if idle or self._failed or self._is_full() or self._is_asked_for():
+                if idle or self._failed or self._is_full() or self.is_asked_for():
                     self.release()
 
     def _is_full(self) -> bool:
         return self._connection is not None and self.steps_read > MOST_STEPS_READ
 
-    def _is_asked_for(self) -> bool:
+    def is_asked_for(self) -> bool:
         try:
             with self._asked.acquire(blocking=False):
                 return False

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from stepmark_core.errors import WorkspaceError
 from stepmark_core.remedies import remedy
+from stepmark_core.store.engine.changes import read_by, written_by
 from stepmark_core.store.engine.lease import lease_of
 
 if TYPE_CHECKING:
@@ -42,15 +43,19 @@ class Store:
         """The file is `path`, else $STEPMARK_DB, else ./stepmark.duckdb. The first write creates it."""
         self.path = Path(path or os.environ.get("STEPMARK_DB") or "stepmark.duckdb").expanduser().absolute()
         self._lease = lease_of(self.path)
+        self.changes = self._lease.changes
         self._schemas: dict[str, pa.Schema] = {}
         self.remembers = False
         """Whether `remembered` functions keep their answers."""
 
-    def state(self) -> Hashable | None:
-        """It differs whenever a query's answer could. None during a write, which may yet be undone."""
-        with self.reading():
+    def state(self) -> dict[str, Hashable] | None:
+        """Each table's differs whenever its rows could. None during a write, which may yet be undone."""
+        with self.reading() as cursor:
+            state: dict[str, Hashable] = {**self.changes.counts}
             # A transcript stops running when time passes, with no write.
-            state = self._lease, self._lease.changes, *self.column("SELECT count(*) FROM running_transcripts")
+            state["running_transcripts"] = cursor.execute(
+                "SELECT count(*) FROM running_transcripts"
+            ).fetchone()
         return None if self._lease.in_transaction else state
 
     def create(self) -> None:
@@ -87,26 +92,22 @@ class Store:
             yield
 
     @contextmanager
-    def transaction(self, *, forgets: bool = True) -> Iterator[None]:
-        """All that this thread does inside is committed together, or not at all. It may be nested.
-
-        It `forgets` the `remembered` answers, unless it writes only what none of them reads.
-        """
+    def transaction(self) -> Iterator[None]:
+        """All that this thread does inside is committed together, or not at all. It may be nested."""
         with self._lease.cursor() as cursor, self._lease.writing:
             if self._lease.in_transaction:
                 yield
                 return
-            self._lease.in_transaction = True
+            self._lease.in_transaction, self._lease.written = True, set()
             try:
                 cursor.begin()
                 yield
-                cursor.commit()
+                self.changes.commit(cursor, self._lease.written)
             except BaseException:
                 with suppress(duckdb.Error):
                     cursor.rollback()
                 raise
             finally:
-                self._lease.changes += forgets
                 self._lease.in_transaction = False
 
     @contextmanager
@@ -117,27 +118,36 @@ class Store:
             raise _Undone
 
     def execute(self, sql: str, **params: Any) -> None:
+        """Every write goes through this or `append`, which is how it is known what has changed."""
         with self.transaction(), self.reading() as cursor:
-            cursor.execute(sql, params)
+            if cursor.execute(sql, params).fetchone() != (0,):
+                self._lease.written |= written_by(sql)
+
+    @contextmanager
+    def _querying(self, sql: str) -> Iterator[duckdb.DuckDBPyConnection]:
+        if self.changes.is_noting():
+            self.changes.note(read_by(sql))
+        with self.reading() as cursor:
+            yield cursor
 
     def rows(self, sql: str, **params: Any) -> list[Row]:
-        with self.reading() as cursor:
+        with self._querying(sql) as cursor:
             cursor.execute(sql, params)
             names = [column[0] for column in cursor.description]
             return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
     def cells(self, sql: str, **params: Any) -> list[tuple[Any, ...]]:
-        with self.reading() as cursor:
+        with self._querying(sql) as cursor:
             return cursor.execute(sql, params).fetchall()
 
     def table(self, sql: str, **params: Any) -> "pa.Table":
         """In short chunks, since one holds at most 2 GB of a column's text."""
-        with self.reading() as cursor:
+        with self._querying(sql) as cursor:
             return cursor.sql(sql, params=params).to_arrow_table(2048)
 
     def batches(self, sql: str, size: int) -> Iterator[list[Row]]:
         """For more rows than memory should hold. Nothing else may be read on this thread until the last."""
-        with self.reading() as cursor:
+        with self._querying(sql) as cursor:
             names = [column[0] for column in cursor.execute(sql).description]
             while rows := cursor.fetchmany(size):
                 yield [dict(zip(names, row, strict=True)) for row in rows]
@@ -156,7 +166,7 @@ class Store:
         return dict(self.cells(sql, **params))
 
     def frame(self, sql: str, **params: Any) -> Frame:
-        with self.reading() as cursor:
+        with self._querying(sql) as cursor:
             return cursor.execute(sql, params).df()
 
     def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -178,6 +188,7 @@ class Store:
             cursor.register("batch", batch)
             cursor.execute(f"INSERT INTO {table} BY NAME SELECT * FROM batch")
             cursor.unregister("batch")
+            self._lease.written.add(table)
 
     def note_read(self, steps: int) -> None:
         self._lease.steps_read += steps

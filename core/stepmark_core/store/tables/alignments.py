@@ -4,6 +4,7 @@ from msgspec.structs import asdict
 
 from stepmark_core.store import Store
 from stepmark_core.store.queries.alignments import Stored
+from stepmark_core.store.tables.verdicts import retire
 
 
 def save(store: Store, alignment: Stored) -> None:
@@ -13,8 +14,8 @@ def save(store: Store, alignment: Stored) -> None:
 
 def retire_verdicts(store: Store, critic: str, *, but_version: str) -> None:
     """One name must not mix the verdicts of two trainings."""
-    sql = "UPDATE verdicts SET stale = true WHERE grader = $critic AND (details ->> 'version') <> $version"
-    store.execute(sql, critic=critic, version=but_version)
+    sql = "grader = $critic AND (details ->> 'version') <> $version"
+    retire(store, sql, critic=critic, version=but_version)
 
 
 def note_look(store: Store, criterion: str, grader: str) -> None:

@@ -13,7 +13,7 @@ def charged_usd(store: Store, budget: str) -> float:
 
 def charge(store: Store, budget: str, usd: float, *, limit_usd: float | None = None) -> str | None:
     """Returns the charge's id, or None if it would pass the limit."""
-    with store.transaction(forgets=False):
+    with store.transaction():
         if limit_usd is not None and charged_usd(store, budget) + usd > limit_usd:
             return None
         charge_id = secrets.token_hex(8)
@@ -24,5 +24,5 @@ def charge(store: Store, budget: str, usd: float, *, limit_usd: float | None = N
 
 
 def correct(store: Store, charge_id: str, usd: float) -> None:
-    with store.transaction(forgets=False):
+    with store.transaction():
         store.execute("UPDATE charges SET usd = $usd WHERE charge_id = $id", id=charge_id, usd=usd)

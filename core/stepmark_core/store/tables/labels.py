@@ -9,6 +9,7 @@ from stepmark_core.model.verdict import Item
 from stepmark_core.store import Store
 from stepmark_core.store.queries import reviewing
 from stepmark_core.store.queries.labels import current
+from stepmark_core.store.tables.verdicts import retire
 
 
 def save_labels(store: Store, labels: Sequence[Label]) -> None:
@@ -49,21 +50,19 @@ def retire_unattached(store: Store, keys: Collection[tuple[str, str, str]]) -> N
         ]
         save_labels(store, [replace(label, verdict=None, deferred=False) for label in old])
         sql = """
-        UPDATE verdicts SET stale = true WHERE criterion_version IS NULL AND NOT stale AND (
+        criterion_version IS NULL AND (
             concat_ws(chr(10), transcript_id, criterion, grader) IN (SELECT unnest($keys::TEXT[]))
             OR concat_ws(chr(10), other_id, criterion, grader) IN (SELECT unnest($keys::TEXT[]))
         )
         """
-        store.execute(sql, keys=["\n".join(key) for key in keys])
+        retire(store, sql, keys=["\n".join(key) for key in keys])
 
 
 def save_reveals(store: Store, reviewer: str, transcript_ids: Sequence[str]) -> None:
     with store.snapshot():
         if not (new := set(transcript_ids) - reviewing.seen(store, reviewer, transcript_ids)):
             return
-        # Reading a transcript must not make every page work its figures out again.
-        with store.transaction(forgets=False):
-            store.insert("reveals", [{"reviewer": reviewer, "transcript_id": id_} for id_ in sorted(new)])
+        store.insert("reveals", [{"reviewer": reviewer, "transcript_id": id_} for id_ in sorted(new)])
 
 
 def save_receipt(store: Store, event_id: str) -> None:

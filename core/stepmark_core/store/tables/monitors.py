@@ -21,7 +21,7 @@ _HASHES = "(SELECT unnest(string_split($ids, ' ')) AS id, unnest(string_split($h
 
 def save(store: Store, monitor: Monitor) -> None:
     """A slow round must not bring back conditions that have changed since, or the monitor would begin again."""
-    with store.transaction(forgets=False):
+    with store.transaction():
         if sorted(monitors.monitors(store)[monitor.name].conditions) == sorted(monitor.conditions):
             _replace(store, monitor)
 
@@ -38,7 +38,7 @@ def begin(store: Store, monitor: Monitor) -> None:
     INSERT INTO monitored (monitor, transcript_id)
     SELECT $name, transcript_id FROM transcripts WHERE {monitors.unseen(monitor.name)} AND {finished()}
     """
-    with store.transaction(forgets=False):
+    with store.transaction():
         store.execute(sql, name=monitor.name)
         store.execute("UPDATE monitored SET drawn = false WHERE monitor = $name AND drawn", name=monitor.name)
         _replace(store, monitor)
@@ -57,7 +57,7 @@ def take(
     )
     JOIN transcripts USING (transcript_id)
     """
-    with store.transaction(forgets=False):
+    with store.transaction():
         last = monitors.last_seq(store, name)
         store.execute(
             sql, name=name, ids=" ".join(ids), drawn=" ".join(drawn), last=last, chance=chance, now=now
@@ -82,7 +82,7 @@ def save_results(
         for one, failed in results.items()
         for id_ in hashes
     ]
-    with store.transaction(forgets=False):
+    with store.transaction():
         sql = f"DELETE FROM monitor_results WHERE {_THESE} AND list_contains($keys, baseline)"
         store.execute(sql, name=name, ids=" ".join(hashes), keys=[one.key for one in results])
         store.insert("monitor_results", rows)
@@ -91,7 +91,7 @@ def save_results(
 
 def note_tries(store: Store, name: str, ids: Collection[str]) -> list[str]:
     """These went unanswered while others were answered. Returns those to give up on."""
-    with store.transaction(forgets=False):
+    with store.transaction():
         store.execute(f"UPDATE monitored SET tries = tries + 1 WHERE {_THESE}", name=name, ids=" ".join(ids))
         sql = f"SELECT transcript_id FROM monitored WHERE {_THESE} AND tries >= {MOST_TRIES}"
         return store.column(sql, name=name, ids=" ".join(ids))
@@ -116,7 +116,7 @@ def mark_sorted(
 
 
 def save_alarm(store: Store, alarm: Alarm) -> None:
-    with store.transaction(forgets=False):
+    with store.transaction():
         store.execute("DELETE FROM alarms WHERE alarm_id = $id", id=alarm.alarm_id)
         store.insert("alarms", [asdict(alarm) | {"facts": dumps(alarm.facts)}])
 
@@ -127,5 +127,5 @@ def _mark(store: Store, name: str, hashes: Mapping[str, str], changes: str) -> N
 
 
 def _write(store: Store, sql: str, **params: Any) -> None:
-    with store.transaction(forgets=False):
+    with store.transaction():
         store.execute(sql, **params)

@@ -6,6 +6,7 @@ from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.model.label import MARKED
 from stepmark_core.store import Store
 from stepmark_core.store.queries import rubrics
+from stepmark_core.store.standing import settle
 
 
 def save_rubric(store: Store, rubric: Rubric) -> None:
@@ -31,6 +32,8 @@ def save_rubric(store: Store, rubric: Rubric) -> None:
                 for seq, criterion in enumerate(changed, store.next_seq("criteria"))
             ],
         )
+        if changed:
+            settle(store, "list_contains($ids, criterion)", ids=[criterion.id for criterion in changed])
 
 
 def track(store: Store, criterion: str, *, is_tracked: bool) -> None:

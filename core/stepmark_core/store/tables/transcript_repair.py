@@ -9,6 +9,7 @@ from stepmark_core.remedies import remedy
 from stepmark_core.store.engine.store import Row, Store
 from stepmark_core.store.tables import feedback
 from stepmark_core.store.tables.transcript_writing import IDS
+from stepmark_core.store.tables.verdicts import retire
 from stepmark_core.text import plural
 
 _ITEM = ("transcript_id", "step", "other_id")
@@ -23,21 +24,17 @@ def judged(store: Store, ids: Collection[str], table: str) -> set[str]:
 def retire_verdicts(store: Store, old: Transcript, new: Transcript) -> None:
     """Verdicts on the opening steps that are unchanged stay in force."""
     if (kept := new.steps_shared_with(old)) < max(len(old.steps), len(new.steps)):
-        store.execute(
-            """
-            UPDATE verdicts SET stale = true
-            WHERE $id IN (transcript_id, other_id) AND (step IS NULL OR step > $kept OR mode = 'sweep')
-            """,
+        retire(
+            store,
+            "$id IN (transcript_id, other_id) AND (step IS NULL OR step > $kept OR mode = 'sweep')",
             id=old.transcript_id,
             kept=kept,
         )
     # A model's prompt is the same, but a check goes by which results are errors.
     elif new.error_record() != old.error_record():
-        store.execute(
-            """
-            UPDATE verdicts SET stale = true
-            WHERE transcript_id = $id AND judged_by = 'code' AND criterion_version IS NOT NULL
-            """,
+        retire(
+            store,
+            "transcript_id = $id AND judged_by = 'code' AND criterion_version IS NOT NULL",
             id=old.transcript_id,
         )
 
@@ -101,7 +98,7 @@ def move_labels(
 
 def hand_over(store: Store, old_id: str, new_id: str) -> None:
     """All but the labels of a transcript that has become part of another. Its verdicts were on less, so are stale."""
-    store.execute("UPDATE verdicts SET stale = true WHERE $old IN (transcript_id, other_id)", old=old_id)
+    retire(store, "$old IN (transcript_id, other_id)", old=old_id)
     for table in ("verdicts", "prompt_parts", "replies", "reveals", "diagnoses", "reassignments"):
         store.execute(
             f"UPDATE {table} SET transcript_id = $new WHERE transcript_id = $old", old=old_id, new=new_id

@@ -9,6 +9,7 @@ from stepmark_core.parallel import batched
 from stepmark_core.store.engine.store import Row, Store, among
 from stepmark_core.store.engine.transcript_rows import Packed, pack
 from stepmark_core.store.queries import transcripts
+from stepmark_core.store.tables.verdicts import retire
 
 IDS = "IN (SELECT unnest($ids::TEXT[]))"
 
@@ -158,9 +159,10 @@ def _rewrite(store: Store, changed: Sequence[Transcript]) -> None:
     remove(store, ids)
     insert(store, pack(changed), {slot: kept[id_] for slot, id_ in enumerate(ids)})
     # A grader's view is the same as before, but a code check looks only at the steps that count.
-    store.execute(
+    retire(
+        store,
         f"""
-        UPDATE verdicts v SET stale = true WHERE transcript_id {IDS} AND (
+        transcript_id {IDS} AND (
             (step IS NULL AND judged_by = 'code' AND mode = 'independent' AND criterion_version IS NOT NULL)
             OR EXISTS (FROM steps s WHERE inherited AND s.transcript_id = v.transcript_id AND s.step = v.step)
         )
