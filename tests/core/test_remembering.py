@@ -92,7 +92,7 @@ def test_an_answer_depends_on_the_tables_behind_its_views_and_behind_the_answers
 
 def test_every_table_and_view_is_known_with_what_it_reads(store):
     for name, query in store.mapping("SELECT view_name, sql FROM duckdb_views() WHERE NOT internal").items():
-        (tree,) = store.column("SELECT json_serialize_sql($sql)", sql=query.partition(" AS ")[2])
+        (tree,) = store.column("SELECT json_serialize_sql($text::TEXT)", text=query.partition(" AS ")[2])
         named = {*re.findall(r'"table_name":"(\w+)"', tree)} & {*store.column("SHOW TABLES")}
         assert named and named <= read_by(f"FROM {name}")
     assert all(name in read_by(f"FROM {name}") for name in store.column("SHOW TABLES"))
