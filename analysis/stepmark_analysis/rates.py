@@ -9,7 +9,7 @@ from msgspec import Struct
 from stepmark_core.model.basis import Basis
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.corrected_rate import audit_groups, corrected_rate
-from stepmark_core.stats.intervals import Figure, by_cluster, clustered_mean, clustered_rate
+from stepmark_core.stats.intervals import Figure, by_cluster, clustered_mean, clustered_rate, proportion
 from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import summaries
 from stepmark_core.store.queries.splits import Grouping, Split
@@ -28,6 +28,8 @@ class Rate(Struct, frozen=True, kw_only=True):
     """An estimate's n counts its labels."""
     mean_score: Figure | None
     """Given where the scores decide, and say more than a pass or a fail does."""
+    is_weighed: bool = False
+    """A monitor drew its verdicts unevenly, so the rate is not the plain share of passes."""
 
 
 @remembered
@@ -71,6 +73,8 @@ def _rate(rows: pd.DataFrame, basis: Basis) -> Rate:
     )
     passes, decided, _, scored, attempts, partial, unmarked = map(int, tasks.sum(axis=0))
     figure, counted = (None, scored) if unmarked else (clustered_rate(tasks[:, :2]), decided)
+    if is_weighed := rows["weight"][rows["decided"] > 0].nunique() > 1:
+        figure = _weighed(rows)
     if basis.is_estimate:
         figure = estimate(rows)
         counted = attempts if figure else 0
@@ -83,4 +87,11 @@ def _rate(rows: pd.DataFrame, basis: Basis) -> Rate:
         no_result=attempts - counted,
         pass_rate=figure,
         mean_score=clustered_mean(tasks[:, 2], tasks[:, 3]) if has_mean else None,
+        is_weighed=is_weighed,
     )
+
+
+def _weighed(rows: pd.DataFrame) -> Figure | None:
+    times = np.r_[rows["passes"], rows["decided"] - rows["passes"]]
+    clusters, weights = (np.tile(rows[name], 2).repeat(times) for name in ("cluster", "weight"))
+    return proportion(np.repeat([1, 0], len(rows)).repeat(times), clusters, weights)

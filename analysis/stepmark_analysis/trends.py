@@ -128,6 +128,8 @@ def trend(
         notes.append(f"Left out, since the tasks seem chosen for failing in another run: {left_out}.")
     points, heads = _points(rows, by, names)
     series = Series(points, pd.factorize(rows["cluster"])[0], len(heads))
+    sampled = Series(points, series.tasks, len(heads), rows["weight"].to_numpy())
+    leading = sampled if basis.kind == "grader" else series
     graded, judges = trend_graders.choose(verdicts, rows["key"], points, basis.grader)
     changes = {
         at: said
@@ -148,17 +150,19 @@ def trend(
     causes, undiagnosed = _causes(rows, passed, series)
     has_mean = basis.kind == "score" and (basis.needs_threshold or rows["is_partial"].any())
     figures = {
-        "pass_rate": _estimates(rows, series) if basis.is_estimate else series.rates(passed),
+        "pass_rate": _estimates(rows, series) if basis.is_estimate else leading.rates(passed),
         "mean_score": series.means(rows["score"].to_numpy()) if has_mean else [None] * len(heads),
         "recorded_pass_rate": series.rates(scored),
-        "grader_pass_rate": series.rates(graded),
+        "grader_pass_rate": sampled.rates(graded),
         **{name: series.differences(values) for name, values in gaps.items()},
         **{name: series.means(rows[name].to_numpy()) for name in AMOUNTS},
     }
-    line = _Line(series, rows, basis, passed, figures["mean_score" if basis.needs_threshold else "pass_rate"])
-    moved = _cause_changes(series, causes, since)
+    line = _Line(
+        leading, rows, basis, passed, figures["mean_score" if basis.needs_threshold else "pass_rate"]
+    )
+    moved = _cause_changes(leading, causes, since)
     followed = [*dict.fromkeys([*(one.name for one in moved if one.notable), *causes])][:CAUSES_FOLLOWED]
-    shares = {name: series.rates(causes[name]) for name in followed}
+    shares = {name: leading.rates(causes[name]) for name in followed}
     overall, stretch = line.movement(since), _having(series, line.values, since)
     if overall and not overall.is_paired:
         notes.append(

@@ -7,8 +7,12 @@ import threading
 import pytest
 
 from builders import agent, rubric, start, user, wait_until
+from judged import store_of
 from scripted_server import error, message, text_of
+from stepmark_analysis import rates
+from stepmark_core.model.selection import EVERYTHING
 from stepmark_core.settings import load_settings
+from stepmark_core.store.queries import bases
 from stepmark_core.store.queries.monitors import Traffic
 from stepmark_services.monitoring import pacing
 from watched import EACH_USD, Watch, define, grader, is_diagnosis, runs
@@ -295,3 +299,24 @@ def test_conditions_that_change_during_a_slow_round_lose_no_arrival(workspace, s
     watch.runner.judge(settings)
 
     assert watch.run().rates[0].fail_rate.n == 3
+
+
+def test_a_thinned_sample_is_weighed_in_the_pass_rate_and_the_trend(workspace):
+    """A good morning is graded whole, and a bad evening with five times its traffic is thinned."""
+    watch, day = Watch(workspace, criteria=["task_success"], max_fail_rate=0.99), {"started_at": "2026-01-02"}
+    watch.run(*runs(20, started_at="2026-01-01"), *runs(20, **day))
+    define(sample=0.1, max_fail_rate=0.99)
+    drawn = watch.run(*runs(100, 100, **day)).graded - 40
+    store = store_of(workspace)
+
+    def pass_rates():
+        overall = rates.rate(store, EVERYTHING, bases.choose(store, EVERYTHING)).pass_rate
+        trend = workspace.trend(by="day")
+        last = trend.points[-1].pass_rate
+        assert trend.overall.after == pytest.approx(last.value)
+        return [overall.value, last.value, overall.n, last.n]
+
+    failed = 10 * drawn
+    assert pass_rates() == pytest.approx([40 / (40 + failed), 20 / (20 + failed), 40 + drawn, 20 + drawn])
+    workspace.grade("default", criterion="task_success")
+    assert pass_rates() == pytest.approx([40 / 140, 20 / 120, 140, 120])

@@ -27,10 +27,13 @@ class Shift(Struct, frozen=True):
 
 
 class Series:
-    """Items that each have a point and a task, both numbered from 0. A value of NaN leaves its item out."""
+    """Items that each have a point and a task, both numbered from 0. A value of NaN leaves its item out.
 
-    def __init__(self, points: Codes, tasks: Codes, count: int) -> None:
-        self.points, self.tasks, self.count = points, tasks, count
+    Each counts by its weight.
+    """
+
+    def __init__(self, points: Codes, tasks: Codes, count: int, weights: Floats | float = 1.0) -> None:
+        self.points, self.tasks, self.count, self._weights = points, tasks, count, weights
         span = int(tasks.max(initial=0)) + 1
         cells, self._cell = np.unique(points * span + tasks, return_inverse=True)
         self._point_of, self._task_of = np.divmod(cells, span)
@@ -76,7 +79,7 @@ class Series:
         tasks would otherwise pass for a rise.
         """
         cells = self._by_cell(values)
-        sums, counts = (
+        sums, counts, items = (
             np.array(
                 [np.bincount(self._task_of, one * np.isin(self._point_of, end)) for end in (early, late)]
             )
@@ -88,8 +91,10 @@ class Series:
         if is_paired := bool(held.all(axis=0).sum() >= SAME_TASKS * fewest):
             held &= held.all(axis=0)
         rates, sizes = held * sums / np.maximum(counts, 1), held.sum(axis=1)
-        means = rates.sum(axis=1) / sizes
-        pulls = held * (rates - means[:, None]) / sizes[:, None]
+        weights = held * counts / np.maximum(items, 1)
+        totals = weights.sum(axis=1)
+        means = (weights * rates).sum(axis=1) / totals
+        pulls = weights * (rates - means[:, None]) / totals[:, None]
         before, after = means.tolist()
         moves = rates[1] - rates[0] if is_paired else pulls * sizes[:, None]
         unit = typical_size(moves, rates) if are_scores else None
@@ -97,14 +102,15 @@ class Series:
         is_plain = np.allclose(means, sums.sum(axis=1) / counts.sum(axis=1), atol=0.005)
         return Shift(before, after, change, is_paired, held[0] | held[1], is_plain)
 
-    def _by_cell(self, values: Floats) -> tuple[Floats, Floats]:
+    def _by_cell(self, values: Floats) -> list[Floats]:
+        """Each cell's weighted sum, its weight and its items."""
         known = ~np.isnan(values)
-        sums, counts = (np.bincount(self._cell, one) for one in (np.where(known, values, 0.0), known))
-        return sums.astype(float), counts.astype(float)
+        each = np.where(known, values, 0.0) * self._weights, known * self._weights, known
+        return [np.bincount(self._cell, one).astype(float) for one in each]
 
     def _moments(self, values: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         """Each point's items, tasks, mean, the mean's variance, and its items' worth if a task's were all alike."""
-        sums, counts = self._by_cell(values)
+        sums, counts, items = self._by_cell(values)
 
         def total(cells: np.ndarray) -> Floats:
             return np.bincount(self._point_of, cells, self.count).astype(float)
@@ -113,4 +119,4 @@ class Series:
         with np.errstate(all="ignore"):
             mean = total(sums) / n
             variance = total((sums - mean[self._point_of] * counts) ** 2) / n**2 * tasks / (tasks - 1)
-            return n, tasks, mean, variance, n**2 / total(counts**2)
+            return total(items), tasks, mean, variance, n**2 / total(counts**2)

@@ -2,10 +2,13 @@
 
 from datetime import datetime
 
+from stepmark_core.model.basis import Basis
 from stepmark_core.model.monitor import Baseline
+from stepmark_core.model.selection import Selection
 from stepmark_core.stats.rises import PART_GROWTH, PART_RUNS, Count, Part
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.queries.outcomes import by_graders, by_labels, diagnosed
+from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import ROOTS, literal
 
 _COUNT = """coalesce(sum(failed::INTEGER / chance), 0), coalesce(sum(1 / chance), 0),
@@ -23,6 +26,30 @@ def _results(name: str, baseline: Baseline) -> str:
 
 def _decided(name: str, baseline: Baseline) -> str:
     return f"(FROM {_results(name, baseline)} WHERE failed IS NOT NULL)"
+
+
+def weights(selection: Selection, basis: Basis) -> str:
+    """The `weight` of a verdict on each transcript that a monitor took: the inverse of its chance of having one.
+
+    That is the monitor's draw or, as far as someone has graded those that it passed over, their doing. Three digits
+    keep a bootstrap quick.
+    """
+    grader = f"AND grader = {literal(basis.grader)}" if basis.grader else ""
+    criterion = literal(basis.criterion)
+    judged = f"SELECT transcript_id FROM verdicts WHERE criterion = {criterion} {grader}"
+    return f"""(
+        SELECT transcript_id, round(exact, 2 - floor(log10(exact))::INTEGER) AS weight FROM (
+            SELECT transcript_id, coalesce(avg(is_graded::INTEGER) FILTER (NOT is_drawn) OVER (), 1) AS besides,
+                1 / (chance + (1 - chance) * besides) AS exact
+            FROM (
+                SELECT transcript_id, max(chance) AS chance, bool_or(drawn OR gradings > 0) AS is_drawn,
+                    transcript_id IN ({judged}) AS is_graded
+                FROM monitored WHERE chance IS NOT NULL AND {selected(selection)}
+                    AND monitor IN (SELECT monitor FROM monitor_results WHERE criterion = {criterion})
+                GROUP BY transcript_id
+            )
+        )
+    )"""
 
 
 def graded(store: Store, name: str) -> int:

@@ -11,7 +11,7 @@ from stepmark_core.stats.pass_at_k import Trials
 from stepmark_core.store import Frame
 from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.engine.store import Store
-from stepmark_core.store.queries import runs, splits
+from stepmark_core.store.queries import monitor_results, runs, splits
 from stepmark_core.store.queries.outcomes import outcomes
 from stepmark_core.store.queries.selections import finished, literals, selected
 from stepmark_core.store.queries.splits import Grouping
@@ -97,15 +97,18 @@ def trials(store: Store, selection: Selection, basis: Basis) -> Trials:
 def results(store: Store, selection: Selection, basis: Basis, *, by: Grouping = "run") -> Frame:
     """The outcomes, counted in `n` for each `part` and `cluster`, with their `passes`, `decided` and `scored`.
 
-    The `unmarked` are in runs that need a threshold.
+    The `unmarked` are in runs that need a threshold. A `weight` undoes a monitor's uneven sample.
     """
+    weighed = monitor_results.weights(selection, basis) if basis.kind == "grader" else None
     rows = f"(FROM {splits.parted(by)} WHERE parent_id IS NULL)"
     kept = "side, stratum, label" if basis.is_estimate else "0 AS side"
     sql = f"""
-    SELECT part, cluster, {kept}, count(*) AS n, count(*) FILTER (NOT failed) AS passes, count(failed) AS decided,
+    SELECT part, cluster, {kept}, {"coalesce(weight, 1)" if weighed else "1"} AS weight,
+        count(*) AS n, count(*) FILTER (NOT failed) AS passes, count(failed) AS decided,
         count(score) AS scored, coalesce(sum(score), 0) AS score_sum, count(*) FILTER ({PARTIAL}) AS partial,
         count(*) FILTER (list_contains({literals(basis.needs_threshold)}, run)) AS unmarked
-    FROM ({outcomes(selection, basis, rows, for_rate=True)}) GROUP BY ALL
+    FROM ({outcomes(selection, basis, rows, for_rate=True)})
+    {f"LEFT JOIN {weighed} USING (transcript_id)" if weighed else ""} GROUP BY ALL
     """
     return store.frame(sql)
 

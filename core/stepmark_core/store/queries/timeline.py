@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from stepmark_core.model.basis import Basis
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Frame, Store
-from stepmark_core.store.queries import questions, runs
+from stepmark_core.store.queries import monitor_results, questions, runs
 from stepmark_core.store.queries.outcomes import diagnosed, in_sample, outcomes
 from stepmark_core.store.queries.terms import ANY_WORDING, ERRORS_KNOWN, NAME, PARTIAL
 
@@ -13,10 +13,12 @@ from stepmark_core.store.queries.terms import ANY_WORDING, ERRORS_KNOWN, NAME, P
 def attempts(store: Store, selection: Selection, basis: Basis) -> Frame:
     """Each transcript's `key`, its run's `place`, its `day`, its task's `cluster`, its amounts and its diagnosis.
 
-    `passed` and `scored_pass` are 1, 0 or NaN. `by_rules` is NaN for a transcript that has no diagnosis.
+    `passed` and `scored_pass` are 1, 0 or NaN. `by_rules` is NaN for a transcript that has no diagnosis. A verdict
+    counts by its `weight`.
     """
     sql = f"""
     SELECT hash(transcript_id) AS key, serial, place, started_at::DATE AS day, cluster, side, stratum, label,
+        coalesce(weight, 1) AS weight,
         (NOT failed)::DOUBLE AS passed, passed::DOUBLE AS scored_pass, score,
         coalesce({PARTIAL}, false) AS is_partial,
         CASE WHEN {ERRORS_KNOWN} THEN tool_errors_marked + tool_errors_inferred END::DOUBLE AS tool_errors,
@@ -26,6 +28,7 @@ def attempts(store: Store, selection: Selection, basis: Basis) -> Frame:
     JOIN ({runs.places(selection)}) USING (run)
     JOIN (SELECT transcript_id, serial FROM transcripts) USING (transcript_id)
     LEFT JOIN {diagnosed(basis)} USING (transcript_id)
+    LEFT JOIN {monitor_results.weights(selection, basis)} USING (transcript_id)
     """
     return store.frame(sql)
 

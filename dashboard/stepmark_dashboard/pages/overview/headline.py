@@ -159,6 +159,10 @@ def _source(store: Store, rate: Rate, selection: Selection) -> list[str]:
         said = [f"{passed}, by their labels."]
     elif basis.kind == "grader":
         said = [f"{passed}, by the verdicts of {basis.grader}. No labels have corrected it."]
+        if rate.is_weighed:
+            said.append(
+                "A monitor sampled them unevenly, so the rate weighs each by its chance of being drawn."
+            )
     else:
         said = [f"{passed}, by the results that the files record.", *_what_passes(store, selection)]
     return said + basis.caveats()
