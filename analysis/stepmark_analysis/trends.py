@@ -1,6 +1,6 @@
 """How an agent's results moved from run to run, or from day to day. docs/trends.md gives the method."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from itertools import pairwise
 from math import hypot
@@ -105,6 +105,7 @@ class Trend(Struct, frozen=True, kw_only=True):
     """The first run beside the last, which shows the slices that moved. `with_ends` fills it in."""
 
 
+@remembered
 def trend(
     store: Store,
     selection: Selection,
@@ -112,12 +113,12 @@ def trend(
     *,
     by: By | None,
     grader: str | None,
-    labels: "pd.Series[float]",
+    labels: Mapping[str, float],
 ) -> Trend:
     """`labels` holds 1 or 0 by transcript id. Without a `grader`, each point has the one that graded it."""
     rows, verdicts = (
         timeline.attempts(store, selection, basis),
-        timeline.verdicts(store, basis.criterion, grader),
+        timeline.verdicts(store, selection, basis.criterion, grader),
     )
     by = by or _fitting(rows)
     rows, notes = _timed(rows, by)
@@ -128,7 +129,7 @@ def trend(
         notes.append(f"Left out, since the tasks seem chosen for failing in another run: {left_out}.")
     points, heads = _points(rows, by, names)
     series = Series(points, pd.factorize(rows["cluster"])[0], len(heads))
-    sampled = Series(points, series.tasks, len(heads), rows["weight"].to_numpy())
+    sampled = series.weighted(rows["weight"].to_numpy())
     leading = sampled if basis.kind == "grader" else series
     graded, judges = trend_graders.choose(verdicts, rows["key"], points, basis.grader)
     changes = {
@@ -139,7 +140,9 @@ def trend(
     scored = (
         rows["scored_pass"].to_numpy() if basis.criterion == SUCCESS_CRITERION else np.full(len(rows), np.nan)
     )
-    labelled = labels.set_axis(np.array(timeline.keys(store, list(labels.index)), dtype=np.uint64))
+    labelled = pd.Series(
+        [*labels.values()], np.array(timeline.keys(store, [*labels]), dtype=np.uint64), dtype=float
+    )
     gaps = {
         "gap_to_scores": graded - scored,
         "gap_to_labels": graded - labelled.reindex(rows["key"]).to_numpy(dtype=float),
@@ -193,8 +196,7 @@ def trend(
             )
             for at, (run, label, start, transcripts) in enumerate(heads)
         ],
-        is_related=by != "run"
-        or bool((rows.groupby("cluster")["place"].transform("nunique") > 1).mean() >= 0.5),
+        is_related=by != "run" or series.share_repeated() >= 0.5,
         overall=overall,
         latest=line.movement(stretch[-2]) if len(stretch) > 2 else None,
         between=line.between(overall) if overall else None,

@@ -2,8 +2,6 @@
 
 from typing import get_args
 
-import numpy as np
-import pandas as pd
 from msgspec.structs import replace
 
 from stepmark_analysis import trends
@@ -29,16 +27,16 @@ def trend(
     selection.refuse_results("a trend")
     if by not in (None, *get_args(By)):
         raise UsageError(f"A trend goes by run, day or week, not by {by!r}.")
-    passed = pd.Series(np.zeros(0)).astype(float)
+    passed: dict[str, float] = {}
     by_model = False
-    if basis.criterion in labels.labelled_criteria(store):
+    if basis.criterion in labels.labelled_criteria(store).keys() & bases.graders_by_criterion(store):
         rows = LabelledItems(store, basis.criterion, selection).reference
         # Labels from a queue of likely mistakes would make a gap wherever reviewers happened to look.
         rows = rows[~rows["targeted"] & rows["step"].isna() & rows["label"].isin(["pass", "fail"])]
         # What an audit favoured is thinned, until all the labels of a run had the same chance.
         share = rows["weight"] / rows.groupby("run")["weight"].transform("max")
         rows = rows[rows["item"].map(lambda item: hashed_share("thin", item)) <= share]
-        passed = (rows["label"] == "pass").astype(float).set_axis(rows["transcript_id"])
+        passed = dict(zip(rows["transcript_id"], (rows["label"] == "pass").astype(float), strict=True))
         by_model = bool((rows["kind"] == "model-labelled").any())
     found = trends.trend(store, selection, basis, by=by, grader=grader, labels=passed)
     notes = [*selection.caveats(), *basis.caveats(), *found.notes, *received.lost_content(store, selection)]

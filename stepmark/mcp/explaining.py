@@ -74,7 +74,9 @@ class Explaining(Session):
         found = rates.rate(self.store, selection, basis := bases.choose(self.store, selection))
         result = "Nothing says which passed."
         if found.pass_rate:
-            counts = "" if basis.is_estimate else f", {found.passes:,} of {found.decided:,}"
+            counts = (
+                "" if basis.is_estimate or found.is_weighed else f", {found.passes:,} of {found.decided:,}"
+            )
             result = f"Passes {found.pass_rate.percent()}{counts}, by {basis}."
         elif found.mean_score:
             result = f"Mean score {found.mean_score.score()}."

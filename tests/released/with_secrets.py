@@ -27,7 +27,7 @@ def attempt(task, password):
 
 def script(request):
     text = text_of(request)
-    if "Find the decisive step" in text:
+    if "This run failed" in text:
         return message(json.dumps({"note": "It typed marmalade.", "quotes": [], "step": 2, "blame": "agent"}))
     if "Propose the causes" in text:
         return message(json.dumps({"causes": []}))

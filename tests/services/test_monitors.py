@@ -79,6 +79,16 @@ def test_a_tracked_question_is_asked_and_its_findings_are_grouped(workspace):
     assert list(workspace.diagnoses(criterion="lateness")["cause"]) == ["late", "late"]
 
 
+def test_a_question_s_rate_counts_a_monitor_s_own_sample(workspace):
+    workspace.ingest(list(runs(1)), run="support")
+    workspace.ask("Is the agent late?", name="lateness")
+    Watch(workspace, criteria=["lateness"], sample=0.3).run(*runs(100, 50))
+
+    found = workspace.ask("lateness", dry_run=True)
+
+    assert 15 < found.read == found.drawn == found.rate.n < 50 and found.rate.low < 0.5 < found.rate.high
+
+
 def test_failures_that_cannot_be_sorted_are_said_and_not_paid_for_at_every_round(workspace, server):
     watch = Watch(workspace)
     server.script = lambda request: message("?") if is_diagnosis(request) else grader(request)

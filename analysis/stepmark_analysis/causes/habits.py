@@ -10,7 +10,7 @@ from stepmark_core.model.basis import Basis
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.stats.paired import holm
-from stepmark_core.store import Store
+from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import actions
 from stepmark_core.text import plural
 
@@ -61,6 +61,7 @@ class Habits(Struct, frozen=True):
         return Table(["Habit", "In failures", "In passes"], rows)
 
 
+@remembered
 def compare(store: Store, selection: Selection, basis: Basis) -> Habits | None:
     """None if no coding transcript failed. It reads the tables that the action pass fills."""
     rows = actions.habits(store, selection, basis)

@@ -68,7 +68,7 @@ def is_limit(ended: str) -> bool:
 def stated(store: Store, selection: Selection, basis: Basis) -> dict[str, Stated]:
     """For each failure whose kind is recorded. A verifier speaks of task success, and of no other criterion."""
     rows = outcomes.endings(store, selection, basis) if basis.criterion == SUCCESS_CRITERION else []
-    return {one.transcript_id: kind for one in rows if (kind := _kind(one))}
+    return {id_: kind for one in rows if (kind := _kind(one)) for id_ in one.transcript_ids}
 
 
 def _kind(failure: outcomes.Ending) -> Stated | None:

@@ -1,5 +1,6 @@
 """Causes in order of their share of the failures."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import partial
 
@@ -166,8 +167,39 @@ def blame_text(counts: dict[str, int]) -> str:
     return ", ".join(name if len(counts) == 1 else f"{name} {count:,}" for name, count in counts.items())
 
 
-@remembered
+def shares(store: Store, selection: Selection, basis: Basis, *, most: int | None) -> Causes:
+    """Just the counts: no examples, habits or notes."""
+    return _largest(_counts(store, selection, basis)[0], most)
+
+
 def rank(store: Store, selection: Selection, basis: Basis, *, most: int | None = None) -> Causes:
+    found, chosen = _counts(store, selection, basis)
+    found, marked = _largest(found, most), diagnoses.beside_first_bad_steps(store, selection, basis)
+    shown = examples(store, basis.criterion, [id_ for one in found.causes for id_ in chosen[one.name]])
+    return dataclasses.replace(
+        found,
+        causes=[
+            replace(one, examples=[shown[id_] for id_ in chosen[one.name] if id_ in shown])
+            for one in found.causes
+        ],
+        basis_notes=[
+            *selection.caveats(),
+            *basis.caveats(),
+            *(bases.set_aside(store, selection, basis) if found.no_result else ()),
+        ],
+        step_agreement=proportion(marked["agrees"], marked["cluster"]),
+        habits=habits.compare(store, selection, basis),
+    )
+
+
+def _largest(found: Causes, most: int | None) -> Causes:
+    kept = found.causes[:most]
+    return dataclasses.replace(found, causes=kept, more_causes=len(found.causes) - len(kept))
+
+
+@remembered
+def _counts(store: Store, selection: Selection, basis: Basis) -> tuple[Causes, dict[str, list[str]]]:
+    """What takes a pass over every failure, with the ids of each cause's examples. Other labels leave it alone."""
     rows, totals = (
         diagnoses.of_failures(store, selection, basis),
         outcomes.counts(store, selection, basis),
@@ -183,26 +215,22 @@ def rank(store: Store, selection: Selection, basis: Basis, *, most: int | None =
         return sorted(found, key=lambda pair: (-len(pair[1]), pair[0]))
 
     groups = grouped(rows["cause"])
-    kept = groups[:most]
     stated = {id_: one.kind.cause for id_, one in kinds.stated(store, selection, basis).items()}
     chosen = {
-        name: list(rows.iloc[at].drop_duplicates("cluster")["transcript_id"][:EXAMPLES]) for name, at in kept
+        name: list(
+            rows["transcript_id"].iloc[at[np.sort(np.unique(tasks[at], return_index=True)[1])[:EXAMPLES]]]
+        )
+        for name, at in groups
     }
-    found = examples(store, basis.criterion, [id_ for ids in chosen.values() for id_ in ids])
     known, new = diagnoses.causes(store, basis.criterion), set(diagnoses.new_causes(store, basis.criterion))
-    marked = rows[rows["first_bad_step"].notna() & rows["diagnosed_by"].notna()]
-    return Causes(
+    found = Causes(
         failed=len(rows),
         transcripts=sum(totals.values()),
         criterion=basis.criterion,
         basis=basis.kind,
         passes_by=basis,
         no_result=totals.get(None, 0),
-        basis_notes=[
-            *selection.caveats(),
-            *basis.caveats(),
-            *(bases.set_aside(store, selection, basis) if None in totals else ()),
-        ],
+        basis_notes=[],
         unexplained=int(rows["cause"].isna().sum()),
         unexplained_share=share(np.flatnonzero(rows["cause"].isna())),
         undiagnosed=int(rows["diagnosed_by"].isna().sum()),
@@ -216,20 +244,19 @@ def rank(store: Store, selection: Selection, basis: Basis, *, most: int | None =
                 share=share(places),
                 blame=_counted(rows["blame"].iloc[places]),
                 is_new=name in new,
-                examples=[found[id_] for id_ in chosen[name]],
+                examples=[],
             )
-            for name, places in kept
+            for name, places in groups
         ],
-        more_causes=len(groups) - len(kept),
-        step_agreement=proportion(
-            marked["step"].eq(marked["first_bad_step"]).fillna(False), marked["cluster"]
-        ),
+        more_causes=0,
+        step_agreement=None,
         kinds=[
             KindOfFailure(name, len(at), share(at))
             for name, at in grouped(rows["transcript_id"].map(stated.get))
         ],
-        habits=habits.compare(store, selection, basis),
+        habits=None,
     )
+    return found, chosen
 
 
 @remembered

@@ -1,5 +1,6 @@
 """Pass rates over repeated trials."""
 
+from collections import Counter
 from collections.abc import Sequence
 from math import comb
 from statistics import fmean
@@ -17,9 +18,11 @@ def _ks(tasks: Trials) -> range:
 
 def pass_at_k(tasks: Trials) -> dict[int, float]:
     """The chance that at least one of k trials of a task passes."""
-    return {k: fmean(1 - comb(n - c, k) / comb(n, k) for c, n in tasks) for k in _ks(tasks)}
+    alike = Counter(map(tuple, tasks))
+    return {k: fmean([1 - comb(n - c, k) / comb(n, k) for c, n in alike], alike.values()) for k in _ks(tasks)}
 
 
 def pass_hat_k(tasks: Trials) -> dict[int, float]:
     """The chance that all of k trials of a task pass."""
-    return {k: fmean(comb(c, k) / comb(n, k) for c, n in tasks) for k in _ks(tasks)}
+    alike = Counter(map(tuple, tasks))
+    return {k: fmean([comb(c, k) / comb(n, k) for c, n in alike], alike.values()) for k in _ks(tasks)}

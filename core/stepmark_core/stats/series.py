@@ -1,5 +1,7 @@
 """Figures for hundreds of points at once, with intervals that allow for trials of one task and need no resampling."""
 
+from copy import copy
+
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
@@ -27,16 +29,25 @@ class Shift(Struct, frozen=True):
 
 
 class Series:
-    """Items that each have a point and a task, both numbered from 0. A value of NaN leaves its item out.
+    """Items that each have a point and a task, both numbered from 0. A value of NaN leaves its item out."""
 
-    Each counts by its weight.
-    """
-
-    def __init__(self, points: Codes, tasks: Codes, count: int, weights: Floats | float = 1.0) -> None:
-        self.points, self.tasks, self.count, self._weights = points, tasks, count, weights
+    def __init__(self, points: Codes, tasks: Codes, count: int) -> None:
+        self.points, self.tasks, self.count = points, tasks, count
+        self._weights: Floats | None = None
         span = int(tasks.max(initial=0)) + 1
         cells, self._cell = np.unique(points * span + tasks, return_inverse=True)
         self._point_of, self._task_of = np.divmod(cells, span)
+        self._sizes = np.bincount(self._cell).astype(float)
+
+    def weighted(self, weights: Floats) -> "Series":
+        """The same items, each of which counts by its weight."""
+        other = copy(self)
+        other._weights = None if (weights == 1).all() else weights
+        return other
+
+    def share_repeated(self) -> float:
+        """The share of the items whose task is at another point too."""
+        return float(self._sizes @ (np.bincount(self._task_of) > 1)[self._task_of] / max(len(self.points), 1))
 
     def rates(self, hits: Floats) -> list[Figure | None]:
         """Wilson's interval, on as many items as would vary so much if they were independent (Korn and Graubard)."""
@@ -79,11 +90,9 @@ class Series:
         tasks would otherwise pass for a rise.
         """
         cells = self._by_cell(values)
+        ends = [np.isin(np.arange(self.count), end)[self._point_of] for end in (early, late)]
         sums, counts, items = (
-            np.array(
-                [np.bincount(self._task_of, one * np.isin(self._point_of, end)) for end in (early, late)]
-            )
-            for one in cells
+            np.array([np.bincount(self._task_of, one * end) for end in ends]) for one in cells
         )
         held = counts > 0
         if not (fewest := held.sum(axis=1).min()):
@@ -105,8 +114,18 @@ class Series:
     def _by_cell(self, values: Floats) -> list[Floats]:
         """Each cell's weighted sum, its weight and its items."""
         known = ~np.isnan(values)
-        each = np.where(known, values, 0.0) * self._weights, known * self._weights, known
-        return [np.bincount(self._cell, one).astype(float) for one in each]
+        # Most figures are of all the items or of none, and a trend has dozens of them.
+        if not known.any():
+            return [0 * self._sizes] * 3
+        values, items = (
+            (values, self._sizes) if known.all() else (np.where(known, values, 0.0), self._added(known))
+        )
+        if self._weights is None:
+            return [self._added(values), items, items]
+        return [self._added(values * self._weights), self._added(known * self._weights), items]
+
+    def _added(self, values: np.ndarray) -> Floats:
+        return np.bincount(self._cell, values).astype(float, copy=False)
 
     def _moments(self, values: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
         """Each point's items, tasks, mean, the mean's variance, and its items' worth if a task's were all alike."""

@@ -119,7 +119,7 @@ class Grouping:
     ) -> list[Cause]:
         """Unless there `may_be_none`, an empty list would leave every failure unexplained, so it is asked for twice."""
         rows = diagnoses.notes(self.store, self.options.selection)
-        rows = rows[rows["transcript_id"].isin(self.ids)]
+        rows = rows[rows["transcript_id"].isin(self.ids) & ~rows["by_model"]]
         # Task success's request names no criterion, and its stored replies were asked for with every note.
         if self.criterion.id != SUCCESS_CRITERION:
             rows = rows[rows["criterion"].isna() | (rows["criterion"] == self.criterion.id)]

@@ -109,6 +109,7 @@ def offered(store: Store, selection: Selection, criterion: str, *, is_named: boo
     return [replace(one.basis, is_question=is_question) for one in offers]
 
 
+@remembered
 def _graders(store: Store, selection: Selection, criterion: str) -> list[_Offer]:
     """Of two that answered as much, the earlier leads, so that training a critic changes no figure unasked."""
     sql = f"""

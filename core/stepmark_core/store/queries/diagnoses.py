@@ -16,19 +16,34 @@ from stepmark_core.store.queries.terms import NAME, tag_key
 
 
 def of_failures(store: Store, selection: Selection, basis: Basis) -> Frame:
-    """Each failure's `transcript_id`, `cluster`, `cause`, `step`, `blame`, `diagnosed_by` and `is_sorted`.
+    """Each failure's `transcript_id`, `cluster`, `cause`, `blame`, `diagnosed_by` and `is_sorted`.
 
-    `step` is the origin, if there is one. `diagnosed_by` is missing until it is diagnosed.
-    `first_bad_step` is the earliest that reviewers failed.
+    `diagnosed_by` is missing until it is diagnosed.
     """
     sql = f"""
-    SELECT transcript_id, cluster, cause, coalesce(origin, d.step) AS step, blame, diagnosed_by, is_sorted,
-        first_bad_step
-    FROM ({outcomes(selection, basis)}) LEFT JOIN {diagnosed(basis)} d USING (transcript_id) LEFT JOIN (
-        SELECT transcript_id, min(step) AS first_bad_step FROM settled_labels WHERE verdict = 'fail' GROUP BY ALL
-    ) USING (transcript_id) WHERE failed ORDER BY transcript_id
+    SELECT transcript_id, cluster, cause, blame, diagnosed_by, is_sorted
+    FROM ({outcomes(selection, basis)}) LEFT JOIN {diagnosed(basis)} USING (transcript_id)
+    WHERE failed ORDER BY transcript_id
     """
     return store.frame(sql)
+
+
+def beside_first_bad_steps(store: Store, selection: Selection, basis: Basis) -> Frame:
+    """For each diagnosed failure with a step that reviewers failed: its `cluster`, and if the diagnosis `agrees`.
+
+    It does if its origin, or else its one step, is the earliest of those.
+    """
+    sql = (
+        "SELECT transcript_id, min(step) FROM settled_labels WHERE verdict = 'fail' AND step > 0 GROUP BY ALL"
+    )
+    marked = store.mapping(sql)
+    sql = f"""
+    SELECT cluster, coalesce(origin, d.step) IS NOT DISTINCT FROM first_bad AS agrees
+    FROM ({outcomes(selection, basis)}) JOIN {diagnosed(basis)} d USING (transcript_id)
+    JOIN (SELECT unnest($ids::TEXT[]) AS transcript_id, unnest($steps::INTEGER[]) AS first_bad) USING (transcript_id)
+    WHERE failed AND {bool(marked)} ORDER BY transcript_id
+    """
+    return store.frame(sql, ids=[*marked], steps=[*marked.values()])
 
 
 @remembered
@@ -111,6 +126,7 @@ def tools_of_causes(store: Store) -> set[str]:
     return set(store.column("SELECT DISTINCT tool FROM causes WHERE tool IS NOT NULL"))
 
 
+@remembered
 def new_causes(store: Store, criterion: str) -> list[str]:
     """Those found only in the runs that were the last to be diagnosed, if another was diagnosed before them."""
     sql = """

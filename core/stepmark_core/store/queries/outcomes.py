@@ -12,6 +12,7 @@ from stepmark_core.model.finding import FEWEST_DRAWN
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.parallel import batched
 from stepmark_core.store import Frame, Store
+from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.engine.store import among
 from stepmark_core.store.queries.labelled_items import audited, strata
 from stepmark_core.store.queries.selections import literals, selected
@@ -47,9 +48,9 @@ class Compared(Struct, frozen=True):
 
 
 class Ending(Struct, frozen=True):
-    """What a harness recorded of a failure."""
+    """What a harness recorded of some failures."""
 
-    transcript_id: str
+    transcript_ids: list[str]
     ended: str | None
     verifier_output: str | None
     is_patch_empty: bool
@@ -161,9 +162,11 @@ def failures(store: Store, selection: Selection, basis: Basis) -> dict[str, int 
 def endings(store: Store, selection: Selection, basis: Basis) -> list[Ending]:
     """Of the failures that are coding runs or have a verifier's output. One with a recorded pass is left out."""
     sql = f"""
-    SELECT transcript_id, ended, verifier_output, coalesce({_DIFF} = '', false) AS is_patch_empty
+    SELECT list(transcript_id) AS transcript_ids, ended, verifier_output,
+        coalesce({_DIFF} = '', false) AS is_patch_empty
     FROM ({outcomes(selection, basis)})
     WHERE failed AND passed IS NOT TRUE AND (verifier_output IS NOT NULL OR {IS_CODING} OR {_DIFF} IS NOT NULL)
+        AND (ended IS NOT NULL OR verifier_output IS NOT NULL OR is_patch_empty) GROUP BY ALL
     """
     return store.structs(Ending, sql)
 
@@ -176,6 +179,7 @@ def any_verified(store: Store, ids: Sequence[str]) -> bool:
     return bool(store.column(sql, ids=ids))
 
 
+@remembered
 def counts(store: Store, selection: Selection, basis: Basis) -> dict[bool | None, int]:
     """How many transcripts failed, passed, and have no result."""
     return store.mapping(f"SELECT failed, count(*) FROM ({outcomes(selection, basis)}) GROUP BY failed")

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
+from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.text import plural
 
@@ -58,6 +59,7 @@ def progress(store: Store, transcript_id: str | None = None) -> dict[str, str]:
     return store.mapping(sql, id=transcript_id)
 
 
+@remembered
 def lost_content(store: Store, selection: Selection) -> list[str]:
     """A sentence on the selected transcripts that lost content in tracing, if there are any."""
     (count,) = store.column(

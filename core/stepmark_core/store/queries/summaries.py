@@ -18,6 +18,7 @@ from stepmark_core.store.queries.splits import Grouping
 from stepmark_core.store.queries.terms import ERRORS_KNOWN, IS_QUESTION, PARTIAL, ROOTS, TASK, UNANSWERED
 
 SCORE_BINS = 10
+_LABELS = "(SELECT *, NULL::TEXT AS grader FROM settled_labels)"
 MOST_GIVEN_AWAY = 50
 """That a larger group all passed is a fact about the agent, which every figure shows."""
 
@@ -118,16 +119,17 @@ def given_away(
     store: Store, selection: Selection, basis: Basis, by: Grouping, parts: Sequence[str | None]
 ) -> list[str]:
     """The transcripts of the small parts in which all have the same result, or one alone has a score."""
-    rows = f"(FROM {splits.parted(by)} WHERE parent_id IS NULL)"
+    sizes = grouped(store, by, selection)
+    few = sizes["part"][sizes["transcripts"] - sizes["running"] <= MOST_GIVEN_AWAY].astype("str").fillna("")
+    if not (small := sorted({part or "" for part in parts} & {*few})):
+        return []
+    rows = f"(FROM {splits.parted(by)} WHERE parent_id IS NULL AND list_contains($parts, coalesce(part, '')))"
     sql = f"""
-    SELECT transcript_id FROM ({outcomes(selection, basis, rows)})
-    WHERE list_contains($parts::TEXT[], coalesce(part, '')) WINDOW own AS (PARTITION BY part)
-    QUALIFY count(*) OVER own <= {MOST_GIVEN_AWAY} AND (
-        count(*) OVER own IN (count(*) FILTER (failed) OVER own, count(*) FILTER (NOT failed) OVER own)
+    SELECT transcript_id FROM ({outcomes(selection, basis, rows)}) WINDOW own AS (PARTITION BY part)
+    QUALIFY count(*) OVER own IN (count(*) FILTER (failed) OVER own, count(*) FILTER (NOT failed) OVER own)
         OR count(*) OVER own = 1 AND {basis.kind == "score"} AND score IS NOT NULL
-    )
     """
-    return store.column(sql, parts=[part or "" for part in parts])
+    return store.column(sql, parts=small)
 
 
 @remembered
@@ -197,8 +199,9 @@ def grouped(store: Store, by: Grouping, selection: Selection = EVERYTHING) -> Fr
 
 
 @remembered
-def tools(store: Store, selection: Selection = EVERYTHING) -> Frame:
+def tools(store: Store, selection: Selection = EVERYTHING, *, medians: bool = True) -> Frame:
     """A row for each `tool`, most called first: its calls, its errors and their fates, and its results' medians."""
+    middle = "median" if medians else "NULL * count"
     sql = f"""
     SELECT tool, count(*) AS tool_calls,
         count(*) FILTER (error = 'marked') AS tool_errors_marked,
@@ -210,9 +213,9 @@ def tools(store: Store, selection: Selection = EVERYTHING) -> Frame:
         count(*) FILTER (error_fate = 'claimed_success') AS claimed_success,
         count(*) FILTER (is_repeat) AS repeats,
         count(*) FILTER ({UNANSWERED}) AS unanswered,
-        median(result_chars) AS median_result_chars,
-        median(latency_seconds) AS median_latency_seconds
-    FROM tool_calls JOIN transcripts USING (transcript_id) WHERE NOT inherited AND {selected(selection, running=True)}
+        {middle}(result_chars) AS median_result_chars,
+        {middle}(latency_seconds) AS median_latency_seconds
+    FROM tool_calls WHERE NOT inherited AND {selected(selection, running=True)}
     GROUP BY tool ORDER BY count(*) DESC, tool
     """
     return store.frame(sql)
@@ -244,24 +247,39 @@ def error_messages(store: Store, selection: Selection, *, limit: int) -> Frame:
     return store.frame(sql, limit=limit)
 
 
-@remembered
 def failures(store: Store, selection: Selection) -> Frame:
     """For each `criterion` and `grader`, how many transcripts it `failed` of those that it `answered`. Most first.
 
     A criterion that no grader has answered is counted by its settled labels, and has no grader.
     """
+    import pandas as pd
+
+    graded, labelled = (
+        _failures(store, selection, "independent_verdicts"),
+        _failures(store, selection, _LABELS),
+    )
+    both = pd.concat([graded, labelled[~labelled["criterion"].isin(graded["criterion"])]])
+    return both.sort_values(
+        ["failed", "criterion", "grader"], ascending=[False, True, True], ignore_index=True
+    )
+
+
+@remembered
+def _failures(store: Store, selection: Selection, answers: str) -> Frame:
+    """An outcome has one answer from each grader, so only the others need to be gathered by transcript."""
+    own = f"{answers} WHERE verdict IN ('pass', 'fail') AND NOT {IS_QUESTION} AND {selected(selection)}"
     sql = f"""
-    WITH graded AS (FROM independent_verdicts WHERE verdict IN ('pass', 'fail') AND {selected(selection)})
     SELECT criterion, grader, count(*) FILTER (failed) AS failed, count(*) AS answered FROM (
-        SELECT criterion, grader, bool_or(verdict = 'fail') AS failed FROM (
-            SELECT transcript_id, criterion, grader, verdict FROM graded UNION ALL
-            SELECT transcript_id, criterion, NULL, verdict FROM settled_labels ANTI JOIN graded USING (criterion)
-            WHERE verdict IN ('pass', 'fail') AND {selected(selection)}
-        ) SEMI JOIN (FROM transcripts WHERE parent_id IS NULL) USING (transcript_id)
-        WHERE NOT {IS_QUESTION} GROUP BY criterion, grader, transcript_id
-    ) GROUP BY criterion, grader ORDER BY 3 DESC, criterion, grader
+        SELECT transcript_id, criterion, grader, verdict = 'fail' AS failed
+        FROM {own} AND criterion NOT IN (FROM by_step)
+        UNION ALL
+        SELECT transcript_id, criterion, grader, bool_or(verdict = 'fail') FROM {own} AND criterion IN (FROM by_step)
+        GROUP BY ALL
+    ) SEMI JOIN {ROOTS} USING (transcript_id) GROUP BY criterion, grader
     """
-    return store.frame(sql)
+    return store.frame(
+        f"WITH by_step AS (SELECT DISTINCT criterion FROM {answers} WHERE step IS NOT NULL) {sql}"
+    )
 
 
 @remembered

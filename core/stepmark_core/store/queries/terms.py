@@ -49,7 +49,7 @@ NAME = "coalesce(t.source_id, t.task || coalesce(', trial ' || t.trial, ''), tra
 HAS_RESULTS = f"""NOT (content_lost OR contains(metadata, '"{RESULTS_RECORDED}": false'))"""
 """On `transcripts`: it has all its tools' results. Parsing every row's JSON would take far longer."""
 
-ERRORS_KNOWN = f"transcript_id IN (SELECT transcript_id FROM transcripts WHERE {HAS_RESULTS})"
+ERRORS_KNOWN = f"transcript_id NOT IN (SELECT transcript_id FROM transcripts WHERE NOT {HAS_RESULTS})"
 """Where results are missing, a count of no errors says nothing."""
 
 UNANSWERED = f"(result_chars IS NULL AND {ERRORS_KNOWN} AND transcript_id NOT IN (FROM running_transcripts))"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stepmark_core.model.basis import Basis
-from stepmark_core.model.selection import EVERYTHING, Selection
+from stepmark_core.model.selection import Selection
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.queries import monitor_results, questions, runs
 from stepmark_core.store.queries.outcomes import diagnosed, in_sample, outcomes
@@ -33,7 +33,7 @@ def attempts(store: Store, selection: Selection, basis: Basis) -> Frame:
     return store.frame(sql)
 
 
-def verdicts(store: Store, criterion: str, grader: str | None) -> Frame:
+def verdicts(store: Store, selection: Selection, criterion: str, grader: str | None) -> Frame:
     """Independent graders' answers under every saved wording, since old runs are seldom graded again.
 
     `passed` is NaN for unknown. `wording` rises with each change of the criterion's `version`.
@@ -42,7 +42,7 @@ def verdicts(store: Store, criterion: str, grader: str | None) -> Frame:
     if criterion in questions.asked(store):
         read = f"SELECT DISTINCT transcript_id, grader, version {own}"
         own += (
-            f" AND (transcript_id, grader, version) IN ({in_sample(read, EVERYTHING, per='grader, version')})"
+            f" AND (transcript_id, grader, version) IN ({in_sample(read, selection, per='grader, version')})"
         )
     sql = f"""
     SELECT key, grader, model, version, coalesce(wording, 0) AS wording, passed::DOUBLE AS passed FROM (

@@ -44,3 +44,14 @@ FROM transcripts t LEFT JOIN (
     FROM transcripts WHERE parent_id IS NOT NULL GROUP BY root_id
 ) below ON below.root_id = t.transcript_id
 WHERE t.parent_id IS NULL;
+
+CREATE OR REPLACE VIEW all_notes AS
+SELECT transcript_id, step, reviewer, note, tags, NULL::TEXT AS criterion, created_at, seq, NULL::TEXT AS shown_as,
+    by_model
+FROM notes
+UNION ALL
+SELECT CASE side WHEN 'a' THEN transcript_id ELSE other_id END, step, reviewer, coalesce(note, ''), tags, criterion,
+    created_at, NULL, CASE strpos(shown_order, side) WHEN 1 THEN 'A' WHEN 2 THEN 'B' END, false
+FROM current_labels, (VALUES ('a'), ('b')) sides (side)
+WHERE (note IS NOT NULL OR tags <> []) AND NOT deferred
+    AND CASE WHEN other_id IS NULL THEN side = 'a' ELSE side <> verdict END;

@@ -66,10 +66,12 @@ def draw(store: Store) -> None:
         usage.figures(totals, selection)
     with rest:
         if subject.is_task_success and not subject.basis.needs_threshold:
-            _top_causes(ranking.rank(store, selection, subject.basis, most=TOP_CAUSES), subject)
+            _top_causes(ranking.shares(store, selection, subject.basis, most=TOP_CAUSES), subject)
         ask_box.tracked(questions.tracked(store), answers.tracked(store, selection), selection)
         checked = st.container()
-        usage.draw_charts(store, selection, totals, tools := summaries.tools(store, selection))
+        usage.draw_charts(
+            store, selection, totals, tools := summaries.tools(store, selection, medians=by == "tool")
+        )
         acted = st.container()
         breakdowns.criteria(failures, selection)
         feedback.draw(store, selection, totals.transcripts)
