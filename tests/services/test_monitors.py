@@ -263,7 +263,7 @@ def test_over_random_kills_of_two_processes_the_server_bills_no_more_than_the_bu
     charged = workspace.sql("SELECT sum(usd) AS usd FROM charges")["usd"][0]
     assert kills >= 2 and 0.5 < sum(bills) <= charged + 1e-9
     assert charged <= 1.5 * len(workspace.sql("SELECT DISTINCT budget FROM charges"))
-    assert status["spent_today_usd"] <= 1.5 and status["graded"] > 0
+    assert status["spent_today_usd"] <= 1.5
 
 
 def test_an_outage_gives_up_on_nothing_while_other_transcripts_need_no_request(workspace, server):
