@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -27,13 +28,18 @@ PAGES = [
     "sample_transcripts/README.md",
     *(f"docs/{page.name}" for page in sorted((ROOT / "docs").glob("*.md"))),
 ]
-# These install, take minutes, need a real agent or a cluster, or have tests of their own.
+# These install, take minutes, need a real agent or a cluster, read the home folder, or have tests of their own.
 NOT_RUN = re.compile(
     r"^(make|pip|dask|sh examples|python -m (benchmarks|sample_transcripts)"
-    r"|stepmark race)\b|--scheduler",
+    r"|stepmark race)\b|--scheduler|--find",
     re.MULTILINE,
 )
-UNFILLED = ("README.md", "docs/getting-started.md", "sample_transcripts/README.md")
+UNFILLED = (
+    "README.md",
+    "docs/getting-started.md",
+    "docs/guide-production.md",
+    "sample_transcripts/README.md",
+)
 """Their examples start with no workspace."""
 SERVERS = {"stepmark serve": "docs/reviewing.md", "stepmark receive": "docs/live-traces.md"}
 
@@ -83,6 +89,8 @@ def run(command, *, in_shell):
 def test_examples_run(page, files_of_the_examples, request):
     if page not in UNFILLED:
         request.getfixturevalue("samples")
+    if page == "docs/guide-production.md":
+        Path("stepmark.toml").write_text(code_blocks(page, "toml")[0])
 
     for command, shown in examples(page):
         code, printed = run(command, in_shell=page == "README.md" and "stepmark open" not in command[-1])
@@ -104,7 +112,10 @@ def test_the_released_manual_s_examples_still_run(page, request):
     for command, shown in old:
         code, printed = run(command, in_shell=False)
 
-        assert code == 0 or (shown and code == 1 and "Traceback" not in printed), f"{command[-1]}\n{printed}"
+        has_failed_cleanly = shown and (
+            is_shown(printed, shown) or (code == 1 and "Traceback" not in printed)
+        )
+        assert code == 0 or has_failed_cleanly, f"{command[-1]}\n{printed}"
 
 
 @pytest.mark.parametrize(("command", "page"), SERVERS.items())
@@ -124,7 +135,7 @@ def test_a_server_announces_itself_as_shown(command, page):
 @pytest.mark.no_file_yet
 def test_the_manual_s_records_and_scores_are_read(workspace):
     Path("native.jsonl").write_text(code_blocks("docs/formats.md", "json")[0])
-    Path("results.csv").write_text(code_blocks("docs/formats.md", "csv")[0])
+    Path("results.csv").write_text(code_blocks("docs/loading.md", "csv")[0])
     expecting = json.loads(code_blocks("docs/causes.md", "json")[0])
 
     workspace.ingest("native.jsonl", scores="results.csv")
@@ -156,7 +167,9 @@ def test_the_manual_s_targets_are_the_defaults():
 def test_the_manual_s_rubric_check_and_settings_load(workspace):
     Path("a.yaml").write_text(code_blocks("docs/grading.md", "yaml")[0])
     Path("my_checks.py").write_text(code_blocks("docs/grading.md", "python")[0])
-    tables = [*code_blocks("docs/grading.md", "toml"), code_blocks("docs/formats.md", "toml")[0]]
+    tables = [
+        one for page in ("grading", "models", "counting") for one in code_blocks(f"docs/{page}.md", "toml")
+    ]
     Path("stepmark.toml").write_text("\n".join(tables))
     workspace.ingest(write_jsonl("a.jsonl", [refund()]))
 
@@ -168,7 +181,7 @@ def test_the_manual_s_rubric_check_and_settings_load(workspace):
     )
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text("utf-8")):
         path = (ROOT / page).parent / target if target else ROOT / page
@@ -180,31 +193,24 @@ def test_links_lead_somewhere(page):
             ]
 
 
-def code_in_column(page, heading):
-    """The code spans in each table column whose heading ends with this word."""
-    for table in re.findall(r"(?:^\|.*\n)+", page, re.MULTILINE):
-        header, _, *rows = (re.split(r"(?<!\\)\|", line)[1:-1] for line in table.splitlines())
-        for title, *cells in zip(header, *rows, strict=True):
-            if title.strip().endswith(heading):
-                yield from re.findall(r"`([^`]+)`", " ".join(cells))
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+
+    assert [page for page in PAGES[1:] if f"]({page})" not in readme] == []
+
+
+def test_the_command_reference_is_current():
+    written = runpy.run_path(str(ROOT / "docs/write_commands.py"))["page"]()
+
+    assert (ROOT / "docs/commands.md").read_text("utf-8") == written, "Run python docs/write_commands.py"
 
 
 def test_every_command_flag_and_method_is_documented():
-    """The reference's tables hold exactly what exists: each command with its own flags, and each method."""
-    page, interface = (ROOT / "docs/commands.md").read_text("utf-8"), released.interface()
-    described_once = {"--db", "--json"}
-    commands = {
-        name: {one for one in parameters if one.startswith("--")} - described_once
-        for name, parameters in interface.items()
-        if name.split()[0] == "stepmark" and parameters
-    }
-    methods = {name.removeprefix("Workspace.") for name in interface if re.match(r"Workspace\.[a-z]", name)}
+    page = (ROOT / "docs/commands.md").read_text("utf-8")
+    sections = dict(re.findall(r"^### ([a-z]+(?: [a-z]+(?=\s))?).*\n((?:(?!#).*\n)*)", page, re.MULTILINE))
 
-    shown = {}
-    for usage in code_in_column(page, "command"):
-        words = re.match(r"(?:[a-z]+(?: |$))*", usage)[0].split()
-        shown.setdefault(" ".join(["stepmark", *words]), set()).update(re.findall(r"--[a-z-]+", usage))
-
-    assert shown == commands
-    assert {span.partition("(")[0] for span in code_in_column(page, "method")} == methods
-    assert described_once <= set(re.findall(r"`(--[a-z-]+)[^`]*`", page))
+    for name, parameters in released.interface().items():
+        if name.startswith("stepmark "):
+            assert set(parameters) <= set(re.findall(r"-[a-z-]+", sections[name.partition(" ")[2]])), name
+        elif re.match(r"Workspace\.[a-z]", name):
+            assert re.search(rf"^\| `{name.partition('.')[2]}\(.*\)` \| \S.* \|$", page, re.MULTILINE), name

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 class Calibrating(Base):
     def labels(self, *, run: str | None = None, where: Where = None, criterion: str | None = None) -> Frame:
+        """The current labels, a row each."""
         return labels.frame(self._store, self._select(run, where), criterion=criterion)
 
     def import_labels(

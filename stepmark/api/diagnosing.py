@@ -96,6 +96,7 @@ class Diagnosing(Base):
         step: int | None = None,
         tags: str | Sequence[str] = (),
     ) -> None:
+        """Write a note on a transcript, or on one of its steps. It needs no criterion."""
         services.notes.add(self._store, transcript_id, note, reviewer=reviewer, step=step, tags=listed(tags))
 
     def notes(

@@ -115,6 +115,7 @@ class Transcripts(Base):
         return pd.DataFrame(map(asdict, runs.listing(self._store)), columns=list(runs.Run.__struct_fields__))
 
     def rename_run(self, run: str, new_name: str) -> None:
+        """Its transcripts keep their ids, verdicts and labels."""
         self._catch_up()
         services.runs.rename(self._store, run, new_name)
 

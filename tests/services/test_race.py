@@ -333,5 +333,5 @@ def test_the_example_needs_no_key(monkeypatch):
 
     done = subprocess.run(["sh", EXAMPLE / "run.sh"], capture_output=True, text=True, check=True)
 
-    shown = dict(shown_in("".join(code_blocks("docs/comparing.md", "console"))))["sh examples/race/run.sh"]
+    shown = dict(shown_in("".join(code_blocks("docs/racing.md", "console"))))["sh examples/race/run.sh"]
     assert is_shown(done.stdout, shown), done.stdout
