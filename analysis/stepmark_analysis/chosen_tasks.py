@@ -1,6 +1,10 @@
 """Telling from two runs alone that one ran only tasks that the other had failed.
 
-docs/comparing.md gives the method and its error rates.
+docs/methods.md gives its error rates.
+
+The shared tasks must have failed more often than the baseline's others, overall or by one cause, by enough to shift
+the difference by 0.3 standard errors. They must also fit a plain way of choosing exactly, or have done so badly that
+a random sample would only 1% of the time; or 10%, if they all failed or that luck could explain a rise.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Which fields of two runs' attempts are worth slicing by, and the parts that each one makes."""
+"""Which fields of two runs' attempts are worth slicing by, and the parts that each one makes.
+
+The 200 commonest fields are looked through, and the 100 commonest values of each. Ids and free text are left out, as
+are fields that restate the score, and fields of the attempt whose values shifted between the runs.
+"""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,10 @@
-"""The slices that moved between two runs. docs/comparing.md gives the method and its error rates."""
+"""The slices that moved between two runs. docs/methods.md gives its error rates.
+
+A field matters if a slice's mean change differs from that of the other tasks, in a z-test. The field's smallest
+p-value is multiplied by its number of tests, and must pass Holm's correction over all the fields at 2.5%. A slice
+moved if its own paired test passes Holm's correction within the field at 5%, and it differs from the other tasks at
+5%. So a change that is the same everywhere names no slice. A named slice's interval is not widened for the search.
+"""
 
 import math
 

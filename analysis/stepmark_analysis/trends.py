@@ -1,4 +1,9 @@
-"""How an agent's results moved from run to run, or from day to day. docs/trends.md gives the method."""
+"""How an agent's results moved from run to run, or from day to day.
+
+The first third of the points is set against the last. Only the tasks that both hold count, if those are 80% of one
+third's. A single run is split by day or, past six weeks, by week. A grader's gap is warned of when the last third's
+is detectably above both 0 and the first third's. Labels from mistake-finding queues enter no gap.
+"""
 
 from collections.abc import Mapping, Sequence
 from datetime import date

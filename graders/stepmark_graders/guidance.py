@@ -1,4 +1,8 @@
-"""Having a model write guidance for a criterion, from cases in which a grader and the labels differ."""
+"""Having a model write guidance for a criterion, from cases in which a grader and the labels differ.
+
+It reads up to 24 disagreements and 12 agreements from the dev half. A note is rejected if it holds an id, a name or
+seven words in a row that occur in only one task.
+"""
 
 import re
 from collections import Counter, defaultdict

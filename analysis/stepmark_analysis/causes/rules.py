@@ -1,4 +1,9 @@
-"""Diagnosing with no model: by the expected calls, by what sets failures apart from passes, or by the verifier."""
+"""Diagnosing with no model: by the expected calls, by what sets failures apart from passes, or by the verifier.
+
+While fewer than four passes involve a tool, it is taken for a look-up if it is the last call, made or expected, in
+under a third of the transcripts that involve it. A difference in a look-up is blamed only if nothing else explains
+the failure.
+"""
 
 import re
 from collections import Counter

@@ -1,4 +1,8 @@
-"""The calls that a task's reference expects, set against those that the agent made."""
+"""The calls that a task's reference expects, set against those that the agent made.
+
+A missing call's diagnosis points at the last failed try. A failed call is no such try if it differs in the expected
+call's first id, such as `reservation_id`.
+"""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,9 @@
-"""What became of each tool error: put right, left standing, or covered by a claim of success."""
+"""What became of each tool error: put right, left standing, or covered by a claim of success.
+
+For a shell tool, the later call must run the same program: `git status` does not mend a failed `git push`. A coding
+agent's failed read or search is settled by any later call that works, its own script by a later edit or run, and
+failed tests by a later run of tests that passes.
+"""
 
 import re
 from itertools import groupby, pairwise

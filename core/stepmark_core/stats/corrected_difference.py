@@ -1,4 +1,10 @@
-"""The difference between two runs' pass rates, corrected with audit labels. docs/comparing.md gives the method."""
+"""The difference between two runs' pass rates, corrected with audit labels.
+
+A labelled attempt counts as its label, and an unlabelled one as the pass rate of its run's labels with the same
+verdict. The interval adds two margins in quadrature. One is the paired margin of the tasks' rates. The other comes
+from the Jeffreys limits of each verdict's pass rate, weighted by how common the verdict is and by sqrt(1 - f^2),
+where f is its labelled share. That one is widened as Student's t is. docs/methods.md gives the coverage.
+"""
 
 import math
 

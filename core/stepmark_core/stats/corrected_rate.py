@@ -1,4 +1,8 @@
-"""A grader's pass rate, corrected with audit labels. docs/calibration.md gives the formula."""
+"""A grader's pass rate, corrected with audit labels. docs/methods.md gives the formula.
+
+Its terms that multiply two trials of one task are divided by r^2, where r is the variance of y over that of a label.
+They are capped at what they would be if the trials were identical.
+"""
 
 import math
 

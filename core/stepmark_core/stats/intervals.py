@@ -1,4 +1,8 @@
-"""95% intervals that respect clustering: trials of a task, and steps of a transcript, are not independent."""
+"""95% intervals that respect clustering: trials of a task, and steps of a transcript, are not independent.
+
+A bootstrap's prior weighs as one task, or as two for kappa and alpha. If every label comes from a single task, the
+agreement gets the interval of a single item.
+"""
 
 from collections.abc import Callable
 from functools import lru_cache

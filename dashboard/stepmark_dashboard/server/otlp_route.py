@@ -1,4 +1,8 @@
-"""OTLP/HTTP at /v1/traces and /v1/logs, and end users' feedback at /v1/feedback under the same rules."""
+"""OTLP/HTTP at /v1/traces and /v1/logs, and end users' feedback at /v1/feedback under the same rules.
+
+A 200 means that the spans are committed. If the receiver is then killed, their transcripts are made by the next one,
+or by the next command that lists, grades or counts transcripts.
+"""
 
 import asyncio
 import shlex

@@ -1,4 +1,8 @@
-"""A failure as its diagnosis sees it: with the verifier's output, and cut to size if it is a long coding run."""
+"""A failure as its diagnosis sees it: with the verifier's output, and cut to size if it is a long coding run.
+
+Results and arguments are cut until the run is 60 KB, or the results are down to 500 characters. Steps are left out
+only if it is still over 150 KB. The verifier's output and the diff get 12,000 characters each.
+"""
 
 from stepmark_core.actions.work import Work
 from stepmark_core.model.criterion import SUCCESS_CRITERION, Criterion

@@ -1,4 +1,8 @@
-"""Stopping a run whose model fails every time, before it has been paid for the whole workspace."""
+"""Stopping a run whose model fails every time, before it has been paid for the whole workspace.
+
+It stops if a grader's first five requests all fail, refusals aside, or if it fails 50 times in a row. Bad replies
+count only once they cover five transcripts.
+"""
 
 import threading
 from itertools import count

@@ -1,4 +1,10 @@
-"""Counting what requests would cost, without sending them."""
+"""Counting what requests would cost, without sending them.
+
+The main figure assumes three bytes to a token, 500 output tokens a request, one turn of a grader with tools, and no
+cache hit in a batch. The input's low end assumes five bytes to a token, every possible cache hit, and a cascade that
+stops at its first model. Its high end assumes two and a half, only the hits that the provider promises, and every
+turn. Neither includes retries.
+"""
 
 import re
 from collections.abc import Mapping, Set

@@ -1,4 +1,8 @@
-"""Noticing that a server cut a prompt without saying so, as Ollama does. Only its count of tokens gives it away."""
+"""Noticing that a server cut a prompt without saying so, as Ollama does. Only its count of tokens gives it away.
+
+A slight cut is missed unless the context's size is a power of two or a common round number. Rarely, a whole prompt's
+count lands on such a size, and it is shortened needlessly. Setting `context_tokens` prevents both.
+"""
 
 import re
 

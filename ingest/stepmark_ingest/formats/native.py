@@ -1,4 +1,8 @@
-"""stepmark's own JSONL: `{"id", "task", "trial", "model", "score", "messages"}` on each line."""
+"""stepmark's own JSONL: `{"id", "task", "trial", "model", "score", "messages"}` on each line.
+
+It is lenient. `started_at` and `ended_at` may be a spreadsheet's day number, and a cost may be `$1,234.50`. Calls may
+be under `tool_uses`, and a result may stand before its call. A value that cannot be read is kept in the metadata.
+"""
 
 from collections.abc import Sequence
 from typing import Any

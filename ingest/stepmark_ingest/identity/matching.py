@@ -1,4 +1,8 @@
-"""Deciding whether a transcript that arrives is one that is already known, and what the two make together."""
+"""Deciding whether a transcript that arrives is one that is already known, and what the two make together.
+
+Of two copies with more and fewer steps, the shorter is another attempt if it has a score or an ending that the longer
+lacks, since that is how an early crash looks. A new version of the same file updates the transcript all the same.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable

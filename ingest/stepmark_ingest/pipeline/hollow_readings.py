@@ -1,4 +1,8 @@
-"""Telling that a reader which accepted a file has not understood it."""
+"""Telling that a reader which accepted a file has not understood it.
+
+That shows when most steps come out empty, most of the text is left out, or no call has a result although the file
+seems to hold results. `--format` stores such a reading anyway, with a warning, unless every step is empty.
+"""
 
 from collections.abc import Sequence
 from itertools import pairwise

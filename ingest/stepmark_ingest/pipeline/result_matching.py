@@ -1,4 +1,11 @@
-"""Which run a set of SWE-bench's results is about. Every model attempts the same tasks, so their ids do not say."""
+"""Which run a set of SWE-bench's results is about. Every model attempts the same tasks, so their ids do not say.
+
+The first of these that tells the runs apart decides:
+- The results are in the run's own folder, as `NAME/logs/` is for `NAME/trajs/`.
+- The `patch.diff` files beside the reports are the patches that the run handed in.
+- Their path names the run or its model.
+- The run's transcripts lie below their folder, or were named in the same command as a summary.
+"""
 
 from collections.abc import Collection, Sequence
 from itertools import groupby, product

@@ -1,6 +1,10 @@
 """Which of a thread's model calls are not its agent's: a judge, a router, a title for the chat.
 
 The calls are sorted into conversations. Those that show signs of being the agent's stay, and the rest are side calls.
+
+A call continues a conversation if it is sent one of its replies, or has the same system prompt. A conversation is the
+agent's if it ran a tool, if its reply is the root span's output, or if it has an agent span with a name of its own
+that is no judge's or guardrail's. Failing those, it is the first that is not about another's request or reply.
 """
 
 import re
