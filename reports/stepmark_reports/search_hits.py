@@ -5,7 +5,6 @@ from msgspec import Struct
 from stepmark_core.errors import UsageError
 from stepmark_core.masking import SECRET, secrets_of
 from stepmark_core.model.selection import Selection
-from stepmark_core.parallel import batched
 from stepmark_core.store import Store
 from stepmark_core.store.queries import reading, transcripts
 from stepmark_core.text import excerpt, plural, well_formed, without_escapes
@@ -51,7 +50,7 @@ def search(
     if offset < 0 or (limit is not None and limit < 1):
         raise UsageError("The limit is 1 or more, and the offset 0 or more.")
     spots, hits = reading.spots(store, selection, words), []
-    for some in batched(spots[offset:][:limit], transcripts.LOAD_BATCH):
+    for some in transcripts.in_loads(store, spots[offset:][:limit], lambda spot: [spot.transcript_id]):
         with store.snapshot():
             texts = reading.texts_at(store, some, words)
             loaded = transcripts.load(store, list({one.transcript_id for one in some}))

@@ -4,7 +4,6 @@ import re
 
 from stepmark_core.actions.work import Work
 from stepmark_core.model.selection import EVERYTHING, Selection, Where
-from stepmark_core.parallel import batched
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import actions, selections, transcripts
@@ -17,7 +16,7 @@ def derive(store: Store, selection: Selection = EVERYTHING) -> None:
     """Bring what is stored about actions up to date. With nothing new, it writes nothing."""
     meanings = load_settings(store.path).actions
     stamps = actions.outdated(store, selection, meanings)
-    for ids in batched(stamps, transcripts.LOAD_BATCH):
+    for ids in transcripts.in_loads(store, stamps):
         save_work(store, [Work(one, meanings) for one in transcripts.load(store, ids)], stamps)
 
 

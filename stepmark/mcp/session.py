@@ -11,7 +11,6 @@ import stepmark_services as services
 from stepmark_core.errors import UsageError
 from stepmark_core.masking import secrets_of
 from stepmark_core.model.selection import Selection
-from stepmark_core.parallel import batched
 from stepmark_core.store import Store
 from stepmark_core.store.queries import reading, received, transcripts
 from stepmark_core.store.queries.selections import hidden_metadata, is_empty
@@ -59,9 +58,9 @@ class Session:
 
     def secrets(self, ids: Iterable[str], *, or_all_within: int = 0) -> set[str]:
         hashes = reading.contents(self.store, list(ids), or_all_within=or_all_within)
-        for some in batched([id_ for id_, one in hashes.items() if (id_, one) not in self._secrets], 50):
-            for one in transcripts.load(self.store, some):
-                self._secrets[one.transcript_id, hashes[one.transcript_id]] = secrets_of(one, whole=True)
+        unread = (id_ for id_, one in hashes.items() if (id_, one) not in self._secrets)
+        for one in transcripts.each(self.store, unread):
+            self._secrets[one.transcript_id, hashes[one.transcript_id]] = secrets_of(one, whole=True)
         return {secret for key in hashes.items() for secret in self._secrets.get(key, ())}
 
     def link(self, page: str, selection: Selection | None = None, /, **query: object) -> str:

@@ -141,7 +141,7 @@ def test_checks_on_every_core_give_the_same_verdicts(workspace, monkeypatch):
     with Workspace("alone.duckdb") as alone:
         expected = alone.grade("checks")
     monkeypatch.setattr(subjects, "PARALLEL_FROM_STEPS", 0)
-    monkeypatch.setattr(transcripts, "LOAD_STEPS", 200)
+    monkeypatch.setattr(transcripts, "LOAD_BYTES", 200_000)
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     monkeypatch.delattr(subjects.Subjects, "_whole")
 

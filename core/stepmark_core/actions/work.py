@@ -24,27 +24,48 @@ _CONTAINER_ROOT = re.compile(r"/(?:testbed|app|repo|workspace(?:/[^/]+__[^/]+)?)
 
 
 class Done:
-    """One call. It is parsed only if asked, since ingest needs just those around an error."""
+    """One call. It is parsed only if asked, since ingest needs just those around an error.
 
-    def __init__(self, work: "Work", place: int, step: Step, number: int) -> None:
+    It must not refer to its `Work`. The cycle would keep every transcript that was read until the collector ran, and
+    that goes by the number of objects, not by their size.
+    """
+
+    def __init__(
+        self, transcript: Transcript, meanings: Meanings, step: Step, number: int, before: "Done | None"
+    ) -> None:
         """`number` is the call's among its step's, from 1."""
-        self._work, self._place = work, place
+        self._metadata, self._meanings, self._before = transcript.metadata, meanings, before
         self.step, self.number, self.call = step, number, step.calls[number - 1]
 
     @cached_property
     def actions(self) -> list[Action]:
         """With paths as the repository names them, where its folder is known."""
-        return list(map(self._work.named, actions_of(self.call, self._work.meanings, self._script)))
+        return list(map(self._named, actions_of(self.call, self._meanings, self._script)))
 
     @cached_property
     def written(self) -> dict[str, str]:
-        return written_whole(actions_of(self.call, self._work.meanings))
+        return written_whole(actions_of(self.call, self._meanings))
 
     def _script(self, path: str) -> str | None:
-        name, earlier = posixpath.basename(path), reversed(self._work.calls[: self._place])
-        return next(
-            (one.written[path] for one in earlier if name in one.call.arguments and path in one.written), None
-        )
+        name, one = posixpath.basename(path), self._before
+        while one and not (name in one.call.arguments and path in one.written):
+            one = one._before
+        return one.written[path] if one else None
+
+    def _named(self, action: Action) -> Action:
+        if not action.paths:
+            return action
+        made = tuple(replace(edit, path=self._relative(edit.path)) for edit in action.edits)
+        return replace(action, paths=tuple(map(self._relative, action.paths)), edits=made)
+
+    def _relative(self, path: str) -> str:
+        path, metadata = posixpath.normpath(path.replace("\\", "/")), self._metadata
+        folder = metadata.get("cwd") or metadata.get("directory")
+        if isinstance(folder, str) and f"{path}/".startswith(
+            root := folder.replace("\\", "/").rstrip("/") + "/"
+        ):
+            return path[len(root) :] or "."
+        return path[found.end() :] or "." if (found := _CONTAINER_ROOT.match(path)) else path
 
 
 class Work:
@@ -55,10 +76,11 @@ class Work:
 
     @cached_property
     def calls(self) -> list[Done]:
-        calls = (
-            (step, number) for step in self.transcript.own_steps() for number, _ in enumerate(step.calls, 1)
-        )
-        return [Done(self, place, *one) for place, one in enumerate(calls)]
+        calls: list[Done] = []
+        for step in self.transcript.own_steps():
+            for number, _ in enumerate(step.calls, 1):
+                calls.append(Done(self.transcript, self.meanings, step, number, calls[-1] if calls else None))
+        return calls
 
     @cached_property
     def actions(self) -> list[tuple[Done, Action]]:
@@ -128,21 +150,6 @@ class Work:
             for edit in action.edits:
                 tree.apply(edit, done.step.number)
         return tree.changed()
-
-    def named(self, action: Action) -> Action:
-        if not action.paths:
-            return action
-        made = tuple(replace(edit, path=self._relative(edit.path)) for edit in action.edits)
-        return replace(action, paths=tuple(map(self._relative, action.paths)), edits=made)
-
-    def _relative(self, path: str) -> str:
-        path, metadata = posixpath.normpath(path.replace("\\", "/")), self.transcript.metadata
-        folder = metadata.get("cwd") or metadata.get("directory")
-        if isinstance(folder, str) and f"{path}/".startswith(
-            root := folder.replace("\\", "/").rstrip("/") + "/"
-        ):
-            return path[len(root) :] or "."
-        return path[found.end() :] or "." if (found := _CONTAINER_ROOT.match(path)) else path
 
 
 def _holds(edit: Edit, line: str) -> bool:

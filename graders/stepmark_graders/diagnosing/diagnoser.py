@@ -10,7 +10,6 @@ from stepmark_core.model.criterion import SUCCESS_CRITERION, Criterion
 from stepmark_core.model.diagnosis import Blame, Diagnosis
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.model.verdict import Unscored
-from stepmark_core.parallel import batched
 from stepmark_core.store import Store
 from stepmark_core.store.queries import diagnoses, rubrics, transcripts
 from stepmark_core.store.tables import replies
@@ -80,7 +79,7 @@ class _Diagnosing(Grouping):
             super()._work()
 
     def _errands(self) -> Iterator[Errand]:
-        for ids in batched((id_ for id_ in self.ids if id_ not in self._settled), transcripts.LOAD_BATCH):
+        for ids in transcripts.in_loads(self.store, (id_ for id_ in self.ids if id_ not in self._settled)):
             known, kept = self._notes(ids), replies.load(self.store, ids)
             for one in transcripts.load(self.store, ids):
                 if one.transcript_id in known:

@@ -25,7 +25,7 @@ from stepmark_graders.run import sampled_estimate
 from stepmark_graders.run.job import Job
 from stepmark_graders.run.options import Options
 from stepmark_graders.run.preparing import roster_for
-from stepmark_graders.run.questions import Questions, Unit, Work
+from stepmark_graders.run.questions import Questions, Unit, Work, ids_of
 from stepmark_graders.run.result import GradeResult, SelfAgreement, Stage, Tally
 from stepmark_graders.run.session import Session
 from stepmark_graders.run.subjects import Subjects
@@ -168,14 +168,16 @@ class _Grading:
         )
         with ThreadPoolExecutor(subjects.loads_at_once) as readers:
             loads: InOrder[Load] = InOrder(readers, ahead=subjects.loads_at_once)
-            for units in self.questions.loads():
+            for units in transcripts.in_loads(
+                self.store, self.questions.units, ids_of, with_subagents=subjects.with_subagents
+            ):
                 if self.options.stop.is_set():
                     return
                 yield from loads.submit(self._load, subjects, units)
             yield from loads.drain()
 
     def _load(self, subjects: Subjects, units: Sequence[Unit]) -> Load:
-        ids = list(dict.fromkeys(id_ for unit in units for id_ in unit if id_))
+        ids = list(dict.fromkeys(id_ for unit in units for id_ in ids_of(unit)))
         names = [grader.name for grader in self.roster.everyone()]
         return (
             units,

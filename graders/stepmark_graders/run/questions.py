@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations, pairwise, product
 from typing import Any, Literal
 
@@ -24,9 +24,6 @@ Unit = tuple[str, str | None]
 """A transcript's id, and for a pair the other's."""
 Work = list[tuple[Grader, Question]]
 
-MOST_SPREAD = 20
-"""Smaller loads than this gives would spend their time on finding the transcripts."""
-
 
 class Questions:
     def __init__(self, store: Store, rubric: Rubric, options: Options) -> None:
@@ -34,7 +31,6 @@ class Questions:
         self.outlines = transcripts.outlines(
             store, sorted({id_ for unit in self.units for id_ in unit if id_})
         )
-        self._bulky = transcripts.bulky(store)
         self._versions = {one.id: one.version if one.is_worded else None for one in rubric.criteria}
         self._allowed, self._times = allowed_answers(rubric), options.repeats
 
@@ -46,18 +42,6 @@ class Questions:
     def steps(self, unit: Unit) -> int:
         outlines = (self.outlines[id_] for id_ in unit if id_)
         return sum(one.steps + one.inherited_steps for one in outlines)
-
-    def loads(self) -> Iterator[list[Unit]]:
-        """A sample's transcripts lie far apart, so fewer are read at a time."""
-        spread = transcripts.spread([self.outlines[id_].serial for id_ in {one for one, _ in self.units}])
-
-        def weight(unit: Unit) -> int:
-            return max(
-                self.steps(unit) * min(spread, MOST_SPREAD),
-                sum(self._bulky.get(id_ or "", 0) for id_ in unit),
-            )
-
-        return transcripts.in_loads(self.units, weight)
 
     def work(self, subject: Subject, other: Subject | None, assignments: Sequence[Assignment]) -> Work:
         """In the order that suits the cache: by view, then by step, with the outcome last."""
@@ -87,6 +71,10 @@ class Questions:
 
     def _repeats(self, grader: Grader) -> range:
         return range(1, 1 + (1 if grader.is_free else self._times))
+
+
+def ids_of(unit: Unit) -> list[str]:
+    return [id_ for id_ in unit if id_]
 
 
 def allowed_answers(rubric: Rubric) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from math import ceil, log
 
 from stepmark_core.parallel import batched
 from stepmark_core.store import Store
-from stepmark_core.store.queries import transcripts, verdicts
+from stepmark_core.store.queries import verdicts
 from stepmark_core.store.queries.transcripts import Outline
 from stepmark_core.store.tables import replies
 from stepmark_graders.kinds.roster import Assignment
@@ -35,18 +35,18 @@ def weights(
         for is_free in (False, True)
     )
     asked = [criterion.level == "step" for criterion, grader in assignments if not grader.is_free]
-    sizes, begun = (
-        ({}, set()) if rough else (transcripts.sizes(store), {*paid, *replies.transcript_ids(store)})
-    )
+    begun = set() if rough else {*paid, *replies.transcript_ids(store)}
     alike: dict[Hashable, list[str]] = defaultdict(list)
     for id_, outline in outlines.items():
         if rough:
             alike[paid.get(id_, 0) >= sum(outline.agent_steps if each else 1 for each in asked)].append(id_)
         elif id_ not in begun:
-            alike[outline.agent_steps, int(log(sizes.get(id_) or 1, SIZE_RATIO)), free.get(id_)].append(id_)
+            alike[outline.agent_steps, int(log(outline.size_bytes or 1, SIZE_RATIO)), free.get(id_)].append(
+                id_
+            )
     counted: dict[str, int] = {}
     for ids in alike.values():
-        ids.sort(key=lambda id_: (outlines[id_].agent_steps, sizes.get(id_), id_))
+        ids.sort(key=lambda id_: (outlines[id_].agent_steps, outlines[id_].size_bytes, id_))
         for group in batched(ids, ceil(len(ids) / ROUGH_SAMPLE if rough else len(outlines) / SAMPLE)):
             counted |= dict.fromkeys(group, 0) | {group[len(group) // 2]: len(group)}
     return counted

@@ -32,7 +32,7 @@ class Subjects:
         self.loads_at_once = min(cores(), MOST_LOADS_AT_ONCE) if is_worth_it else 1
         self._workers = processes() if self.loads_at_once > 1 else None
         self._checks = {one.name: one.check for one in graders}
-        self._with_subagents = any(criterion.ask for criterion, _ in assignments)
+        self.with_subagents = any(criterion.ask for criterion, _ in assignments)
 
     def load(self, ids: Sequence[str]) -> dict[str, Subject]:
         """Those that still exist."""
@@ -42,7 +42,7 @@ class Subjects:
 
     def _whole(self, fetched: Fetched) -> list[Subject]:
         loaded = fetched.transcripts()
-        roots = [one.transcript_id for one in loaded.values() if self._with_subagents]
+        roots = [one.transcript_id for one in loaded.values() if self.with_subagents]
         below = transcripts.subagents(self._store, roots)
         return [
             Subject(

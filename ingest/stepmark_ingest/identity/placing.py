@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import filterfalse, islice
+from itertools import filterfalse
 from typing import Literal
 
 from msgspec import Struct
@@ -354,8 +354,8 @@ class Arrivals:
                 for id_, one in self.known.items()
                 if one.slot is None and not one.stored and id_ not in claims
             )
-            wanted = {known.transcript_id, *islice(others, transcripts.LOAD_BATCH)}
-            for one in transcripts.load(self._store, list(wanted)):
+            wanted = next(transcripts.in_loads(self._store, dict.fromkeys((known.transcript_id, *others))))
+            for one in transcripts.load(self._store, wanted):
                 self.known[one.transcript_id].stored = (
                     one.inheriting(()) if any(s.inherited for s in one.steps) else one
                 )

@@ -119,7 +119,7 @@ def _context(store: Store, selection: Selection, found: Calibrations) -> Context
         t.transcript_id: {
             s.number: step_start(s, known) for s in t.steps if (t.transcript_id, s.number) in wanted
         }
-        for t in transcripts.load(store, sorted({id_ for id_, _ in wanted}))
+        for t in transcripts.each(store, {id_ for id_, _ in wanted})
         for known in [secrets_of(t)]
     }
     return Context(

@@ -12,7 +12,6 @@ from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion, Level, Rubric
 from stepmark_core.model.critic import Critic
 from stepmark_core.model.verdict import Item, Scored
-from stepmark_core.parallel import batched
 from stepmark_core.settings import Settings, load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import alignments, transcripts, verdicts
@@ -102,12 +101,11 @@ def _examples(
     items = map(Item, rows["transcript_id"], alignment.steps_of(rows))
     places = {item: at for at, item in enumerate(items) if all(item in own for own in beneath.values())}
     examples = {}
-    for ids in batched(sorted({item.transcript_id for item in places}), transcripts.LOAD_BATCH):
-        for transcript in transcripts.load(known.store, ids):
-            for step, own in facts.of_transcript(transcript, criterion).items():
-                if (item := Item(transcript.transcript_id, step)) in places:
-                    said = {name: answers[item] for name, answers in beneath.items()}
-                    examples[places[item]] = own | facts.of_verdicts(said)
+    for transcript in transcripts.each(known.store, {item.transcript_id for item in places}):
+        for step, own in facts.of_transcript(transcript, criterion).items():
+            if (item := Item(transcript.transcript_id, step)) in places:
+                said = {name: answers[item] for name, answers in beneath.items()}
+                examples[places[item]] = own | facts.of_verdicts(said)
     return rows.iloc[sorted(examples)], [examples[at] for at in sorted(examples)]
 
 

@@ -164,7 +164,7 @@ def _cases(store: Store, rows: pd.DataFrame, held_back: int, unit: str) -> list[
         rows = rows.assign(turn=rows.groupby(["wrong", kind]).cumcount()).sort_values("turn", kind="stable")
     rows = pd.concat([rows[rows["wrong"]][:MOST_DISAGREEMENTS], rows[~rows["wrong"]][:MOST_AGREEMENTS]])
     rows = rows.sort_values("turn", kind="stable")
-    loaded = {one.transcript_id: one for one in transcripts.load(store, sorted(set(rows["transcript_id"])))}
+    loaded = {one.transcript_id: one for one in transcripts.each(store, rows["transcript_id"])}
     return [
         guidance.Case(
             transcript=loaded[row["transcript_id"]],

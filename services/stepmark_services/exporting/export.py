@@ -11,8 +11,7 @@ from msgspec import Struct
 
 from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Level
-from stepmark_core.model.selection import EVERYTHING, Selection
-from stepmark_core.model.transcript import Transcript
+from stepmark_core.model.selection import Selection
 from stepmark_core.model.verdict import JudgedBy
 from stepmark_core.parallel import batched
 from stepmark_core.store import Store
@@ -25,7 +24,6 @@ from stepmark_services.deriving import derive
 from stepmark_services.exporting import native, tasks, training
 from stepmark_services.exporting.native import Json
 
-GROUP_ROWS = 500
 JUDGED_BATCH = 5000
 
 _SCHEMAS = {
@@ -114,41 +112,32 @@ def _rows(store: Store, what: str, selection: Selection, judges: Judges) -> Iter
     if what == "pairs":
         yield from _pairs(store, selection, judges)
         return
-    sizes = _weights(store, selection)
-
-    def loaded(ids: Iterable[str]) -> Iterator[Transcript]:
-        for batch in transcripts.in_loads(ids, sizes.__getitem__):
-            yield from transcripts.load(store, batch)
-
+    ids = exports.ids(store, selection)
     if what == "transcripts":
         rated = feedback.by_transcript(store)
-        yield from (native.record(one, rated.get(one.transcript_id)) for one in loaded(sizes))
+        yield from (native.record(one, rated.get(one.transcript_id)) for one in transcripts.each(store, ids))
     elif what == "steps":
-        for judged in _judged(store, list(sizes), ("step",), judges):
-            for one in loaded(judged):
+        for judged in _judged(store, ids, ("step",), judges):
+            for one in transcripts.each(store, judged):
                 yield from training.steps(one, judged[one.transcript_id])
     else:
-        for judged in _judged(store, list(sizes), ("outcome", "step"), judges):
-            for one in loaded(id_ for id_, own in judged.items() if any(j.verdict == "fail" for j in own)):
+        for judged in _judged(store, ids, ("outcome", "step"), judges):
+            failed = (id_ for id_, own in judged.items() if any(j.verdict == "fail" for j in own))
+            for one in transcripts.each(store, failed):
                 yield from training.fixes(one, judged[one.transcript_id])
-
-
-def _weights(store: Store, selection: Selection) -> dict[str, int]:
-    bulky = transcripts.bulky(store)
-    return {id_: bulky.get(id_, steps) for id_, steps in exports.step_counts(store, selection).items()}
 
 
 def _pairs(store: Store, selection: Selection, judges: Judges) -> Iterator[Json]:
     """A pair is selected if either of its attempts is."""
-    sizes, chosen = _weights(store, EVERYTHING), exports.step_counts(store, selection)
-    for judged in _judged(store, list(sizes), ("pair",), judges):
+    every, chosen = exports.ids(store), set(exports.ids(store, selection))
+    for judged in _judged(store, every, ("pair",), judges):
         pairs = (
             (one.transcript_id, str(one.other_id), one)
             for own in judged.values()
             for one in own
-            if one.other_id in sizes and (one.transcript_id in chosen or one.other_id in chosen)
+            if one.transcript_id in chosen or one.other_id in chosen
         )
-        for batch in transcripts.in_loads(pairs, lambda pair: sizes[pair[0]] + sizes[pair[1]]):
+        for batch in transcripts.in_loads(store, pairs, lambda pair: pair[:2]):
             # The two sides lie far apart in the file, and one load would scan all that is between them.
             sides = list({a for a, _, _ in batch}), list({b for _, b, _ in batch})
             loaded = {one.transcript_id: one for ids in sides for one in transcripts.load(store, ids)}
@@ -178,12 +167,17 @@ def _jsonl(path: Path, rows: Iterable[Json]) -> int:
     return count
 
 
+def _row_bytes(row: Json) -> int:
+    """A row can hold a whole transcript, so a Parquet row group is sized as a load is."""
+    return max(len(msgspec.json.encode(row)), transcripts.LEAST_BYTES)
+
+
 def _parquet(path: Path, rows: Iterable[Json], schema: pa.Schema) -> int:
     count = 0
     if schema is native.SCHEMA:
         rows = (row | {name: dumps(row[name]) for name in native.NESTED if name in row} for row in rows)
     with path.open("wb") as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
-        for batch in batched(rows, GROUP_ROWS):
+        for batch in batched(rows, transcripts.LOAD_BYTES, _row_bytes):
             writer.write_table(pa.Table.from_pylist(batch, schema))
             count += len(batch)
     return count

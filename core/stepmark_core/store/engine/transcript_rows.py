@@ -139,7 +139,16 @@ def transcript_row(transcript: Transcript) -> Row:
         "metadata": dumps(transcript.metadata),
         "image_ids": [image.image_id for image in transcript.images],
         "content_hash": transcript.content_hash(),
+        "size_bytes": _size_bytes(transcript),
     }
+
+
+def _size_bytes(transcript: Transcript) -> int:
+    steps = transcript.steps
+    calls = [call for step in steps for call in step.calls]
+    texts = [text for step in steps for text in (step.text, step.reasoning, *step.raw)]
+    texts += [call.arguments for call in calls] + [call.result.text for call in calls if call.result]
+    return sum(map(len, map(str.encode, texts))) + sum(len(image.data) for image in transcript.images)
 
 
 def _step_rows(transcript: Transcript) -> Iterator[tuple[Any, ...]]:

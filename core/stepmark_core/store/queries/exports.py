@@ -18,10 +18,14 @@ from stepmark_core.store.catalog import Table
 from stepmark_core.store.queries.paired_runs import PAIR_RESULTS
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import IS_QUESTION, LEVEL
+from stepmark_core.store.queries.transcripts import LOAD_BYTES
 
 Format = Literal["parquet", "jsonl"]
 
-_OPTIONS = {"parquet": "FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 16384", "jsonl": "FORMAT json"}
+_OPTIONS = {
+    "parquet": f"FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 16384, ROW_GROUP_SIZE_BYTES {LOAD_BYTES}",
+    "jsonl": "FORMAT json",
+}
 
 
 class Judges(Struct, frozen=True):
@@ -55,24 +59,22 @@ def copy(store: Store, table: Table, path: Path, format: Format, selection: Sele
     query = f"SELECT {columns} FROM {table.name} WHERE {table.rows_of(selection)}"
     with store.reading() as cursor:
         # To keep the rows in order, several threads would hold most of a table in memory.
-        cursor.execute("SET threads = 1")
+        # One keeps them in order unasked, and DuckDB sizes row groups by their bytes only if it is not asked.
+        cursor.execute("SET threads = 1; SET SESSION preserve_insertion_order = false")
         try:
             (count,) = store.column(f"COPY ({query}) TO $path ({_OPTIONS[format]})", path=str(path))
         except duckdb.IOException as error:
             raise UsageError(f"Cannot write the table {table.name}. {error}") from error
         finally:
-            cursor.execute("RESET threads")
+            cursor.execute("RESET threads; RESET SESSION preserve_insertion_order")
         store.note_read(count)
     return int(count)
 
 
-def step_counts(store: Store, selection: Selection = EVERYTHING) -> dict[str, int]:
-    """Each transcript's and sub-agent's steps. Stored order keeps a batch's rows close together in the file."""
-    sql = f"""
-    SELECT transcript_id, steps + inherited_steps FROM transcripts WHERE {selected(selection, running=True)}
-    ORDER BY rowid
-    """
-    return store.mapping(sql)
+def ids(store: Store, selection: Selection = EVERYTHING) -> list[str]:
+    """Of transcripts and sub-agents. Stored order keeps a load's rows close together in the file."""
+    chosen = selected(selection, running=True)
+    return store.column(f"SELECT transcript_id FROM transcripts WHERE {chosen} ORDER BY serial")
 
 
 def choices(store: Store, column: Literal["criterion", "grader"]) -> list[str]:

@@ -10,7 +10,6 @@ from stepmark_core.model.basis import Basis
 from stepmark_core.model.expected_calls import Made, Mismatch, expected_calls, mismatches, tools_that_matter
 from stepmark_core.model.finding import FEWEST_DRAWN
 from stepmark_core.model.selection import EVERYTHING, Selection
-from stepmark_core.parallel import batched
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.engine.store import among
@@ -27,8 +26,8 @@ from stepmark_core.store.queries.terms import (
     UNKNOWN,
     literal,
 )
+from stepmark_core.store.queries.transcripts import in_loads
 
-COMPARED_BATCH = 5000
 LOOP_CALLS = 3
 BY_CHANCE = 0.001
 IS_CODING = "transcript_id IN (SELECT transcript_id FROM action_passes WHERE is_coding)"
@@ -226,7 +225,7 @@ def compared(store: Store, selection: Selection, basis: Basis) -> Iterator[Compa
         AND (NOT failed OR {selected(selection)}) ORDER BY serial
     """
     known = store.mapping(sql)
-    for serials in batched(known, COMPARED_BATCH):
+    for serials in in_loads(store, known, lambda serial: [known[serial][0]]):
         made, rows = defaultdict(list), among("serial", serials)
         calls = (
             "(serial, step, tool, arguments, result_chars IS NOT NULL AND error IS NULL, excuse IS NOT NULL)"

@@ -1,6 +1,6 @@
 """Loading stored transcripts."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -9,18 +9,20 @@ from stepmark_core.errors import UsageError
 from stepmark_core.masking import secrets_of
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.transcript import Transcript
-from stepmark_core.parallel import batched
 from stepmark_core.store.engine.store import ROW_GROUP, Row, Store, among
 from stepmark_core.store.engine.transcript_rows import LOADED_CALL, STEP_COLUMNS, Fetched
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.text import loads
 
-LOAD_BATCH = 200
-LOAD_STEPS = 20_000
-LEAST_STEPS = 40
-"""What a transcript counts for however short it is, since one step can hold much text."""
-STEP_CHARS = 1000
-"""This much text weighs on the memory as one step does."""
+LOAD_BYTES = 20_000_000
+STEP_BYTES = 1000
+"""A step weighs on the memory as this much text does."""
+LEAST_BYTES = 40_000
+"""What a transcript counts for however short it is, since its tools, metadata and verdicts are read with it."""
+FREE_SPREAD = 10
+"""The file is read around a load too, so loads shrink when their transcripts lie further apart than this."""
+MOST_SHRINKING = 20
+"""Smaller loads than this gives would spend their time on finding the transcripts."""
 T = TypeVar("T")
 
 
@@ -34,11 +36,12 @@ class Outline(Struct, frozen=True):
     steps: int
     inherited_steps: int
     agent_steps: int
+    size_bytes: int
     serial: int
 
 
 def load(store: Store, ids: Sequence[str]) -> list[Transcript]:
-    """The transcripts that exist among `ids`, in that order."""
+    """The transcripts that exist among `ids`, in that order. For more than a few, use `each` or `in_loads`."""
     found = {one.transcript_id: one for one in fetch(store, ids).transcripts().values()} if ids else {}
     return [found[id_] for id_ in ids if id_ in found]
 
@@ -54,34 +57,76 @@ def fetch(store: Store, ids: Sequence[str]) -> Fetched:
                 ("tool_calls", LOADED_CALL, "serial, step, call"),
             )
         )
-        read = max(len(steps), (steps.nbytes + calls.nbytes) // STEP_CHARS)
-        store.note_read(min(read * spread(rows), read + ROW_GROUP * len(rows)))
+        read = max(len(steps), (steps.nbytes + calls.nbytes) // STEP_BYTES)
+        store.note_read(min(read * _spread(rows), read + ROW_GROUP * len(rows)))
         images = _images(store, [image_id for row in rows.values() for image_id in row["image_ids"]])
     return Fetched(rows, steps, calls, images)
 
 
-def spread(serials: Collection[int]) -> int:
+def _spread(serials: Collection[int]) -> int:
     """How many transcripts lie in the file for each of these. DuckDB reads the whole row groups that hold them."""
     return (max(serials) - min(serials) + 1) // len(serials) if serials else 1
 
 
-def bulky(store: Store) -> dict[str, int]:
-    """The transcripts whose results outweigh their steps, each with the steps that it counts for in a load.
+def each(store: Store, ids: Iterable[str]) -> Iterator[Transcript]:
+    """The transcripts that exist among `ids`, a load at a time. They come in stored order, which is the quickest."""
+    sizes = _sizes(store, ids)
+    for some in _loads(sizes, _alone, sizes):
+        yield from load(store, some)
 
-    Only the results' lengths are stored. To measure the messages and arguments would be to read them all.
+
+def _alone(transcript_id: Any) -> Sequence[str]:
+    return (transcript_id,)
+
+
+def in_loads(
+    store: Store,
+    items: Iterable[T],
+    ids_of: Callable[[T], Sequence[str]] = _alone,
+    *,
+    with_subagents: bool = False,
+) -> Iterator[list[T]]:
+    """The items in order, in lists whose transcripts fit in memory together. Without `ids_of`, each item is an id.
+
+    Each load scans the tables, so short transcripts come many at a time.
     """
+    items = list(items)
+    wanted = {id_ for item in items for id_ in ids_of(item)}
+    return _loads(items, ids_of, _sizes(store, wanted, with_subagents=with_subagents))
+
+
+def _sizes(store: Store, ids: Iterable[str], *, with_subagents: bool = False) -> dict[str, tuple[int, int]]:
+    """Each one's serial, and the bytes that it counts for in a load. In stored order."""
+    if not (wanted := " ".join(ids)):
+        return {}
     sql = f"""
-    SELECT transcript_id, weight FROM transcripts JOIN (
-        SELECT serial, sum(result_chars)::BIGINT // {STEP_CHARS} AS weight FROM tool_calls GROUP BY serial
-        HAVING weight > {LEAST_STEPS}
-    ) USING (serial) WHERE weight > steps + inherited_steps
+    SELECT {"root_id" if with_subagents else "transcript_id"} AS id, min(serial) AS place,
+        sum(greatest(size_bytes, (steps + inherited_steps) * {STEP_BYTES}::BIGINT, {LEAST_BYTES}))::BIGINT
+    FROM transcripts WHERE id IN (SELECT unnest(string_split($ids, ' '))) GROUP BY id ORDER BY place
     """
-    return store.mapping(sql)
+    return {id_: (serial, size) for id_, serial, size in store.cells(sql, ids=wanted)}
 
 
-def in_loads(items: Iterable[T], steps: Callable[[T], int]) -> Iterator[list[T]]:
-    """Each load scans the tables, so short transcripts come many at a time. Long ones must not fill the memory."""
-    return batched(items, LOAD_STEPS, lambda item: max(steps(item), LEAST_STEPS))
+def _loads(
+    items: Collection[T], ids_of: Callable[[T], Sequence[str]], sizes: Mapping[str, tuple[int, int]]
+) -> Iterator[list[T]]:
+    # The two sides of a pair are in different runs, and what lies between those is not read.
+    spread = _spread({sizes[first][0] for item in items if (first := ids_of(item)[0]) in sizes})
+    most = LOAD_BYTES // min(max(spread // FREE_SPREAD, 1), MOST_SHRINKING)
+    batch: list[T] = []
+    held: set[str] = set()
+    size = 0
+    for item in items:
+        if size >= most and not held.issuperset(ids_of(item)):
+            yield batch
+            batch, held, size = [], set(), 0
+        batch.append(item)
+        for id_ in ids_of(item):
+            if id_ in sizes and id_ not in held:
+                held.add(id_)
+                size += sizes[id_][1]
+    if batch:
+        yield batch
 
 
 def get(store: Store, transcript_id: str) -> Transcript:
@@ -94,6 +139,10 @@ def ids(store: Store, selection: Selection = EVERYTHING) -> list[str]:
     """Every selected, finished transcript that counts as one: sub-agents whose parent is here are left out."""
     chosen = f"parent_id IS NULL AND {selected(selection)}"
     return store.column(f"SELECT transcript_id FROM transcripts WHERE {chosen} ORDER BY run, source, record")
+
+
+def count(store: Store) -> int:
+    return int(store.column("SELECT count(*) FROM transcripts")[0])
 
 
 def logged(store: Store, like: Transcript, *, source: str) -> list[str]:
@@ -115,21 +164,6 @@ def outlines(store: Store, wanted: Sequence[str] | None = None) -> dict[str, Out
     WHERE $ids IS NULL OR transcript_id IN (SELECT unnest($ids::TEXT[]))
     """
     return {one.transcript_id: one for one in store.structs(Outline, sql, ids=wanted)}
-
-
-def sizes(store: Store) -> dict[str, int]:
-    """The characters of each transcript's messages, arguments and results."""
-    sql = """
-    SELECT transcript_id, chars FROM transcripts JOIN (
-        SELECT serial, sum(chars)::BIGINT AS chars FROM (
-            SELECT serial, strlen(text) AS chars FROM steps
-            UNION ALL SELECT serial, strlen(arguments) + coalesce(result_chars, 0) FROM tool_calls
-        ) GROUP BY serial
-    ) USING (serial)
-    """
-    with store.reading():
-        store.note_read(store.column("SELECT count(*) FROM steps")[0])
-        return store.mapping(sql)
 
 
 def missing(store: Store, wanted: Iterable[str]) -> set[str]:
@@ -202,6 +236,4 @@ def metadata(store: Store, selection: Selection) -> dict[str, dict[str, Any]]:
 def secrets(store: Store, ids: Iterable[str]) -> dict[str, set[str]]:
     """Each one's secrets, to mask in what a model or a rule wrote about it."""
     found: dict[str, set[str]] = {id_: set() for id_ in ids}
-    for some in batched(list(found), LOAD_BATCH):
-        found |= {one.transcript_id: secrets_of(one) for one in load(store, some)}
-    return found
+    return found | {one.transcript_id: secrets_of(one) for one in each(store, found)}

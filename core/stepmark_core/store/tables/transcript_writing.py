@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from stepmark_core.model.transcript import Transcript
-from stepmark_core.parallel import batched
 from stepmark_core.store.engine.store import Row, Store, among
 from stepmark_core.store.engine.transcript_rows import Packed, pack
 from stepmark_core.store.queries import transcripts
@@ -141,7 +140,7 @@ def mark_inherited(store: Store, *, from_serial: int | None, after_removal: bool
     flipped: dict[str, set[int]] = defaultdict(set)
     for row in rows:
         flipped[row["transcript_id"]].add(row["step"])
-    for ids in batched(flipped, transcripts.LOAD_BATCH):
+    for ids in transcripts.in_loads(store, flipped):
         batch = transcripts.load(store, ids)
         _rewrite(
             store, [one.inheriting(_inherited_replies(one) ^ flipped[one.transcript_id]) for one in batch]
