@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 PARTS = (
     *("ingest", "scale", "million", "reviewing", "receiving", "one_session"),
     *("grading", "long", "causes", "critics", "many_runs", "alarms", "monitoring"),
+    *("whole_files", "many_criteria"),
 )
 
 

@@ -1,20 +1,71 @@
 """The reference: the one answer that reviewers' labels give each item, and how the item was picked."""
 
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
-from stepmark_core.model.criterion import SUCCESS_CRITERION, Criterion, Targets
+from stepmark_core.model.criterion import SUCCESS_CRITERION, Criterion, Rubric, Targets
 from stepmark_core.model.selection import EVERYTHING, Selection
+from stepmark_core.parallel import batched
 from stepmark_core.store import Store
-from stepmark_core.store.queries import labelled_items, rubrics, runs
+from stepmark_core.store.queries import labelled_items, rubrics, runs, transcripts, verdict_counts
 from stepmark_core.text import digest
 
 Against = Literal["labels", "score"]
 
 UNTARGETED = ("audit", "import", "list")
 """The ways of picking an item that do not look at its verdicts."""
+READ_TOGETHER = 200_000
+"""Criteria times transcripts. A tally can have a row for each."""
+
+
+class _ByCriterion:
+    def __init__(self, rows: pd.DataFrame) -> None:
+        self._places, self._rows = rows.groupby("criterion").indices, rows.drop(columns="criterion")
+
+    def __getitem__(self, criterion: str) -> pd.DataFrame:
+        return self._rows.iloc[np.asarray(self._places.get(criterion, []), int)].reset_index(drop=True)
+
+
+class Together:
+    """What is read for several criteria at once, since planning a query can take longer than running it."""
+
+    def __init__(self, store: Store, criteria: Sequence[str], selection: Selection) -> None:
+        self._store, self._criteria, self._selection = store, criteria, selection
+        self._tallies: dict[str, _ByCriterion] = {}
+
+    @cached_property
+    def wordings(self) -> dict[str, Criterion]:
+        return rubrics.criteria(self._store)
+
+    @cached_property
+    def rubrics(self) -> list[Rubric]:
+        return list(rubrics.load(self._store).values())
+
+    @cached_property
+    def runs(self) -> list[str]:
+        return runs.names(self._store, self._selection)
+
+    @cached_property
+    def labels(self) -> _ByCriterion:
+        return _ByCriterion(labelled_items.labels(self._store, self._criteria, self._selection))
+
+    @cached_property
+    def strata(self) -> _ByCriterion:
+        return _ByCriterion(labelled_items.labelled_strata(self._store, self._criteria, self._selection))
+
+    @cached_property
+    def verdicts(self) -> _ByCriterion:
+        return _ByCriterion(labelled_items.verdicts(self._store, self._criteria, self._selection))
+
+    def tally(self, grader: str) -> _ByCriterion:
+        if grader not in self._tallies:
+            counts = verdict_counts.tally(self._store, self._criteria, grader, self._selection)
+            self._tallies[grader] = _ByCriterion(counts)
+        return self._tallies[grader]
 
 
 class LabelledItems:
@@ -22,12 +73,20 @@ class LabelledItems:
 
     against: Against = "labels"
 
-    def __init__(self, store: Store, criterion: str, selection: Selection = EVERYTHING) -> None:
+    def __init__(
+        self,
+        store: Store,
+        criterion: str,
+        selection: Selection = EVERYTHING,
+        together: Together | None = None,
+    ) -> None:
+        """`together` has this selection, and this criterion among its own."""
         self.store, self.criterion, self.selection = store, criterion, selection
+        self.together = together or Together(store, [criterion], selection)
 
     @cached_property
     def wording(self) -> Criterion | None:
-        return rubrics.criteria(self.store).get(self.criterion)
+        return self.together.wordings.get(self.criterion)
 
     @cached_property
     def saved_versions(self) -> dict[str, bool]:
@@ -35,13 +94,13 @@ class LabelledItems:
 
     @cached_property
     def runs(self) -> list[str]:
-        return runs.names(self.store, self.selection)
+        return self.together.runs
 
     @cached_property
     def targets(self) -> Targets:
         holders = [
             rubric
-            for rubric in rubrics.load(self.store).values()
+            for rubric in self.together.rubrics
             if any(criterion.id == self.criterion for criterion in rubric.criteria)
         ]
         # A rubric that holds the current wording and sets its own targets comes first.
@@ -55,7 +114,7 @@ class LabelledItems:
     @cached_property
     def labels(self) -> pd.DataFrame:
         """Every current label. `audited` items may feed an estimate, and `targeted` ones never do."""
-        labels = labelled_items.labels(self.store, self.criterion, self.selection)
+        labels = self.together.labels[self.criterion]
         audited = labels["audited"] | (labels["transcript_id"].isin(self.reached) & labels["other_id"].isna())
         targeted = ~audited & ~labels["first_picked"].isin(UNTARGETED)
         if targeted.any():
@@ -71,9 +130,7 @@ class LabelledItems:
         The chance is the share of its stratum that is labelled, so that an unfinished audit is weighted rightly too.
         """
         is_fair = ~labels["targeted"] & labels["other_id"].isna()
-        drawn = labelled_items.labelled_strata(self.store, self.criterion, self.selection).set_index(
-            "transcript_id"
-        )
+        drawn = self.together.strata[self.criterion].set_index("transcript_id")
         drawn = drawn[drawn.index.isin(labels["transcript_id"][is_fair & labels["settled"]])]
         weights = drawn["size"] / drawn.groupby("stratum")["size"].transform("size")
         weights /= weights.mean()
@@ -85,7 +142,7 @@ class LabelledItems:
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:
-        return labelled_items.verdicts(self.store, self.criterion, self.selection)
+        return self.together.verdicts[self.criterion]
 
     def compared(self, grader: str, version: str | None = None) -> pd.DataFrame:
         """A grader's verdicts beside the reference, unknown and unscored ones included."""
@@ -106,14 +163,19 @@ class ScoredItems(LabelledItems):
 
     @cached_property
     def verdicts(self) -> pd.DataFrame:
-        return labelled_items.verdicts(self.store, self.criterion, self.selection, scored=True)
+        found = labelled_items.verdicts(self.store, [self.criterion], self.selection, scored=True)
+        return found.drop(columns="criterion")
 
 
 def reference_for(
-    store: Store, criterion: str, selection: Selection, against: Against | None = None
+    store: Store,
+    criterion: str,
+    selection: Selection,
+    against: Against | None = None,
+    together: Together | None = None,
 ) -> LabelledItems:
     """Unless told which: the labels, or on task success, the recorded scores until there is a label."""
-    labelled, scored = LabelledItems(store, criterion, selection), ScoredItems(store, criterion, selection)
+    labelled, scored = (kind(store, criterion, selection, together) for kind in (LabelledItems, ScoredItems))
     if (
         against is None
         and criterion == SUCCESS_CRITERION
@@ -122,6 +184,15 @@ def reference_for(
     ):
         return scored
     return scored if against == "score" else labelled
+
+
+def references(
+    store: Store, criteria: Sequence[str], selection: Selection, against: Against | None
+) -> Iterator[LabelledItems]:
+    """The `reference_for` each criterion."""
+    for some in batched(criteria, READ_TOGETHER // max(transcripts.count(store), 1)):
+        together = Together(store, some, selection)
+        yield from (reference_for(store, one, selection, against, together) for one in some)
 
 
 def item_names(rows: pd.DataFrame) -> list[str]:

@@ -5,10 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 from msgspec import Struct
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from stepmark_calibration.labels.reference import answered
 from stepmark_core.stats.intervals import Figure, Floats, by_cluster, proportion, resample, wilson
+
+Flags = NDArray[np.bool_]
 
 PASS_FAIL = ["pass", "fail"]
 WINNERS = ["a", "b", "tie"]
@@ -35,30 +37,33 @@ def measure(compared: pd.DataFrame, classes: list[str]) -> Agreement:
     both = answered(compared)
     counted = compared[compared["verdict"].notna()] if classes == WINNERS else both
     cells = cell_counts(both["label"], both["verdict"], classes)
-    agree = both["label"] == both["verdict"]
+    label, verdict, clusters, weights = (
+        both[name].to_numpy() for name in ("label", "verdict", "cluster", "weight")
+    )
+    agree = label == verdict
 
-    def share(hits: "pd.Series[bool]", among: "pd.Series[bool]", heaviest: float = 0) -> Figure | None:
-        return _share(hits[among], both[among], heaviest)
+    def share(hits: Flags, among: Flags, heaviest: float = 0) -> Figure | None:
+        return _share(hits[among], clusters[among], weights[among], heaviest)
 
     # Among the transcripts that were least likely to be drawn, there may be failures that the sample missed.
-    heaviest = both["weight"].to_numpy().max(initial=0)
+    heaviest = weights.max(initial=0)
     return Agreement(
         n=counted["item"].nunique(),
         tasks=counted["cluster"].nunique(),
         classes=classes,
         confusion=cells.sum(axis=0).reshape(len(classes), len(classes)).astype(int).tolist(),
-        accuracy=_share(counted["label"] == counted["verdict"], counted),
-        kappa=kappa(cells, both["cluster"], both["weight"], size=len(classes), quadratic=is_scale(classes)),
-        pass_recall=share(agree, both["label"] == "pass", heaviest),
-        fail_recall=share(agree, both["label"] == "fail", heaviest),
-        false_alarms=share(~agree, both["verdict"] == "fail"),
+        accuracy=_share(counted["label"] == counted["verdict"], counted["cluster"], counted["weight"]),
+        kappa=kappa(cells, clusters, weights, size=len(classes), quadratic=is_scale(classes)),
+        pass_recall=share(agree, label == "pass", heaviest),
+        fail_recall=share(agree, label == "fail", heaviest),
+        false_alarms=share(~agree, verdict == "fail"),
     )
 
 
-def _share(hits: "pd.Series[bool]", rows: pd.DataFrame, heaviest: float = 0) -> Figure | None:
+def _share(hits: ArrayLike, clusters: ArrayLike, weights: ArrayLike, heaviest: float = 0) -> Figure | None:
     """One task cannot be resampled, and says no more of other tasks than one item would."""
-    figure = proportion(hits, rows["cluster"], rows["weight"], heaviest)
-    if figure and rows["cluster"].nunique() == 1:
+    figure = proportion(hits, clusters, weights, heaviest)
+    if figure and len(np.unique(clusters)) == 1:
         low, high = wilson(figure.value, 1)
         return Figure(figure.value, min(low, figure.value), max(high, figure.value), figure.n)
     return figure

@@ -4,11 +4,19 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, get_args
 
+import numpy as np
 import pandas as pd
 from msgspec import Struct
 from msgspec.structs import asdict, fields
 
-from stepmark_calibration.labels.reference import Against, LabelledItems, answered, in_dev, reference_for
+from stepmark_calibration.labels.reference import (
+    Against,
+    LabelledItems,
+    answered,
+    in_dev,
+    is_dev,
+    references,
+)
 from stepmark_calibration.labels.transcript_names import unattached_warning
 from stepmark_calibration.measure import agreement, pass_rates, trust
 from stepmark_calibration.measure.agreement import PASS_FAIL, WINNERS, Agreement
@@ -157,8 +165,9 @@ def calibrate(
             f"There are no verdicts by {grader!r}. The graders are: {', '.join(names) or 'none'}."
         )
     results, warnings = [], []
-    for name, rows in groupby(gradings, lambda row: row.criterion):
-        known, own = reference_for(store, name, selection, against), list(rows)
+    by_criterion = {name: list(rows) for name, rows in groupby(gradings, lambda row: row.criterion)}
+    for known in references(store, list(by_criterion), selection, against):
+        own = by_criterion[known.criterion]
         try:
             classes = classes_of(known, own)
         except UsageError as error:
@@ -210,7 +219,9 @@ def calibration(
 ) -> Calibration:
     grader, targets = grading.grader, known.targets
     is_scored = known.against == "score"
-    labelled = LabelledItems(known.store, known.criterion, known.selection) if is_scored else known
+    labelled = (
+        LabelledItems(known.store, known.criterion, known.selection, known.together) if is_scored else known
+    )
     compared, counts = known.compared(grader), pass_rates.tally(labelled, grader)
     measured = agreement.measure(compared, classes)
     items = (
@@ -285,7 +296,7 @@ def calibration(
         if is_scored
         else reliability(compared, targets.accept_agreement, self_review=grading.self_review),
         version_change=version_change(known, grader),
-        disagreements=beside_labels(answered(compared).query("label != verdict")),
+        disagreements=beside_labels(mistaken(compared)),
         held_back=held_back,
     )
 
@@ -375,16 +386,23 @@ def _why_none(
     return "no item has a label yet"
 
 
+def mistaken(compared: pd.DataFrame) -> pd.DataFrame:
+    rows = answered(compared)
+    return rows[rows["label"] != rows["verdict"]]
+
+
 def beside_labels(rows: pd.DataFrame) -> list[Disagreement]:
     """Rows of `LabelledItems.compared` as objects. Those labelled fail come first."""
-    rows = rows.sort_values("label", key=lambda label: label != "fail", kind="stable")
-    rows = rows.assign(held_back=~in_dev(rows))
-    names = [name for name in Disagreement.__struct_fields__ if name not in ("quotes", "quoted_agents")]
-    return [
+    apart = ("quotes", "quoted_agents", "held_back")
+    names = [name for name in Disagreement.__struct_fields__ if name not in apart]
+    columns = (np.where(rows[name].isna(), np.array(None), rows[name].to_numpy(object)) for name in names)
+    found = [
         Disagreement(
-            quotes=[(quote["step"], quote["text"], quote["found"]) for quote in row["quotes"]],
-            quoted_agents=[quote["agent"] for quote in row["quotes"]],
-            **{name: row[name] for name in names},
+            quotes=[(quote["step"], quote["text"], quote["found"]) for quote in quotes],
+            quoted_agents=[quote["agent"] for quote in quotes],
+            held_back=not is_dev(task),
+            **dict(zip(names, cells, strict=True)),
         )
-        for row in rows.astype(object).where(rows.notna(), None).to_dict("records")
+        for quotes, task, *cells in zip(rows["quotes"], rows["task_key"], *columns, strict=True)
     ]
+    return sorted(found, key=lambda one: one.label != "fail")

@@ -122,6 +122,5 @@ def reliability(compared: pd.DataFrame, target: float, *, self_review: bool) -> 
 
 
 def _usable(compared: pd.DataFrame) -> pd.DataFrame:
-    rows = answered(compared)
-    rows = rows[rows["confidence"].notna() & ~rows["targeted"]]
+    rows = answered(compared[compared["confidence"].notna() & ~compared["targeted"]])
     return rows.assign(right=rows["verdict"] == rows["label"])

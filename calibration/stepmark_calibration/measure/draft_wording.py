@@ -8,7 +8,7 @@ from msgspec import Struct
 from stepmark_calibration.labels.reference import LabelledItems, answered, in_dev
 from stepmark_calibration.measure import agreement
 from stepmark_calibration.measure.agreement import Agreement
-from stepmark_calibration.measure.calibration import Disagreement, beside_labels
+from stepmark_calibration.measure.calibration import Disagreement, beside_labels, mistaken
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.store import Store
 
@@ -46,7 +46,7 @@ def draft_agreement(store: Store, criterion: Criterion, grader: str) -> DraftAgr
         tried=agreement.measure(tried, classes),
         saved=agreement.measure(saved, classes) if is_new and len(saved) else None,
         unanswered=len(tried) - len(answered(tried)),
-        disagreements=beside_labels(answered(tried).query("label != verdict")),
+        disagreements=beside_labels(mistaken(tried)),
     )
 
 

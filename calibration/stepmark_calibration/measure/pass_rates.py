@@ -1,10 +1,12 @@
 """A grader's pass rates, raw and corrected, as its calibration gives them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_core.stats.corrected_rate import Estimate, audit_groups, corrected_rate
@@ -29,20 +31,25 @@ class RunFigures(Struct, frozen=True, kw_only=True):
 
 def tally(known: LabelledItems, grader: str) -> pd.DataFrame:
     """A grader's counted verdicts, with the reference of those that have one: `passed` is 1, 0 or NaN."""
-    counts = verdict_counts.tally(known.store, known.criterion, grader, known.selection)
-    reference = known.reference.set_index("item")
-    found = reference.reindex(counts["item"].dropna()).set_axis(counts.index[counts["item"].notna()])
-    return counts.drop(columns="item").assign(
-        passed=found["label"].map({"pass": 1.0, "fail": 0.0}).astype(float),
-        weight=found["weight"].astype(float),
-        audited=counts.index.isin(found.index[found["audited"].eq(True)]),
-        targeted=counts.index.isin(found.index[found["targeted"].eq(True)]),
+    counts = known.together.tally(grader)[known.criterion]
+    reference = known.reference
+    places = pd.Index(reference["item"]).get_indexer(pd.Index(counts.pop("item")))
+
+    def found(column: "pd.Series[Any]", otherwise: float) -> NDArray[Any]:
+        """An item with no reference has the place -1."""
+        return np.asarray(np.append(column.to_numpy(type(otherwise)), otherwise)[places])
+
+    return counts.assign(
+        passed=found(reference["label"].map({"pass": 1.0, "fail": 0.0}), np.nan),
+        weight=found(reference["weight"], np.nan),
+        audited=found(reference["audited"], False),
+        targeted=found(reference["targeted"], False),
     )
 
 
 def verdict_totals(counts: pd.DataFrame) -> tuple[int, int, int]:
     """How many verdicts a tally holds, and how many of those are unknown and unscored."""
-    side, n = counts["side"], counts["n"]
+    side, n = counts["side"].to_numpy(), counts["n"].to_numpy()
     return (
         int(n[side != UNGRADED].sum()),
         int(n[side == UNKNOWN].sum()),
@@ -56,67 +63,54 @@ def raw_rate(counts: pd.DataFrame) -> Figure | None:
 
 
 def corrected(counts: pd.DataFrame, *, steps: bool = False) -> Estimate | str:
-    """The estimate, or the reason that there is none."""
-    rows = audited(counts, steps=steps)
-    return (
-        rows
-        if isinstance(rows, str)
-        else corrected_rate(rows["group"], rows["cluster"], rows["n"], rows["label"])
-    )
-
-
-def audited(counts: pd.DataFrame, *, steps: bool = False) -> pd.DataFrame | str:
-    """The `group`, `cluster`, `n` and `label` that a correction takes, or the reason that there can be none.
-
-    What was left ungraded counts too, as it may not be typical.
-    """
+    """The estimate, or the reason that there is none. What was left ungraded counts too, as it may not be typical."""
     if counts.empty:
         return "Nothing is graded."
-    groups, labels = counts["side"].clip(lower=UNKNOWN).to_numpy(), counts["passed"]
-    if labels.isna().any():
+    side, n, labels, strata = (counts[name].to_numpy() for name in ("side", "n", "passed", "stratum"))
+    groups = side.clip(min=UNKNOWN)
+    if np.isnan(labels).any():
         if steps:
             return "Steps are labelled only up to the first bad one, so they are not a random sample."
-        labels = labels.where(counts["audited"])
-        if labels.isna().all():
+        labels = np.where(counts["audited"], labels, np.nan)
+        if np.isnan(labels).all():
             return "It needs audit labels: a random sample of what was graded."
-        strata = counts["stratum"]
         outside = strata == verdict_counts.UNAUDITED
-        if labels[strata == verdict_counts.ELSEWHERE].isna().all():
+        if np.isnan(labels[strata == verdict_counts.ELSEWHERE]).all():
             outside |= strata == verdict_counts.ELSEWHERE
         if outside.any():
             return (
-                f"{counts['n'][outside].sum():,} of the {counts['n'].sum():,} items are outside the set "
+                f"{n[outside].sum():,} of the {n.sum():,} items are outside the set "
                 "that the audit was drawn from. Choose an audited run, or draw an audit from all."
             )
-        groups = audit_groups(counts["side"], counts["side"] == UNGRADED, strata, labels)
-    return pd.DataFrame({"group": groups, "cluster": counts["cluster"], "n": counts["n"], "label": labels})
+        groups = audit_groups(side, side == UNGRADED, strata, labels)
+    return corrected_rate(groups, counts["cluster"], n, labels)
 
 
 def by_run(
     counts: pd.DataFrame, order: Sequence[str], *, steps: bool, scored: bool, self_review: bool
 ) -> list[RunFigures]:
     """`scored` says whether the recorded score is a check on this criterion's passes."""
-    side, n, long = counts["side"], counts["n"], counts["long"]
-    passed, answered = n * (side == 1), n * side.isin([0, 1])
-    checked = ((side == 1) & counts["passed"].notna() & ~counts["targeted"]).to_numpy()
-    is_failed, weights = (counts["passed"] == 0).to_numpy(), counts["weight"].to_numpy()
+    # With hundreds of runs or criteria, pandas takes far longer than the figures do.
+    side, n, long, labels, targeted, weights, clusters, with_score, score_failed = (
+        counts[name].to_numpy()
+        for name in ("side", "n", "long", "passed", "targeted", "weight", "cluster", "scored", "score_failed")
+    )
+    passed, answered = n * (side == 1), n * ((side == 0) | (side == 1))
+    is_labelled, is_failed = ~np.isnan(labels), labels == 0
+    checked = (side == 1) & is_labelled & ~targeted
     shares = {
         "grader_pass_rate": (passed, answered),
-        "passes_score_fails": (counts["score_failed"] * (side == 1), counts["scored"] * (side == 1) * scored),
+        "passes_score_fails": (score_failed * (side == 1), with_score * (side == 1) * scored),
         "short_pass_rate": (passed * ~long, answered * ~long),
         "long_pass_rate": (passed * long, answered * long),
     }
-    # With hundreds of runs, filtering frames takes far longer than the figures do.
     cells = np.column_stack([column for share in shares.values() for column in share]).astype(float)
-    clusters, is_long, is_labelled = (
-        one.to_numpy() for one in (counts["cluster"], long, counts["passed"].notna())
-    )
     figures, places = [], counts.groupby("run").indices
     for run in filter(places.__contains__, order):
         at = np.asarray(places[run])
         tasks = by_cluster(cells[at], clusters[at]).reshape(-1, len(shares), 2)
         rates = {name: clustered_rate(tasks[:, place]) for place, name in enumerate(shares)}
-        rates["short_pass_rate"] = rates["short_pass_rate"] if is_long[at].any() else None
+        rates["short_pass_rate"] = rates["short_pass_rate"] if long[at].any() else None
         own = at[checked[at]]
         rates["passes_label_fails"] = proportion(is_failed[own], clusters[own], weights[own])
         can_correct = not self_review and is_labelled[at].any()

@@ -1,4 +1,4 @@
-"""One criterion's labelled items in full. `cluster` stands for an item's task, the unit that intervals resample."""
+"""Labelled items in full. `cluster` stands for an item's task, the unit that intervals resample."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,9 @@ from stepmark_core.store import Frame, Store
 from stepmark_core.store.queries.selections import literals, narrower_audits, selected
 from stepmark_core.store.queries.terms import ITEM, ITEM_TASK, NAME, QUOTES, literal
 
-LABELLED = "transcript_id IN (SELECT transcript_id FROM labels WHERE criterion = $criterion)"
+LABELLED = "EXISTS (FROM labels l WHERE l.criterion = v.criterion AND l.transcript_id = v.transcript_id)"
+"""Whether a row of `v` has a transcript with a label on its criterion."""
+_STRATUM = "bit_xor(hash(concat(audit_id, verdict))) AS stratum"
 MOST_SCORES = 5000
 """A critic gains little from more. Ids are hashes, so the first ones are a random sample."""
 
@@ -22,46 +24,52 @@ def origins(selection: Selection) -> str:
     """
 
 
-def labels(store: Store, criterion: str, selection: Selection) -> Frame:
+def labels(store: Store, criteria: Sequence[str], selection: Selection) -> Frame:
     """Current labels, oldest first, each with its `item` and its transcript's run, model, task and name.
 
     One label of an item is `settled`, and stands for it; that one is `blind` only if all that agree are. An item is
     `disputed` if the labels that have a say differ, or if it is the earliest of two first bad steps.
     `first_picked` and `audited` outlive the label that set them.
     """
+    own = on_criteria(criteria)
     sql = f"""
     WITH deciding AS MATERIALIZED (
-        SELECT {ITEM} AS item, transcript_id, step, verdict, first_bad FROM deciding_labels WHERE criterion = $criterion
+        SELECT criterion, {ITEM} AS item, transcript_id, step, verdict, first_bad FROM deciding_labels WHERE {own}
+    ), disputes AS (
+        SELECT criterion, item, true AS is_disputed FROM deciding GROUP BY ALL HAVING count(DISTINCT verdict) > 1
+        UNION SELECT criterion, arg_min(item, step) FILTER (verdict = 'fail'), true FROM deciding
+        GROUP BY criterion, transcript_id HAVING count(DISTINCT first_bad) > 1
     )
-    SELECT item, transcript_id, step, other_id, {ITEM_TASK} AS task_key, hash(task_key) AS cluster,
+    SELECT criterion, item, transcript_id, step, other_id, {ITEM_TASK} AS task_key, hash(task_key) AS cluster,
         t.run, t.model, t.task, {NAME} AS name, reviewer, kind, verdict AS label, deferred, note,
         criterion_version, first_picked, audited, coalesce(s.blind, l.blind) AS blind, s.seq IS NOT NULL AS settled,
-        item IN (
-            SELECT item FROM deciding GROUP BY ALL HAVING count(DISTINCT verdict) > 1
-            UNION ALL SELECT arg_min(item, step) FILTER (verdict = 'fail') FROM deciding
-            GROUP BY transcript_id HAVING count(DISTINCT first_bad) > 1
-        ) AS disputed
-    FROM (SELECT *, {ITEM} AS item FROM current_labels WHERE criterion = $criterion) l
+        is_disputed IS TRUE AS disputed
+    FROM (SELECT *, {ITEM} AS item FROM current_labels WHERE {own}) l
     JOIN (
-        SELECT {ITEM} AS item, first_picked, audit_id IS NOT NULL AS audited
-        FROM ({origins(selection)}) WHERE criterion = $criterion
-    ) USING (item)
-    LEFT JOIN (SELECT seq, blind FROM settled_labels WHERE criterion = $criterion) s ON s.seq = l.seq
+        SELECT criterion, {ITEM} AS item, first_picked, audit_id IS NOT NULL AS audited
+        FROM ({origins(selection)}) WHERE {own}
+    ) USING (criterion, item)
+    LEFT JOIN disputes USING (criterion, item)
+    LEFT JOIN (SELECT seq, blind FROM settled_labels WHERE {own}) s ON s.seq = l.seq
     LEFT JOIN transcripts t USING (transcript_id) WHERE {selected(selection)} ORDER BY l.seq
     """
-    return store.frame(sql, criterion=criterion)
+    return store.frame(sql)
 
 
-def sampling_audits(selection: Selection) -> str:
-    """A query for the audits that have labels on `$criterion`, and that sample the selection."""
+def on_criteria(criteria: Sequence[str]) -> str:
+    return f"criterion IN ({', '.join(map(literal, criteria))})"
+
+
+def sampling_audits(criteria: Sequence[str], selection: Selection) -> str:
+    """A query for each criterion with the audits that have labels on it, and that sample the selection."""
     return f"""
-    SELECT audit_id FROM labels WHERE criterion = $criterion AND verdict IS NOT NULL AND audit_id IS NOT NULL
-    EXCEPT {narrower_audits(selection)}
+    SELECT DISTINCT criterion, audit_id FROM labels ANTI JOIN ({narrower_audits(selection)}) USING (audit_id)
+    WHERE {on_criteria(criteria)} AND verdict IS NOT NULL AND audit_id IS NOT NULL
     """
 
 
 def sampling_audit_ids(store: Store, criterion: str, selection: Selection) -> tuple[str, ...]:
-    return tuple(store.column(f"{sampling_audits(selection)} ORDER BY 1", criterion=criterion))
+    return tuple(store.column(f"SELECT audit_id FROM ({sampling_audits([criterion], selection)}) ORDER BY 1"))
 
 
 def strata(audits: str) -> str:
@@ -70,24 +78,32 @@ def strata(audits: str) -> str:
     Those that the same audits could draw, each with the same chance, share a `stratum`.
     """
     return f"""
-    SELECT transcript_id, bit_xor(hash(concat(audit_id, verdict))) AS stratum
-    FROM audit_items WHERE list_contains({audits}, audit_id) GROUP BY transcript_id
+    SELECT transcript_id, {_STRATUM} FROM audit_items WHERE list_contains({audits}, audit_id) GROUP BY transcript_id
     """
 
 
-def labelled_strata(store: Store, criterion: str, selection: Selection) -> Frame:
+def strata_by_criterion(audits: str) -> str:
+    """The same, given a query for each criterion's audits."""
+    return f"""
+    SELECT criterion, transcript_id, {_STRATUM} FROM audit_items JOIN ({audits}) USING (audit_id)
+    GROUP BY criterion, transcript_id
+    """
+
+
+def labelled_strata(store: Store, criteria: Sequence[str], selection: Selection) -> Frame:
     """The `strata` of the labelled transcripts that an audit drew from, and their `size` in the selection.
 
     An uneven audit counts even if its labels came back in a file that did not name it.
     """
-    audits = f"""(
-        SELECT list(audit_id) FROM audits WHERE criterion = $criterion OR audit_id IN ({sampling_audits(selection)})
-    )"""
+    named = f"SELECT criterion, audit_id FROM audits WHERE {on_criteria(criteria)}"
     sql = f"""
-    SELECT transcript_id, stratum, count(*) OVER (PARTITION BY stratum) AS size
-    FROM ({strata(audits)}) SEMI JOIN transcripts USING (transcript_id) WHERE {selected(selection)} QUALIFY {LABELLED}
+    FROM (
+        SELECT criterion, transcript_id, stratum, count(*) OVER (PARTITION BY criterion, stratum) AS size
+        FROM ({strata_by_criterion(f"{named} UNION {sampling_audits(criteria, selection)}")})
+        SEMI JOIN transcripts USING (transcript_id) WHERE {selected(selection)}
+    ) v WHERE {LABELLED}
     """
-    return store.frame(sql, criterion=criterion)
+    return store.frame(sql)
 
 
 def audited(criterion: str, audits: Sequence[str]) -> str:
@@ -105,7 +121,8 @@ def reached(store: Store, criterion: str, selection: Selection) -> dict[str, tup
     An audit skips what its reviewer has already labelled in another queue. Leaving those out would
     drop the grader's likeliest mistakes, so they count once the audit has gone past them.
     """
-    audits = sampling_audit_ids(store, criterion, selection)
+    if not (audits := sampling_audit_ids(store, criterion, selection)):
+        return {}
     return store.mapping(
         f"SELECT transcript_id, (audit_id, drawn_from) FROM ({_reached(criterion, audits)}) ORDER BY audit_id"
     )
@@ -158,19 +175,19 @@ def _scored(selection: Selection) -> str:
     )"""
 
 
-def verdicts(store: Store, criterion: str, selection: Selection, *, scored: bool = False) -> Frame:
+def verdicts(store: Store, criteria: Sequence[str], selection: Selection, *, scored: bool = False) -> Frame:
     """Every grader's verdicts on labelled or `scored` transcripts, under each `version`, `current` or not."""
     wanted = _scored(selection) if scored else LABELLED
     sql = f"""
-    SELECT {ITEM} AS item, transcript_id, step, grader, shown_order, verdict, confidence, v.cost_usd,
+    SELECT criterion, {ITEM} AS item, transcript_id, step, grader, shown_order, verdict, confidence, v.cost_usd,
         explanation, {QUOTES} AS quotes, coalesce(v.criterion_version, c.criterion_version) AS version,
         v.criterion_version IS NULL AS made_elsewhere,
         version IS NOT DISTINCT FROM c.criterion_version AS current
     FROM verdicts v LEFT JOIN current_criteria c USING (criterion)
-    WHERE criterion = $criterion AND NOT stale AND repeat = 1 AND {wanted} AND {selected(selection)}
+    WHERE {on_criteria(criteria)} AND NOT stale AND repeat = 1 AND {wanted} AND {selected(selection)}
     QUALIFY row_number() OVER (
-        PARTITION BY item, grader, shown_order, version ORDER BY verdict IS NOT NULL DESC, v.seq DESC
+        PARTITION BY criterion, item, grader, shown_order, version ORDER BY verdict IS NOT NULL DESC, v.seq DESC
     ) = 1
     ORDER BY v.seq
     """
-    return store.frame(sql, criterion=criterion)
+    return store.frame(sql)

@@ -8,7 +8,12 @@ from stepmark_core.model.criterion import SUCCESS_CRITERION, Level
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.engine.remembering import remembered
-from stepmark_core.store.queries.labelled_items import LABELLED, sampling_audits, strata
+from stepmark_core.store.queries.labelled_items import (
+    LABELLED,
+    on_criteria,
+    sampling_audits,
+    strata_by_criterion,
+)
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import ITEM, ITEM_TASK, LEVEL, NAME, UNGRADED, UNKNOWN, UNSCORED
 
@@ -71,25 +76,26 @@ def grader_names(store: Store) -> list[str]:
     return store.column("SELECT DISTINCT grader FROM verdicts")
 
 
-def tally(store: Store, criterion: str, grader: str, selection: Selection) -> Frame:
-    """One grader's verdicts, counted in `n`. Only a labelled transcript's rows name their `item`.
+def tally(store: Store, criteria: Sequence[str], grader: str, selection: Selection) -> Frame:
+    """One grader's verdicts on each `criterion`, counted in `n`. Only a labelled transcript's rows name their `item`.
 
     `side` is 1 for a pass, 0 for a fail, 2 for another answer, or else UNKNOWN or UNSCORED. It is UNGRADED
     for the outcomes that the grader was never asked, in a run where it was asked others.
     Transcripts share a `stratum` when the same audits could have drawn them.
     """
-    audits = f"(SELECT list(audit_id) FROM ({sampling_audits(selection)}))"
     sql = f"""
-    WITH own AS (FROM {_OWN} WHERE {selected(selection)}), ungraded AS (
-        SELECT transcript_id, true AS is_ungraded FROM transcripts ANTI JOIN own USING (transcript_id)
-        WHERE run IN (SELECT run FROM own JOIN transcripts USING (transcript_id) WHERE {LEVEL} = 'outcome')
-            AND {selected(selection)}
-    ), strata AS ({strata(audits)}), middles AS (
+    WITH own AS (
+        FROM first_verdicts WHERE {on_criteria(criteria)} AND grader = $grader AND {selected(selection)}
+    ), ungraded AS (
+        SELECT criterion, transcript_id, true AS is_ungraded FROM transcripts JOIN (
+            SELECT DISTINCT criterion, run FROM own JOIN transcripts USING (transcript_id) WHERE {LEVEL} = 'outcome'
+        ) USING (run) ANTI JOIN own USING (criterion, transcript_id) WHERE {selected(selection)}
+    ), strata AS ({strata_by_criterion(sampling_audits(criteria, selection))}), middles AS (
         SELECT run, count(output_tokens) = count(*) AS in_tokens,
             median(output_tokens) AS median_tokens, median(steps) AS median_steps
         FROM transcripts WHERE parent_id IS NULL AND {selected(selection)} GROUP BY run
     )
-    SELECT t.run, {_CLUSTER} AS cluster,
+    SELECT criterion, t.run, {_CLUSTER} AS cluster,
         CASE WHEN t.run IS NULL THEN {ELSEWHERE} ELSE coalesce(s.stratum, {UNAUDITED}) END::UBIGINT AS stratum,
         CASE WHEN {LABELLED} THEN {ITEM} END AS item,
         CASE WHEN is_ungraded THEN {UNGRADED} WHEN verdict IS NULL THEN {UNSCORED}
@@ -101,10 +107,10 @@ def tally(store: Store, criterion: str, grader: str, selection: Selection) -> Fr
         count(*) AS n, count(passed) AS scored, count(*) FILTER (NOT passed) AS score_failed,
         sum(v.cost_usd) AS cost_usd, count(v.cost_usd) AS priced
     FROM (FROM own UNION ALL BY NAME FROM ungraded) v LEFT JOIN transcripts t USING (transcript_id)
-    LEFT JOIN strata s USING (transcript_id) LEFT JOIN middles m ON m.run = t.run
-    WHERE t.parent_id IS NULL GROUP BY 1, 2, 3, 4, 5, 6
+    LEFT JOIN strata s USING (criterion, transcript_id) LEFT JOIN middles m ON m.run = t.run
+    WHERE t.parent_id IS NULL GROUP BY 1, 2, 3, 4, 5, 6, 7
     """
-    return store.frame(sql, criterion=criterion, grader=grader)
+    return store.frame(sql, grader=grader)
 
 
 def orders(store: Store, criterion: str, grader: str, selection: Selection) -> Frame:
