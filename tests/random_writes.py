@@ -59,7 +59,7 @@ def write(workspace, rng):
         lambda: workspace.import_labels(
             label_file(f"{rng.choice(ids)},ok,r1,{rng.choice(['human', 'model'])},fail")
         ),
-        lambda: workspace.delete_run(run),
+        lambda: workspace.delete_run(run, with_labels=True),
         lambda: workspace.rename_run(run, rng.choice(RUNS)),
     ]
     with warnings.catch_warnings():
@@ -67,7 +67,7 @@ def write(workspace, rng):
         try:
             rng.choice([ingest, ingest, *others] if ids else [ingest])()
         except StepmarkError as error:
-            assert "run" in str(error)
+            assert "run" in str(error).lower()
 
 
 if __name__ == "__main__":

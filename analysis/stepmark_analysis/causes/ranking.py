@@ -117,6 +117,8 @@ class Causes:
             if self.failed
             else f"None of the {every} is known to have failed"
         )
+        if self.passes_by.is_question:
+            counted = f"There is a finding in {self.failed:,} of {every}"
         said = [f"{counted}, by {self.passes_by}."]
         if self.no_result:
             said.append(f"With no result: {self.no_result:,}.")

@@ -60,7 +60,9 @@ def test_a_row_opens_its_transcripts_under_the_filters_that_were_chosen(url, pag
     expect(page).to_have_url(re.compile("run=hasty"))
     expect(metric(page, "Transcripts")).to_have_text("24")
 
-    click_table(page, 30, 50, table=2)  # The first two hold the causes and the actions.
+    click_table(
+        page, 30, 50, table=3
+    )  # The first three hold the causes, the tracked question and the actions.
 
     expect(page).to_have_url(re.compile(r"/transcripts\?.*where=verdict\.\w+%3Dfail.+by"))
     expect(page.get_by_text("transcripts. Click one")).to_be_visible()

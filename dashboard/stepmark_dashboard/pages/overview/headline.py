@@ -38,6 +38,8 @@ def draw(store: Store, rates: Sequence[Rate], subject: Subject, *, is_checked: b
     asked = (
         "How often the agent succeeded"
         if subject.is_task_success
+        else f"How often {lead.basis.criterion} was not found"
+        if lead.basis.is_question
         else f"How often it passed {lead.basis.criterion}"
     )
     if lead.pass_rate:
@@ -121,6 +123,7 @@ def _card(rate: Rate, selection: Selection, *, help: str | None = None) -> None:
         ),
     }
     title, condition = cards[basis.kind]
+    title = title.replace("Passed", "Not found") if basis.is_question else title
     behind = navigation.within(selection, condition)
     display.figure_card(title, rate.pass_rate, help=help, behind=behind, no_result=rate.no_result)
 
@@ -148,7 +151,7 @@ def _source(store: Store, rate: Rate, selection: Selection) -> list[str]:
         ):
             said.insert(1, "The runs seem to use different scales, so look at one run at a time.")
         return [*said, "Give a threshold to get a pass rate."]
-    passed = f"{rate.passes:,} of {plural(rate.decided, 'transcript')} passed"
+    passed = f"{rate.passes:,} of {plural(rate.decided, 'transcript')} {'have no finding' if basis.is_question else 'passed'}"
     if basis.is_estimate and rate.pass_rate:
         verdicts = f"the verdicts of {basis.grader} and " if basis.grader else ""
         drawn = " on a random sample" if basis.audits else ""

@@ -179,6 +179,7 @@ def test_findings_select_and_split_but_are_nobody_s_failures(asked, cli, tmp_pat
     assert summaries.failures(store, EVERYTHING).empty and not browsing.failed_criteria(store, ids)
     with pytest.warns(UserWarning, match="No transcript"):
         assert asked.transcripts(where="verdict.*=fail").empty
+    assert asked.diagnose(criterion=NAME).sentences()[0].startswith("There is a finding in 30 of 60")
     assert asked.diagnose().failed == 10 and len(asked.diagnoses(criterion=NAME)) == 30
 
 
