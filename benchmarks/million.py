@@ -1,6 +1,7 @@
 """The pages of a million transcripts of ten steps: ten runs of 100,000, each checked and diagnosed."""
 
 import random
+import time
 
 import stepmark
 from benchmarks import browser, causes, synthetic
@@ -38,7 +39,20 @@ def run(folder):
             ),
         ):
             first, later = browser.first_and_later(page, paths, selector)
-            yield f"{name}, a million transcripts", f"{later:.0f} ms; at first {first:.0f} ms", empty, target
+            said = f"{later:.0f} ms; at first {first:.0f} ms"
+            if len({*paths}) == 1:
+                _label(workspace, ids["transcript_id"][0], name)
+                said += f"; after a label {browser.first_and_later(page, paths[:1], selector)[0]:.0f} ms"
+            yield f"{name}, a million transcripts", said, empty, target
+
+
+def _label(workspace, transcript_id, rater):
+    """From another process than the dashboard's, and by a new rater, so that it is no repeat."""
+    path = workspace.path.with_name("one.csv")
+    row = f"{transcript_id},no_false_success,{rater} {time.time()},model-labelled,fail"
+    path.write_text(f"transcript,criterion,rater,kind,verdict\n{row}\n")
+    workspace.import_labels(path)
+    workspace.close()
 
 
 def _build(folder):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
 
 from msgspec import Struct
 
@@ -364,7 +365,7 @@ def quotes(d: Disagreement) -> list[tuple[str, str]]:
     """Each one's place, as in "step 3", and its words."""
     return [
         (f"step {step}{' of a sub-agent' if agent else ''}{'' if found else ' (not found there)'}", text)
-        for (step, text, found), agent in zip(d.quotes, d.quoted_agents, strict=True)
+        for (step, text, found), agent in zip(d.quotes, chain(d.quoted_agents, repeat(None)), strict=False)
     ]
 
 

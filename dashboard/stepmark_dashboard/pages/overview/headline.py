@@ -151,7 +151,8 @@ def _source(store: Store, rate: Rate, selection: Selection) -> list[str]:
         ):
             said.insert(1, "The runs seem to use different scales, so look at one run at a time.")
         return [*said, "Give a threshold to get a pass rate."]
-    passed = f"{rate.passes:,} of {plural(rate.decided, 'transcript')} {'have no finding' if basis.is_question else 'passed'}"
+    verb = "have no finding" if basis.is_question else "passed"
+    passed = f"{rate.passes:,} of {plural(rate.decided, 'transcript')} {verb}"
     if basis.is_estimate and rate.pass_rate:
         verdicts = f"the verdicts of {basis.grader} and " if basis.grader else ""
         drawn = " on a random sample" if basis.audits else ""
