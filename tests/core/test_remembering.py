@@ -1,6 +1,8 @@
+import gzip
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -43,6 +45,22 @@ def test_an_answer_is_kept_until_anyone_writes(store, names, workspace):
         [sys.executable, "-c", change, store.path, "UPDATE transcripts SET source_id = 'c'"], check=True
     )
     assert names(store) == ["c", "c"]
+
+
+def test_a_file_that_is_put_in_the_workspace_s_place_keeps_no_answer(tmp_path, names):
+    """An upgraded workspace has no token for a table that has not been written to since."""
+    store, released = Store(tmp_path / "old.duckdb"), Path(__file__).parents[1] / "released"
+    other = Store(tmp_path / "other.duckdb")
+    for one, version in ((store, 1), (other, 2)):
+        one.path.write_bytes(gzip.decompress((released / f"v{version}.duckdb.gz").read_bytes()))
+    store.remembers = True
+    other.insert("receipts", [{"event_id": "one"}])
+    before = names(store)
+    store.close()
+
+    other.copy_to(store.path)
+
+    assert names(store) == names(other) != before
 
 
 def test_what_a_write_saw_is_not_kept_once_it_is_undone(store, names):

@@ -19,6 +19,8 @@ _DEFINED = re.compile(
 )
 _SOURCE = re.compile(r"(?:\bFROM|\bJOIN|,)\s+(\w+)")
 _WRITTEN = re.compile(r"\b(?:INTO|UPDATE|DELETE FROM)\s+(\w+)")
+_TOKENS = f"FROM writes UNION ALL SELECT '{ANYTHING}', md5(max(applied_at)::TEXT)::UUID FROM migrations"
+"""The time of the last migration tells a workspace from another that is put in its place."""
 
 
 @cache
@@ -52,7 +54,7 @@ class Changes:
 
     def opened(self, connection: duckdb.DuckDBPyConnection, *, is_as_left: bool) -> None:
         """Another stepmark process leaves new tokens. Any other program leaves none, and may have changed anything."""
-        old, self._tokens = self._tokens, dict(connection.execute("FROM writes").fetchall())
+        old, self._tokens = self._tokens, dict(connection.execute(_TOKENS).fetchall())
         changed = [name for name in old | self._tokens if old.get(name) != self._tokens.get(name)]
         self.counts.update(changed or ([] if is_as_left else [ANYTHING]))
         self._announced = set()
