@@ -9,22 +9,12 @@ from msgspec.structs import replace
 
 from stepmark_analysis import rates
 from stepmark_core.masking import mask_secrets
-from stepmark_core.model.basis import Basis
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.model.finding import FEWEST_DRAWN, Finding
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.store import Store, remembered
-from stepmark_core.store.queries import (
-    bases,
-    diagnoses,
-    labels,
-    monitor_results,
-    outcomes,
-    questions,
-    summaries,
-    transcripts,
-)
+from stepmark_core.store.queries import bases, diagnoses, labels, outcomes, questions, summaries, transcripts
 from stepmark_core.text import plural
 
 EXAMPLES = 3
@@ -85,14 +75,7 @@ class Answers(Tally):
 @remembered
 def tally(store: Store, question: Criterion, grader: str | None, selection: Selection) -> Tally:
     rows = questions.read(store, question, grader, selection)
-    sample = _sample(rows)
-    rate, drawn = _part(sample).rate, int(sample["verdict"].notna().sum())
-    # A monitor draws a sample of its own from what arrives.
-    if monitor_results.is_watched(store, question.id, selection):
-        passed = rates.rate(
-            store, selection, Basis("grader", question.id, grader, is_question=True)
-        ).pass_rate
-        rate, drawn = (passed.opposite(), passed.n) if passed else (None, 0)
+    sample = max(_sample(rows), _enough(rows.dropna(subset="weight"), rows), key=len)
     corrected = (
         rates.rate(store, selection, one).pass_rate
         for one in bases.offered(store, selection, question.id)
@@ -107,8 +90,8 @@ def tally(store: Store, question: Criterion, grader: str | None, selection: Sele
         found=int(rows["verdict"].eq("fail").sum()),
         unknown=int(rows["verdict"].eq("unknown").sum()),
         unscored=int(rows["verdict"].isna().sum()),
-        drawn=drawn,
-        rate=rate,
+        drawn=int(sample["verdict"].notna().sum()),
+        rate=_part(sample).rate,
         corrected_rate=next((one.opposite() for one in corrected if one), None),
     )
 
@@ -177,11 +160,14 @@ def masked(store: Store, found: list[Finding]) -> list[Finding]:
 
 
 def _sample(rows: pd.DataFrame) -> pd.DataFrame:
-    drawn = rows[rows["is_drawn"]]
+    return _enough(rows[rows["is_drawn"]].assign(weight=1), rows)
+
+
+def _enough(drawn: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     return drawn if len(drawn) >= min(len(rows), FEWEST_DRAWN) else drawn[:0]
 
 
 def _part(rows: pd.DataFrame) -> Part:
     answered = rows[rows["verdict"].isin(["pass", "fail"])]
     hits = answered["verdict"].eq("fail")
-    return Part(int(hits.sum()), len(answered), proportion(hits, answered["cluster"]))
+    return Part(int(hits.sum()), len(answered), proportion(hits, answered["cluster"], answered["weight"]))

@@ -1,6 +1,7 @@
 """What a question found, in words."""
 
 from collections.abc import Sequence
+from math import isclose
 
 from msgspec.structs import replace
 
@@ -28,8 +29,13 @@ def answer(a: Tally) -> str:
         return "Nothing has been read yet."
     whole = plural(a.transcripts, "transcript")
     read = f"{a.read:,} read, out of {whole}" if a.read < a.transcripts else whole
-    is_plain = a.drawn == a.read and not a.unknown
+    is_plain = a.drawn == a.read and not a.unknown and not _is_weighed(a)
     return f"Found in {a.found:,} of {read}" + (f": {a.rate.percent()}." if a.rate and is_plain else ".")
+
+
+def _is_weighed(a: Tally) -> bool:
+    """For a rate that is from all that were read."""
+    return a.rate is not None and not isclose(a.rate.value, a.found / a.rate.n)
 
 
 def about_rate(a: Tally) -> list[str]:
@@ -39,6 +45,8 @@ def about_rate(a: Tally) -> list[str]:
         said.append("There is no rate, because those are no random sample of these transcripts.")
     elif a.rate and a.drawn < a.read:
         said.append(f"The rate is {a.rate.percent()}, from the {a.drawn:,} of them that are a random sample.")
+    elif a.rate and _is_weighed(a):
+        said.append(f"The rate is {a.rate.percent()}, allowing for a monitor's uneven sample.")
     elif a.rate and a.unknown:
         said.append(f"The rate is {a.rate.percent()}.")
     if a.unknown:

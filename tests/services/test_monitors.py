@@ -14,6 +14,7 @@ from stepmark_core.model.selection import EVERYTHING
 from stepmark_core.settings import load_settings
 from stepmark_core.store.queries import bases
 from stepmark_core.store.queries.monitors import Traffic
+from stepmark_reports import answers
 from stepmark_services.monitoring import pacing
 from watched import EACH_USD, Watch, define, grader, is_diagnosis, runs
 
@@ -87,6 +88,35 @@ def test_a_question_s_rate_counts_a_monitor_s_own_sample(workspace):
     found = workspace.ask("lateness", dry_run=True)
 
     assert 15 < found.read == found.drawn == found.rate.n < 50 and found.rate.low < 0.5 < found.rate.high
+
+
+def test_a_watched_question_s_rate_leaves_out_what_was_chosen_and_weighs_the_draws(workspace):
+    workspace.ingest([*runs(40, 40, tier="bad"), *runs(400)], run="support")
+    assert workspace.ask("Is the agent late?", name="lateness", where="tier=bad", sample=20).found == 20
+    watch = Watch(workspace, criteria=["lateness"])
+    watch.run(*runs(20))
+    define(criteria=["lateness"], sample=0.2)
+    drawn = watch.run(*runs(60, 60, tier="bad")).graded - 20
+    workspace.ask("lateness", where="tier=bad", sample=100)
+
+    found = workspace.ask("lateness", dry_run=True)
+
+    assert (found.read, found.drawn) == (120, 20 + drawn)
+    assert found.rate.value == pytest.approx(5 * drawn / (20 + 5 * drawn))
+    assert workspace.ask("Is the agent rude?", name="lateness", dry_run=True).rate is None
+
+
+def test_a_weighed_rate_is_not_given_as_the_share_of_what_was_read(workspace):
+    workspace.ingest(list(runs(1)), run="support")
+    workspace.ask("Is the agent late?", name="lateness")
+    watch = Watch(workspace, criteria=["lateness"])
+    watch.run(*runs(10))
+    define(criteria=["lateness"], sample=0.2)
+    watch.run(*runs(40, 40))
+
+    found = workspace.ask("lateness", dry_run=True)
+
+    assert "%" not in answers.answer(found) and "uneven sample" in answers.about_rate(found)[0]
 
 
 def test_failures_that_cannot_be_sorted_are_said_and_not_paid_for_at_every_round(workspace, server):

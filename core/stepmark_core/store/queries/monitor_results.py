@@ -52,12 +52,6 @@ def weights(selection: Selection, basis: Basis) -> str:
     )"""
 
 
-def is_watched(store: Store, criterion: str, selection: Selection) -> bool:
-    """Whether a monitor has graded any of the selection on this criterion."""
-    sql = f"SELECT 1 FROM monitor_results WHERE criterion = $criterion AND {selected(selection)} LIMIT 1"
-    return bool(store.column(sql, criterion=criterion))
-
-
 def graded(store: Store, name: str) -> int:
     return int(
         store.column("SELECT count(*) FROM monitored WHERE monitor = $name AND gradings > 0", name=name)[0]

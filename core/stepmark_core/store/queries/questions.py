@@ -75,15 +75,22 @@ def read(store: Store, question: Criterion, grader: str | None, selection: Selec
     """Each `transcript_id` that was read, with its task's `cluster` and its `verdict`, which is missing if unscored.
 
     It `is_drawn` if all that come before it in turn were read too. Those are a random sample, however the others came
-    to be read.
+    to be read. A monitor draws a sample of its own from what arrives. That, and those read in turn among the rest, have
+    a `weight`.
     """
+    results = f"(FROM monitor_results WHERE criterion = {literal(question.id)})"
     sql = f"""
     WITH own AS (
-        SELECT transcript_id, hash({TASK}) AS cluster, verdict, v.seq IS NOT NULL AS is_read
-        FROM {ROOTS} t LEFT JOIN ({_answers(question, grader)}) v USING (transcript_id) WHERE {selected(selection)}
+        SELECT transcript_id, hash({TASK}) AS cluster, verdict, v.seq IS NOT NULL AS is_read, chance
+        FROM {ROOTS} t LEFT JOIN ({_answers(question, grader)}) v USING (transcript_id) LEFT JOIN (
+            SELECT transcript_id, max(chance) AS chance FROM monitored SEMI JOIN {results} USING (monitor) GROUP BY ALL
+        ) USING (transcript_id) WHERE {selected(selection)}
     )
     SELECT transcript_id, cluster, verdict,
-        coalesce(transcript_id < (SELECT min(transcript_id) FROM own WHERE NOT is_read), true) AS is_drawn
+        coalesce(transcript_id < (SELECT min(transcript_id) FROM own WHERE NOT is_read), true) AS is_drawn,
+        CASE WHEN chance IS NULL THEN CASE WHEN coalesce(
+            transcript_id < (SELECT min(transcript_id) FROM own WHERE NOT is_read AND chance IS NULL), true
+        ) THEN 1 END WHEN transcript_id IN (SELECT transcript_id FROM {results}) THEN round(1 / chance, 2) END AS weight
     FROM own WHERE is_read ORDER BY transcript_id
     """
     return store.frame(sql)
