@@ -29,6 +29,8 @@ class GraderSettings(Struct, frozen=True, forbid_unknown_fields=True):
     base_url: Url | None = None
     api_key_env: str | None = None
     """The name of the environment variable that holds the key."""
+    headers_env: str | None = None
+    """The name of one that holds headers to send, with `Name: value` on each line."""
     region: str | None = None
     """For Bedrock and Vertex."""
     project: str | None = None

@@ -196,6 +196,27 @@ def test_a_key_comes_from_the_named_variable_and_is_never_stored(workspace, serv
     assert "team-key" not in workspace.sql("FROM verdicts, prompt_parts").to_csv()
 
 
+@pytest.mark.parametrize(("api", "reply"), [("anthropic", message), ("openai", chat)])
+def test_a_server_of_one_s_own_gets_nothing_that_was_set_for_the_vendor(workspace, server, monkeypatch, api, reply):
+    for name in ("ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, "X-Gateway: hush\nAuthorization: Bearer hush")
+    for name in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY", "OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.setenv(name, "hush")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OWN", "X-Team: a:b")
+    server.script = lambda request: reply()
+    own = f'model = "{api}/m"\nbase_url = "{server.url}"\n'
+    settings(f'[graders.bare]\n{own}[graders.named]\n{own}headers_env = "OWN"')
+
+    def sent(grader):
+        assert workspace.grade(rubric({"question": f"Is it {grader}?"}), graders=grader).scored == 1
+        return server.headers
+
+    assert "hush" not in str(dict(sent("bare")))
+    assert sent("named")["x-team"] == "a:b" and "hush" not in str(dict(server.headers))
+    assert sent(f"{api}/m")["x-gateway"] == "hush"
+
+
 @pytest.mark.parametrize(
     ("text", "advice"),
     [

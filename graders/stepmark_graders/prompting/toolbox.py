@@ -76,7 +76,7 @@ class Toolbox:
     ) -> None:
         self._view, self._names, self._mask, self._stop = view, names, mask, stop
         self._verifiers = settings.verifiers
-        self._keys = {grader.api_key_env for grader in settings.graders.values()}
+        self._keys = {name for one in settings.graders.values() for name in (one.api_key_env, one.headers_env)}
         self.tools = tuple(
             BUILT_IN.get(n) or Tool(n, self._verifiers[n].description, _takes(input="string"))
             for n in dict.fromkeys(names)

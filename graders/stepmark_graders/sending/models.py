@@ -70,6 +70,10 @@ class Model(Struct, frozen=True, kw_only=True):
         return self.provider != self.api
 
     @property
+    def has_own_server(self) -> bool:
+        return bool(self.settings.base_url) and not self.is_in_cloud
+
+    @property
     def is_vendors(self) -> bool:
         """Whether it is one of Anthropic's or OpenAI's own models, wherever it is reached."""
         return self.is_in_cloud or vendor_of(self.name) is not None

@@ -74,12 +74,22 @@ def key_for(model: Model) -> str | None:
     A cloud's `base_url` is the company's own endpoint, which takes the cloud's usual credentials.
     """
     if name := model.settings.api_key_env:
-        if not os.environ.get(name, "").strip():
-            raise GraderError(
-                f"The key for {model.name} is missing. Set the variable that its api_key_env names."
-            )
-        return os.environ[name].strip()
-    return NO_KEY if model.settings.base_url and not model.is_in_cloud else None
+        return _variable(name, f"The key for {model.name} is missing. Set the variable that its api_key_env names.")
+    return NO_KEY if model.has_own_server else None
+
+
+def headers_for(model: Model) -> dict[str, str]:
+    if not (name := model.settings.headers_env):
+        return {}
+    text = _variable(name, f"The headers for {model.name} are missing. Set the variable that its headers_env names.")
+    lines = (line.partition(":") for line in text.splitlines())
+    return {header.strip(): value.strip() for header, colon, value in lines if colon}
+
+
+def _variable(name: str, if_missing: str) -> str:
+    if not (value := os.environ.get(name, "").strip()):
+        raise GraderError(if_missing)
+    return value
 
 
 def counted(*counts: Any) -> Usage:

@@ -16,7 +16,7 @@ from stepmark_graders.prompting.prompt import Prompt
 from stepmark_graders.sending import truncation
 from stepmark_graders.sending.caching import Marks
 from stepmark_graders.sending.models import Model
-from stepmark_graders.sending.providers import Busy, Completion, not_a_reply
+from stepmark_graders.sending.providers import Busy, Completion, headers_for, not_a_reply
 from stepmark_graders.sending.providers.deadline import hang_up_late, within
 from stepmark_graders.sending.providers.errors import from_status, words_of
 
@@ -37,12 +37,16 @@ class SdkClient(ABC):
             self._sdk = self._open(
                 timeout=httpx2.Timeout(seconds, connect=min(CONNECT_SECONDS, seconds * 0.9)),
                 max_retries=0,
+                default_headers=(headers := headers_for(model)),
                 http_client=library.DefaultHttpxClient(event_hooks={"response": [hang_up_late]}),
             )
         except GraderError:
             raise
         except Exception as error:  # The SDKs and the clouds' libraries each have errors of their own.
             raise self._unusable(error) from error
+        if model.has_own_server:
+            # What the SDKs take from the environment is meant for the vendor, and no option of theirs declines it.
+            self._sdk._custom_headers, self._sdk.organization, self._sdk.project = headers, None, None
 
     @abstractmethod
     def _open(self, **options: Any) -> Any:
