@@ -110,6 +110,7 @@ def test_grading_survives_a_killed_worker_and_pays_again_only_for_what_it_held(c
     sent = Counter(map(text_of, server.requests))
     assert (result["scored"], len(workspace.verdicts()), len(sent)) == (30, 30, 30)
     assert 30 < sent.total() <= 32 and all(sent[text] == 1 for text in finished)
+    assert result["unconfirmed_usd"] >= (sent.total() - 30) * result["cost_usd"] / 30
 
 
 def test_grading_says_that_the_last_worker_is_gone_and_then_gives_up(

@@ -1,6 +1,7 @@
 """Sending requests now, with retries and a budget."""
 
 import random
+import sys
 import threading
 import time
 from concurrent.futures import Executor
@@ -101,7 +102,25 @@ class Live:
 
 def complete_elsewhere(model: Model, prompt: Prompt, marks: Marks) -> Completion | Busy:
     """Run on an executor's worker, which reads the key from its own environment."""
-    return _connected(model).complete(prompt, marks)
+    provider = _connected(model)
+    if _began_before():
+        return Busy("A worker died with the request in flight.", may_be_billed=True)
+    return provider.complete(prompt, marks)
+
+
+def _began_before() -> bool:
+    """Dask gives a dead worker's task to another unasked, and the budget must know of each request that is sent."""
+    if (dask := sys.modules.get("distributed")) is None:
+        return False
+    try:
+        task = dask.get_worker().get_current_task()
+    except ValueError:  # This is some other executor's worker.
+        return False
+    # The scheduler forgets this along with the task.
+    if dask.get_client().get_metadata([task], False):
+        return True
+    dask.get_client().set_metadata([task], True)
+    return False
 
 
 @lru_cache(maxsize=16)
