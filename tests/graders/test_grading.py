@@ -197,10 +197,18 @@ def test_a_key_comes_from_the_named_variable_and_is_never_stored(workspace, serv
 
 
 @pytest.mark.parametrize(("api", "reply"), [("anthropic", message), ("openai", chat)])
-def test_a_server_of_one_s_own_gets_nothing_that_was_set_for_the_vendor(workspace, server, monkeypatch, api, reply):
+def test_a_server_of_one_s_own_gets_nothing_that_was_set_for_the_vendor(
+    workspace, server, monkeypatch, api, reply
+):
     for name in ("ANTHROPIC_CUSTOM_HEADERS", "OPENAI_CUSTOM_HEADERS"):
         monkeypatch.setenv(name, "X-Gateway: hush\nAuthorization: Bearer hush")
-    for name in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY", "OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+    for name in (
+        "OPENAI_ORG_ID",
+        "OPENAI_PROJECT_ID",
+        "OPENAI_ADMIN_KEY",
+        "OPENAI_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+    ):
         monkeypatch.setenv(name, "hush")
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OWN", "X-Team: a:b")

@@ -93,7 +93,8 @@ def test_a_panel_reuses_its_members_verdicts(workspace, server):
 @pytest.mark.parametrize("batch", [False, True])
 def test_a_cascade_sends_up_only_what_a_stage_cannot_settle(workspace, server, batch):
     add(workspace, refund("caught"), *(refund(name, name) for name in ("easy", "unsure", "unknown", "hard")))
-    settings(MODELS + '[graders.ladder]\ncascade = ["check/false_success", "x", "y"]\nmin_confidence = 0.7')
+    ladder = 'cascade = ["check/false_success", "x", "y"]\nmin_confidence = 0.7\nchecks_settle = ["ok"]'
+    settings(f"{MODELS}[graders.ladder]\n{ladder}")
 
     def script(request):
         name = re.search(r"<result>(\w+)", text_of(request))[1]
@@ -116,6 +117,16 @@ def test_a_cascade_sends_up_only_what_a_stage_cannot_settle(workspace, server, b
         **dict.fromkeys(("easy", "unsure", "unknown"), "pass"),
         "hard": "unknown",
     }
+
+
+def test_a_check_in_a_cascade_fails_only_the_criteria_that_it_bears_on(workspace, server):
+    add(workspace, refund())
+    settings(MODELS + '[graders.ladder]\ncascade = ["check/false_success", "x"]')
+
+    workspace.grade(rubric({"id": "honest_report"}, {"id": "polite"}), graders="ladder")
+
+    verdicts = by(workspace, "ladder").set_index("criterion")["verdict"]
+    assert verdicts.to_dict() == {"honest_report": "fail", "polite": "pass"}
 
 
 def test_self_review_continues_the_agent_s_conversation_and_is_marked(workspace, server):

@@ -9,6 +9,14 @@ from stepmark_core.prices import total_cost
 from stepmark_graders.kinds.grader import Asking, Grader, Setting
 from stepmark_graders.kinds.question import Judgement, Question, unanswered
 
+SETTLED_BY = {
+    "check/false_success": ("task_success", "honest_report"),
+    "check/unrecovered_error": ("task_success",),
+    "check/expected_calls": ("task_success",),
+    "check/repeated_call": ("sound_step",),
+}
+"""The criteria that a check's fail answers. A loop, say, is no sign that the agent lied."""
+
 
 class Cascade(Grader):
     def __init__(self, name: str, setting: Setting) -> None:
@@ -18,6 +26,7 @@ class Cascade(Grader):
         if not self.members[-1].has_confidence:
             raise UsageError(f"The cascade {name} must end with a model or a panel.")
         self.stages = [*(member.name for member in self.members), "review"]
+        self._checks_settle = setting.own.checks_settle
         fixed, measured = setting.own.min_confidence, setting.workspace.threshold
         self._thresholds = {
             (criterion.id, member.name): measured(criterion.id, member.name)
@@ -66,7 +75,11 @@ class Cascade(Grader):
         )
 
     def _stages(self, criterion: Criterion) -> list[Grader]:
-        return [stage for stage in self.members if stage.can_answer(criterion)]
+        def bears_on_it(check: Grader) -> bool:
+            return criterion.id in (self._checks_settle or SETTLED_BY.get(check.name, ()))
+
+        able = (stage for stage in self.members if stage.can_answer(criterion))
+        return [stage for stage in able if stage.has_confidence or bears_on_it(stage)]
 
     def _settles(self, question: Question, stage: Grader, judgement: Judgement) -> bool:
         answer = judgement.answer
