@@ -46,6 +46,26 @@ def test_transcripts_of_every_format_ingest_again_to_the_same_counts(workspace, 
             assert again.sql(query).to_csv().splitlines() == workspace.sql(query).to_csv().splitlines()
 
 
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_a_run_s_threshold_goes_with_its_transcripts(workspace, suffix):
+    for run, pass_at in (("easy", 0.5), ("hard", 0.9), ("plain", None)):
+        records = [refund(f"{run}{score}", score=score) for score in (0.2, 0.6, 0.95, 1)]
+        workspace.ingest(records, run=run, pass_at=pass_at)
+    workspace.export("transcripts", out := f"out.{suffix}")
+    stored = (
+        "SELECT run, pass_at, score, passed, metadata FROM transcripts JOIN runs USING (run) ORDER BY ALL"
+    )
+
+    with Workspace("again.duckdb") as again:
+        assert not again.ingest(out).warnings
+        assert again.sql(stored).equals(workspace.sql(stored))
+        assert again.ingest(out, run="one").warnings == [
+            "one keeps its threshold of 0.5, though some of it was exported with 0.9."
+        ]
+        again.ingest(out, run="told", pass_at=0.1)
+        assert again.stats(run="told")["passed"] == 12
+
+
 def test_step_supervision_keeps_each_judge_apart(workspace, server):
     messages = [
         user("Go."),

@@ -197,6 +197,8 @@ class Transcript(Struct, frozen=True, kw_only=True):
     unread: tuple["Unread", ...] = ()
     feedback: tuple[Feedback, ...] = ()
     """From an export. Each one's id is that of the turn that was rated."""
+    run_pass_at: float | None = None
+    """From an export: its run's threshold."""
 
     def task_key(self) -> str:
         """`TASK` in the store's queries says the same in SQL."""

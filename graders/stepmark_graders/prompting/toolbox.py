@@ -22,7 +22,13 @@ RESULT_CHARS = 8000
 CALLS_A_TURN = 8
 SEARCH_HITS = 20
 _KEY_VARIABLES = (
-    *("_API_KEY", "_AUTH_TOKEN", "AZURE_OPENAI_AD_TOKEN", "GOOGLE_APPLICATION_CREDENTIALS"),
+    *(
+        "_API_KEY",
+        "_AUTH_TOKEN",
+        "_CUSTOM_HEADERS",
+        "AZURE_OPENAI_AD_TOKEN",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+    ),
     *("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
 )
 
@@ -76,7 +82,9 @@ class Toolbox:
     ) -> None:
         self._view, self._names, self._mask, self._stop = view, names, mask, stop
         self._verifiers = settings.verifiers
-        self._keys = {name for one in settings.graders.values() for name in (one.api_key_env, one.headers_env)}
+        self._keys = {
+            name for one in settings.graders.values() for name in (one.api_key_env, one.headers_env)
+        }
         self.tools = tuple(
             BUILT_IN.get(n) or Tool(n, self._verifiers[n].description, _takes(input="string"))
             for n in dict.fromkeys(names)

@@ -34,6 +34,11 @@ class Saver:
             saved = batch.place()
             self.warnings += batch.warnings
             self._write(batch, packed)
+            marks = ((one.run, hints.run_pass_at) for one, hints in zip(saved, packed.hints, strict=True))
+            for run, pass_at in dict.fromkeys(mark for mark in marks if mark[1] is not None):
+                if (kept := passes.adopt_pass_at(self.store, run, pass_at)) != pass_at:
+                    said = f"{run} keeps its threshold of {kept:g}, though some of it was exported with {pass_at:g}."
+                    self.warnings += [] if said in self.warnings else [said]
             return saved
 
     def finish(self, reading: Reading, successors: Iterable[str]) -> None:

@@ -22,7 +22,7 @@ _READ = {
     *("messages", "history", "system", "response", "tools", "functions"),
     *("id", "run", "task", "task_id", "trial", "model", "score", "reward", "scores", "reference"),
     *("usage", "cost_usd", "cost", "started_at", "ended_at", "ended", "parent", "metadata"),
-    *("harness_passed", "verifier_output", "content_lost"),
+    *("harness_passed", "verifier_output", "content_lost", "run_pass_at"),
 }
 _CRASHES = ("error", "errored", "crash", "crashed", "timeout", "timed_out", "cancelled", "aborted", "killed")
 _SESSIONS = ("session_id", "conversation_id", "thread_id")
@@ -169,6 +169,7 @@ def read_envelope(value: Any) -> Transcript:
         parent_source_id=values.text(record.get("parent")),
         metadata=metadata,
         feedback=feedback,
+        run_pass_at=values.number(record.get("run_pass_at")),
         **times,
     )
 

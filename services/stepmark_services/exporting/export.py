@@ -16,7 +16,7 @@ from stepmark_core.model.verdict import JudgedBy
 from stepmark_core.parallel import batched
 from stepmark_core.store import Store
 from stepmark_core.store.catalog import EXPORTED
-from stepmark_core.store.queries import exports, feedback, transcripts
+from stepmark_core.store.queries import exports, feedback, runs, transcripts
 from stepmark_core.store.queries.exports import Format, Judged, Judges
 from stepmark_core.text import dumps
 from stepmark_services import files
@@ -114,8 +114,9 @@ def _rows(store: Store, what: str, selection: Selection, judges: Judges) -> Iter
         return
     ids = exports.ids(store, selection)
     if what == "transcripts":
-        rated = feedback.by_transcript(store)
-        yield from (native.record(one, rated.get(one.transcript_id)) for one in transcripts.each(store, ids))
+        rated, thresholds = feedback.by_transcript(store), runs.thresholds(store)
+        for one in transcripts.each(store, ids):
+            yield native.record(one, rated.get(one.transcript_id), thresholds.get(one.run))
     elif what == "steps":
         for judged in _judged(store, ids, ("step",), judges):
             for one in transcripts.each(store, judged):

@@ -22,7 +22,7 @@ SCHEMA = pa.schema(
         **dict.fromkeys(("id", "run", "task"), pa.string()),
         "trial": pa.int32(),
         **dict.fromkeys(("model", "parent", "reference", "started_at", "ended_at", "ended"), pa.string()),
-        **dict.fromkeys(("score", "cost_usd"), pa.float64()),
+        **dict.fromkeys(("score", "run_pass_at", "cost_usd"), pa.float64()),
         **dict.fromkeys(("harness_passed", "content_lost"), pa.bool_()),
         "verifier_output": pa.string(),
         **dict.fromkeys(NESTED, pa.string()),
@@ -32,7 +32,7 @@ SCHEMA = pa.schema(
 _PLACEHOLDER = re.compile(r"\[image ([0-9a-f]{16})\]")
 
 
-def record(transcript: Transcript, feedback: list[Json] | None) -> Json:
+def record(transcript: Transcript, feedback: list[Json] | None, pass_at: float | None) -> Json:
     # What is inherited depends on the workspace that reads it, so every step is written as its source had it.
     transcript = transcript.inheriting(())
     images = {image.image_id: image for image in transcript.images}
@@ -54,6 +54,7 @@ def record(transcript: Transcript, feedback: list[Json] | None) -> Json:
         ended_at=_time(transcript.ended_at),
         ended=transcript.ended,
         score=transcript.score,
+        run_pass_at=pass_at,
         verifier_output=transcript.verifier_output,
         content_lost=transcript.content_lost or None,
         cost_usd=transcript.cost_usd,

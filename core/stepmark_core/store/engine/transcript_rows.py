@@ -99,6 +99,7 @@ class Hints(Struct, frozen=True):
     former_source_id: str | None
     has_running_totals: bool
     may_be_a_part: bool
+    run_pass_at: float | None
 
 
 def pack(transcripts: Sequence[Transcript]) -> Packed:
@@ -108,7 +109,13 @@ def pack(transcripts: Sequence[Transcript]) -> Packed:
         _table(_CALL_COLUMNS, map(_call_rows, transcripts)),
         {image.image_id: asdict(image) for transcript in transcripts for image in transcript.images},
         [
-            Hints(one.id_is_unique, one.former_source_id, one.has_running_totals, one.may_be_a_part)
+            Hints(
+                one.id_is_unique,
+                one.former_source_id,
+                one.has_running_totals,
+                one.may_be_a_part,
+                one.run_pass_at,
+            )
             for one in transcripts
         ],
     )

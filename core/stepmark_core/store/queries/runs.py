@@ -74,3 +74,7 @@ def paid(store: Store, run: str) -> Paid:
     )
     """
     return store.structs(Paid, sql)[0]
+
+
+def thresholds(store: Store) -> dict[str | None, float]:
+    return store.mapping("SELECT run, pass_at FROM runs WHERE pass_at NOT NULL")

@@ -23,3 +23,11 @@ def set_pass_at(store: Store, runs: Iterable[str], pass_at: float | None) -> Non
     with store.transaction():
         store.execute(f"UPDATE runs SET pass_at = $at WHERE {_RUNS}", at=pass_at, runs=(names := list(runs)))
         refresh(store, names)
+
+
+def adopt_pass_at(store: Store, run: str, pass_at: float | None) -> float | None:
+    """Give a run this threshold, unless it has one. Returns the one that it then has."""
+    if own := store.column("SELECT pass_at FROM runs WHERE run = $run AND pass_at NOT NULL", run=run):
+        return float(own[0])
+    set_pass_at(store, [run], pass_at)
+    return pass_at

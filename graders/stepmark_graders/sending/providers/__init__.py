@@ -74,14 +74,18 @@ def key_for(model: Model) -> str | None:
     A cloud's `base_url` is the company's own endpoint, which takes the cloud's usual credentials.
     """
     if name := model.settings.api_key_env:
-        return _variable(name, f"The key for {model.name} is missing. Set the variable that its api_key_env names.")
+        return _variable(
+            name, f"The key for {model.name} is missing. Set the variable that its api_key_env names."
+        )
     return NO_KEY if model.has_own_server else None
 
 
 def headers_for(model: Model) -> dict[str, str]:
     if not (name := model.settings.headers_env):
         return {}
-    text = _variable(name, f"The headers for {model.name} are missing. Set the variable that its headers_env names.")
+    text = _variable(
+        name, f"The headers for {model.name} are missing. Set the variable that its headers_env names."
+    )
     lines = (line.partition(":") for line in text.splitlines())
     return {header.strip(): value.strip() for header, colon, value in lines if colon}
 
