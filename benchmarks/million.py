@@ -2,14 +2,23 @@
 
 import random
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import stepmark
-from benchmarks import browser, causes, synthetic
+from benchmarks import browser, causes, receiving, synthetic
 from benchmarks.commands import STEPMARK, measure
 
 RUNS = 10
 LABELS = 300
 TABLE = "[data-testid=stDataFrame] canvas"
+PAGES = (
+    ("Overview", ["/"] * 5, TABLE, "under 1 s"),
+    ("Causes", ["/causes"] * 5, "[data-testid=stText]", "under 1 s"),
+    ("Calibration", ["/calibration"] * 5, TABLE, "under 1 s"),
+    ("The list", ["/transcripts"] * 5, TABLE, "under 1 s"),
+)
+SENDING_SECONDS = 100
 
 
 def run(folder):
@@ -21,10 +30,7 @@ def run(folder):
     with browser.dashboard(workspace.path) as page:
         empty = f"empty page: {browser.empty_page(page):.0f} ms"
         for name, paths, selector, target in (
-            ("Overview", ["/"] * 5, TABLE, "under 1 s"),
-            ("Causes", ["/causes"] * 5, "[data-testid=stText]", "under 1 s"),
-            ("Calibration", ["/calibration"] * 5, TABLE, "under 1 s"),
-            ("The list", ["/transcripts"] * 5, TABLE, "under 1 s"),
+            *PAGES,
             (
                 "A transcript",
                 [f"/transcripts?transcript={id_}" for id_ in ids["transcript_id"]],
@@ -44,6 +50,24 @@ def run(folder):
                 _label(workspace, ids["transcript_id"][0], name)
                 said += f"; after a label {browser.first_and_later(page, paths[:1], selector)[0]:.0f} ms"
             yield f"{name}, a million transcripts", said, empty, target
+        yield from _while_traces_arrive(page, empty)
+    workspace.delete_run("agent")
+    workspace.close()
+
+
+def _while_traces_arrive(page, empty):
+    """One batch of spans a second, to the dashboard's own port."""
+    rng, spans = random.Random(0), receiving.BATCH_SPANS * SENDING_SECONDS // receiving.SENDERS
+    bodies = [receiving.bodies_of(rng, spans) for _ in range(receiving.SENDERS)]
+    url = page.evaluate("location.origin") + "/v1/traces"
+    with ProcessPoolExecutor(1, get_context("spawn")) as other:
+        sending = other.submit(receiving.send, url, bodies, receiving.SENDERS)
+        page.wait_for_timeout(5000)
+        for name, paths, selector, target in PAGES:
+            first, later = browser.first_and_later(page, paths[:3], selector)
+            assert not sending.done()
+            yield f"{name}, while traces arrive", f"{later:.0f} ms; at first {first:.0f} ms", empty, target
+        sending.result()
 
 
 def _label(workspace, transcript_id, rater):

@@ -5,12 +5,16 @@ import sys
 import warnings
 from itertools import count
 
+from agent_logs import traced_turn
 from builders import add, agent, label_file, refund, user
+from exports import as_json
 from judged import store_of, word
 from stepmark import StepmarkError, Workspace
 from stepmark_core.model.verdict import Item, Scored, Unscored, Verdict
 from stepmark_core.store.queries import rubrics
 from stepmark_core.store.tables.verdicts import restore_verdicts, retire, save_verdicts
+from stepmark_ingest.live.export_requests import TRACES
+from stepmark_services.receiving import Receiver
 
 RUNS = ("a", "b", "c")
 
@@ -45,6 +49,11 @@ def write(workspace, rng):
         ]
         save_verdicts(store, made)
 
+    def receive():
+        spans = traced_turn(str(rng.random()), 10)[: rng.choice([2, None])]
+        with Receiver(store, quiet_seconds=300, tell=str) as receiver:
+            receiver.receive(as_json(spans, {"stepmark.run": run}), TRACES, is_json=True, is_compressed=False)
+
     def restore():
         seqs = store.column("SELECT seq FROM verdicts ORDER BY 1")
         restore_verdicts(store, rng.sample(seqs, min(2, len(seqs))))
@@ -52,6 +61,7 @@ def write(workspace, rng):
     others = [
         *[judge] * 4,
         restore,
+        *[receive] * 2,
         lambda: word(workspace, rng.choice(["One?", "Two?", "Three?"])),
         lambda: retire(store, "seq % 3 = $rest AND grader = 'x'", rest=rng.randrange(3)),
         lambda: workspace.grade("checks", run=run),

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_calibration.measure import pass_rates
 from stepmark_calibration.measure.agreement import PASS_FAIL
-from stepmark_calibration.measure.calibration import calibration, classes_of
+from stepmark_calibration.measure.calibration import classes_of, without_rates
 from stepmark_core.errors import UsageError
 from stepmark_core.figure_tables import Table
 from stepmark_core.masking import mask_secrets
@@ -172,10 +172,7 @@ def _agreement_checks(
         wanted.append((CAUGHT, "fail_recall", limits.min_failures_caught))
     if not limits.trusted and all(limit is None for _, _, limit in wanted):
         return
-    subject, result = (
-        subject_of(grading.criterion, grading.grader),
-        calibration(known, grading, classes),
-    )
+    subject, result = subject_of(grading.criterion, grading.grader), without_rates(known, grading, classes)
     for name, field, limit in wanted:
         if limit is not None:
             figures = [getattr(measured, field) for measured in result.bounds()]

@@ -12,16 +12,16 @@ from stepmark_dashboard.pages.overview import page as overview
 from stepmark_dashboard.pages.review import outbox
 from stepmark_dashboard.pages.review import page as review
 from stepmark_dashboard.pages.transcripts import page as transcripts
-from stepmark_dashboard.widgets import navigation, passing
+from stepmark_dashboard.widgets import arrivals, navigation, passing
 from stepmark_dashboard.widgets.display import plain
 from stepmark_dashboard.widgets.frontend import FRONTEND
 
 PAGES = {
-    "overview": overview.draw,
-    "causes": causes.draw,
+    "overview": arrivals.lagging(overview.draw),
+    "causes": arrivals.lagging(causes.draw),
     "transcripts": transcripts.draw,
     "review": review.draw,
-    "calibration": calibration.draw,
+    "calibration": arrivals.lagging(calibration.draw),
     "compare": compare.draw,
     "grade": grade.draw,
     "upload": upload.draw,

@@ -48,7 +48,7 @@ class Receiver:
     def __init__(self, store: Store, *, quiet_seconds: float, tell: Callable[[str], None]) -> None:
         if not 0 < quiet_seconds <= MAX_QUIET_SECONDS:
             raise UsageError(f"The quiet time must be above 0 and at most {MAX_QUIET_SECONDS:,} seconds.")
-        self._store, self._quiet, self._tell = store, timedelta(seconds=quiet_seconds), tell
+        self._store, self._quiet, self._tell = store.for_arrivals(), timedelta(seconds=quiet_seconds), tell
         self._prices = load_settings(store.path).prices
         self._told: set[str] = set()
         self._waiting: dict[Future[list[str]], list[Delivery]] = {}
@@ -182,4 +182,4 @@ def _prepare_reader() -> None:
 
 def catch_up(store: Store) -> list[str]:
     """Make the transcripts that a receiver has not yet made, or was killed before making. Returns warnings."""
-    return deliveries.assemble(store, load_settings(store.path).prices)
+    return deliveries.assemble(store.for_arrivals(), load_settings(store.path).prices)

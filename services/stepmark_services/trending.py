@@ -15,7 +15,6 @@ from stepmark_core.store.queries import bases, labels, received
 from stepmark_core.text import hashed_share
 
 
-@remembered
 def trend(
     store: Store,
     selection: Selection,
@@ -27,17 +26,8 @@ def trend(
     selection.refuse_results("a trend")
     if by not in (None, *get_args(By)):
         raise UsageError(f"A trend goes by run, day or week, not by {by!r}.")
-    passed: dict[str, float] = {}
-    by_model = False
-    if basis.criterion in labels.labelled_criteria(store).keys() & bases.graders_by_criterion(store):
-        rows = LabelledItems(store, basis.criterion, selection).reference
-        # Labels from a queue of likely mistakes would make a gap wherever reviewers happened to look.
-        rows = rows[~rows["targeted"] & rows["step"].isna() & rows["label"].isin(["pass", "fail"])]
-        # What an audit favoured is thinned, until all the labels of a run had the same chance.
-        share = rows["weight"] / rows.groupby("run")["weight"].transform("max")
-        rows = rows[rows["item"].map(lambda item: hashed_share("thin", item)) <= share]
-        passed = dict(zip(rows["transcript_id"], (rows["label"] == "pass").astype(float), strict=True))
-        by_model = bool((rows["kind"] == "model-labelled").any())
+    is_checked = basis.criterion in labels.labelled_criteria(store).keys() & bases.graders_by_criterion(store)
+    passed, by_model = _fair_labels(store, basis.criterion, selection) if is_checked else ({}, False)
     found = trends.trend(store, selection, basis, by=by, grader=grader, labels=passed)
     notes = [*selection.caveats(), *basis.caveats(), *found.notes, *received.lost_content(store, selection)]
     if not any(point.pass_rate or point.mean_score for point in found.points):
@@ -47,3 +37,16 @@ def trend(
     elif by_model and not basis.is_model_labelled:
         notes.append("Some or all of the labels are model-labelled.")
     return replace(found, notes=notes)
+
+
+@remembered
+def _fair_labels(store: Store, criterion: str, selection: Selection) -> tuple[dict[str, float], bool]:
+    """1 or 0 by transcript id, and whether a model wrote any."""
+    rows = LabelledItems(store, criterion, selection).reference
+    # Labels from a queue of likely mistakes would make a gap wherever reviewers happened to look.
+    rows = rows[~rows["targeted"] & rows["step"].isna() & rows["label"].isin(["pass", "fail"])]
+    # What an audit favoured is thinned, until all the labels of a run had the same chance.
+    share = rows["weight"] / rows.groupby("run")["weight"].transform("max")
+    rows = rows[rows["item"].map(lambda item: hashed_share("thin", item)) <= share]
+    passed = dict(zip(rows["transcript_id"], (rows["label"] == "pass").astype(float), strict=True))
+    return passed, bool((rows["kind"] == "model-labelled").any())

@@ -15,7 +15,8 @@ from random_writes import write
 from stepmark_analysis import rates
 from stepmark_analysis.causes import ranking
 from stepmark_core.model.selection import EVERYTHING
-from stepmark_core.store.queries import bases, runs, summaries
+from stepmark_core.store.engine import remembering
+from stepmark_core.store.queries import bases, runs, summaries, verdict_counts
 
 STANDING = """
 SELECT v.seq FROM verdicts v LEFT JOIN current_criteria c USING (criterion)
@@ -42,13 +43,19 @@ def check(workspace):
     kept, fresh = store_of(workspace), store_of(workspace)
     kept.remembers = True
     assert fresh.column("SELECT seq FROM current_verdicts ORDER BY 1") == fresh.column(STANDING)
+    with remembering.lagging(kept) as since:
+        assert since or figures(kept) == figures(fresh)
     assert figures(kept) == figures(fresh)
+    sides = (verdict_counts.totals(one, ["ok"], "x", EVERYTHING).set_index("side") for one in (kept, fresh))
+    assert_frame_equal(*sides, check_like=True)
     for frame in (summaries.failures, summaries.tools):
         assert_frame_equal(frame(kept, EVERYTHING), frame(fresh, EVERYTHING))
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "2"))))
-def test_after_any_writes_here_and_in_a_process_that_is_killed(workspace, seed):
+def test_after_any_writes_here_and_in_a_process_that_is_killed(workspace, seed, monkeypatch):
+    """A page may lag behind a trace, but only if it says so."""
+    monkeypatch.setattr(remembering, "LAGS_FROM", 0)
     rng = random.Random(seed)
     for turn in range(3):
         for _ in range(12):

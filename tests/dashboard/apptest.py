@@ -13,13 +13,15 @@ from stepmark_core.remedies import worded_for_pages
 manifest_scanner.scan_component_manifests = cache(manifest_scanner.scan_component_manifests)
 
 
-def opened(page, state=None, /, **query):
+def opened(page, state=None, lags=False, /, **query):
+    """A page that `lags` remembers its answers, as it does in the dashboard."""
     app = AppTest.from_string(
         "from stepmark_core.store import Store\n"
-        "from stepmark_dashboard.widgets import navigation\n"
+        "from stepmark_dashboard.widgets import arrivals, navigation\n"
         f"from stepmark_dashboard.pages.{page} import draw\n"
         "others = dict.fromkeys(['transcripts', 'review', 'grade', 'calibration', 'causes', 'compare'], print)\n"
-        "navigation.run(Store(), {'overview': draw} | others)",
+        f"store = Store(); store.remembers = {lags}\n"
+        "navigation.run(store, {'overview': arrivals.lagging(draw)} | others)",
         default_timeout=60,
     )
     app.query_params.update(query)

@@ -1,6 +1,6 @@
 """The reference: the one answer that reviewers' labels give each item, and how the item was picked."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -11,10 +11,11 @@ from stepmark_core.model.criterion import SUCCESS_CRITERION, Criterion, Rubric, 
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.parallel import batched
 from stepmark_core.store import Store
-from stepmark_core.store.queries import labelled_items, rubrics, runs, transcripts, verdict_counts
+from stepmark_core.store.queries import labelled_items, rubrics, runs, transcripts
 from stepmark_core.text import digest
 
 Against = Literal["labels", "score"]
+Counting = Callable[[Store, Sequence[str], str, Selection], pd.DataFrame]
 
 UNTARGETED = ("audit", "import", "list")
 """The ways of picking an item that do not look at its verdicts."""
@@ -35,7 +36,7 @@ class Together:
 
     def __init__(self, store: Store, criteria: Sequence[str], selection: Selection) -> None:
         self._store, self._criteria, self._selection = store, criteria, selection
-        self._tallies: dict[str, _ByCriterion] = {}
+        self._counts: dict[tuple[Counting, str], _ByCriterion] = {}
 
     @cached_property
     def wordings(self) -> dict[str, Criterion]:
@@ -61,11 +62,12 @@ class Together:
     def verdicts(self) -> _ByCriterion:
         return _ByCriterion(labelled_items.verdicts(self._store, self._criteria, self._selection))
 
-    def tally(self, grader: str) -> _ByCriterion:
-        if grader not in self._tallies:
-            counts = verdict_counts.tally(self._store, self._criteria, grader, self._selection)
-            self._tallies[grader] = _ByCriterion(counts)
-        return self._tallies[grader]
+    def counts(self, count: Counting, grader: str) -> _ByCriterion:
+        if (count, grader) not in self._counts:
+            self._counts[count, grader] = _ByCriterion(
+                count(self._store, self._criteria, grader, self._selection)
+            )
+        return self._counts[count, grader]
 
 
 class LabelledItems:

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 from msgspec import Struct
-from msgspec.structs import asdict, fields
+from msgspec.structs import asdict, fields, replace
 
 from stepmark_calibration.labels.reference import (
     Against,
@@ -176,7 +176,7 @@ def calibrate(
             warnings.append(f"Left out: {error}")
             continue
         results += [
-            calibration(known, row, classes, precision=precision)
+            with_rates(without_rates(known, row, classes, precision), known)
             for row in own
             if grader in (None, row.grader)
         ]
@@ -214,15 +214,14 @@ def classes_of(known: LabelledItems, gradings: Sequence[Grading]) -> list[str]:
     return sorted(seen, key=float)
 
 
-def calibration(
-    known: LabelledItems, grading: Grading, classes: list[str], *, precision: float | None = None
+def without_rates(
+    known: LabelledItems, grading: Grading, classes: list[str], precision: float | None = None
 ) -> Calibration:
+    """All but the pass rates, which take a pass over every verdict after each label."""
     grader, targets = grading.grader, known.targets
     is_scored = known.against == "score"
-    labelled = (
-        LabelledItems(known.store, known.criterion, known.selection, known.together) if is_scored else known
-    )
-    compared, counts = known.compared(grader), pass_rates.tally(labelled, grader)
+    compared = known.compared(grader)
+    counts = known.together.counts(verdict_counts.totals, grader)[known.criterion]
     measured = agreement.measure(compared, classes)
     items = (
         compared[compared["verdict"].notna()] if classes == WINNERS else answered(compared)
@@ -263,7 +262,8 @@ def calibration(
             name: getattr(grading, name)
             for name in ("criterion", "grader", "level", "modes", "models", "self_review")
         },
-        **_particulars(known, grading, classes, counts, precision or targets.precision),
+        **_particulars(known, grading, classes),
+        precision=precision or targets.precision,
         against=known.against,
         is_question=bool(known.wording and known.wording.ask),
         graded=graded,
@@ -272,7 +272,7 @@ def calibration(
         ungraded=int(counts["n"].sum()) - graded,
         trust=verdict,
         targets=targets,
-        cost_usd=float(counts["cost_usd"].sum()) if counts["priced"].any() else None,
+        cost_usd=float(counts["cost_usd"].sum()) if counts["cost_usd"].notna().any() else None,
         model_labelled=int((items["kind"] == "model-labelled").sum()),
         blind=int(items["blind"].sum()),
         audited=int(items["audited"].sum()),
@@ -320,35 +320,44 @@ def as_frame(calibrations: Sequence[Calibration]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _particulars(
-    known: LabelledItems, grading: Grading, classes: list[str], counts: pd.DataFrame, precision: float
-) -> dict[str, Any]:
+def _particulars(known: LabelledItems, grading: Grading, classes: list[str]) -> dict[str, Any]:
     """The figures that only some levels and kinds of answer have."""
-    figures: dict[str, Any] = {"precision": precision}
     if classes == WINNERS:
         orders = verdict_counts.orders(known.store, known.criterion, grading.grader, known.selection)
-        figures["order_agreement"] = clustered_rate(orders[["same", "both"]])
-        figures["first_shown_win_rate"] = clustered_rate(orders[["first", "wins"]])
-    if classes != PASS_FAIL:
-        return figures
-    steps, self_review = grading.level == "step", grading.self_review
-    if steps:
-        own = known.verdicts[(known.verdicts["grader"] == grading.grader) & known.verdicts["current"]]
-        figures["first_bad_step"] = agreement.first_bad_step(known.reference, own)
-    figures["grader_pass_rate"] = pass_rates.raw_rate(counts)
-    scored = not steps and known.criterion == SUCCESS_CRITERION
-    figures["runs"] = pass_rates.by_run(
-        counts, known.runs, steps=steps, scored=scored, self_review=self_review
-    )
-    estimate = "Self-review is never corrected." if self_review else pass_rates.corrected(counts, steps=steps)
-    if isinstance(estimate, Estimate):
-        return figures | {
-            "corrected_pass_rate": estimate.rate,
-            "labels_needed": estimate.more_labels(precision),
-            "corrected_pass_rate_of_these": estimate.of_these,
-            "labels_needed_for_these": estimate.more_labels_for_these(precision),
+        return {
+            "order_agreement": clustered_rate(orders[["same", "both"]]),
+            "first_shown_win_rate": clustered_rate(orders[["first", "wins"]]),
         }
-    return figures | {"why_uncorrected": estimate}
+    if classes == PASS_FAIL and grading.level == "step":
+        own = known.verdicts[(known.verdicts["grader"] == grading.grader) & known.verdicts["current"]]
+        return {"first_bad_step": agreement.first_bad_step(known.reference, own)}
+    return {}
+
+
+def with_rates(c: Calibration, known: LabelledItems) -> Calibration:
+    if c.classes != PASS_FAIL:
+        return c
+    if known.against == "score":
+        known = LabelledItems(known.store, known.criterion, known.selection, known.together)
+    counts, steps = pass_rates.tally(known, c.grader), c.level == "step"
+    scored = not steps and c.criterion == SUCCESS_CRITERION
+    c = replace(
+        c,
+        grader_pass_rate=pass_rates.raw_rate(counts),
+        runs=pass_rates.by_run(counts, known.runs, steps=steps, scored=scored, self_review=c.self_review),
+    )
+    estimate = (
+        "Self-review is never corrected." if c.self_review else pass_rates.corrected(counts, steps=steps)
+    )
+    if not isinstance(estimate, Estimate):
+        return replace(c, why_uncorrected=estimate)
+    return replace(
+        c,
+        corrected_pass_rate=estimate.rate,
+        labels_needed=estimate.more_labels(c.precision),
+        corrected_pass_rate_of_these=estimate.of_these,
+        labels_needed_for_these=estimate.more_labels_for_these(c.precision),
+    )
 
 
 def _held_back(known: LabelledItems, compared: pd.DataFrame, classes: list[str]) -> Agreement | None:

@@ -31,7 +31,7 @@ class RunFigures(Struct, frozen=True, kw_only=True):
 
 def tally(known: LabelledItems, grader: str) -> pd.DataFrame:
     """A grader's counted verdicts, with the reference of those that have one: `passed` is 1, 0 or NaN."""
-    counts = known.together.tally(grader)[known.criterion]
+    counts = known.together.counts(verdict_counts.tally, grader)[known.criterion]
     reference = known.reference
     places = pd.Index(reference["item"]).get_indexer(pd.Index(counts.pop("item")))
 
@@ -48,7 +48,7 @@ def tally(known: LabelledItems, grader: str) -> pd.DataFrame:
 
 
 def verdict_totals(counts: pd.DataFrame) -> tuple[int, int, int]:
-    """How many verdicts a tally holds, and how many of those are unknown and unscored."""
+    """How many verdicts are counted, and how many of those are unknown and unscored."""
     side, n = counts["side"].to_numpy(), counts["n"].to_numpy()
     return (
         int(n[side != UNGRADED].sum()),

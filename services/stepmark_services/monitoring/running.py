@@ -36,7 +36,7 @@ class Runner:
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
         """One that `is_live` goes on running, and so rests after a fault and leaves a turn to another process."""
-        self.store, self.name = store, name
+        self.store, self.name = store.for_arrivals(), name
         self._is_live, self._clock = is_live, clock
         self._is_behind = False
         self._stopping, self._stops = threading.Event(), WeakSet[threading.Event]()

@@ -13,6 +13,8 @@ from stepmark_core.store.migrations import MIGRATIONS
 
 ANYTHING = "*"
 """It changes when the file has, and there is no telling where."""
+ARRIVED = "+"
+"""After a table's name, it counts the writes of receivers and monitors apart from the rest."""
 
 _DEFINED = re.compile(
     r"^CREATE (?:OR REPLACE )?(?:TABLE (\w+)|VIEW (\w+) AS(.*?);$)", re.MULTILINE | re.DOTALL
@@ -51,6 +53,14 @@ class Changes:
         self._tokens: dict[str, object] = {}
         self._announced: set[str] = set()
         self._thread = threading.local()
+        self._running = 0
+
+    def state(self, running: int) -> Counter[str]:
+        """A transcript stops running when time passes, with no write."""
+        if running != self._running:
+            self.counts[f"running_transcripts{ARRIVED}"] += 1
+            self._running = running
+        return Counter(dict(self.counts))
 
     def opened(self, connection: duckdb.DuckDBPyConnection, *, is_as_left: bool) -> None:
         """Another stepmark process leaves new tokens. Any other program leaves none, and may have changed anything."""
@@ -59,8 +69,11 @@ class Changes:
         self.counts.update(changed or ([] if is_as_left else [ANYTHING]))
         self._announced = set()
 
-    def commit(self, cursor: duckdb.DuckDBPyConnection, written: set[str]) -> None:
+    def commit(self, cursor: duckdb.DuckDBPyConnection, written: set[str], *, is_arrival: bool) -> None:
         """No other process can look while this one holds the file, so a table needs one new token for each time."""
+        # A new run changes what every page offers, and so cannot wait.
+        if is_arrival and "runs" not in written:
+            written = {name + ARRIVED for name in written}
         tokens = {}
         if new := sorted(written - self._announced):
             sql = "INSERT OR REPLACE INTO writes SELECT unnest($names::TEXT[]), uuid() RETURNING name, token"
@@ -87,4 +100,6 @@ class Changes:
 
     def note(self, names: Iterable[str]) -> None:
         if self.is_noting():
-            self._thread.read.update(names)
+            self._thread.read.update(
+                name.removesuffix(ARRIVED) + end for name in names for end in ("", ARRIVED)
+            )

@@ -54,7 +54,8 @@ class Lease:
         self.path = path
         self.writing = threading.RLock()
         """Held for a whole transaction, so that this process's writers never conflict."""
-        self.in_transaction = False
+        self.writer: int | None = None
+        """The thread whose transaction is open."""
         self.steps_read = 0
         self.changes = Changes()
         self.written: set[str] = set()

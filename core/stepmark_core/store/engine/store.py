@@ -1,9 +1,11 @@
 """A handle on one workspace, and the few ways in which SQL is run on it."""
 
 import os
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import get_ident
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import duckdb
@@ -45,18 +47,22 @@ class Store:
         self._lease = lease_of(self.path)
         self.changes = self._lease.changes
         self._schemas: dict[str, pa.Schema] = {}
+        self._is_for_arrivals = False
         self.remembers = False
         """Whether `remembered` functions keep their answers."""
 
-    def state(self) -> dict[str, Hashable] | None:
-        """Each table's differs whenever its rows could. None during a write, which may yet be undone."""
+    def for_arrivals(self) -> "Store":
+        """A handle for what writes unattended and without end. The pages of a large workspace may lag behind it."""
+        other = Store(self.path)
+        other._is_for_arrivals = True
+        return other
+
+    def state(self) -> Counter[str] | None:
+        """Each table's count rises whenever its rows could change. None in a write, which may yet be undone."""
         with self.reading() as cursor:
-            state: dict[str, Hashable] = {**self.changes.counts}
-            # A transcript stops running when time passes, with no write.
-            state["running_transcripts"] = cursor.execute(
-                "SELECT count(*) FROM running_transcripts"
-            ).fetchone()
-        return None if self._lease.in_transaction else state
+            ((running,),) = cursor.execute("SELECT count(*) FROM running_transcripts").fetchall()
+        state = self.changes.state(running)
+        return None if self._lease.writer == get_ident() else state
 
     def create(self) -> None:
         with self._lease.cursor():
@@ -95,20 +101,20 @@ class Store:
     def transaction(self) -> Iterator[None]:
         """All that this thread does inside is committed together, or not at all. It may be nested."""
         with self._lease.cursor() as cursor, self._lease.writing:
-            if self._lease.in_transaction:
+            if self._lease.writer:
                 yield
                 return
-            self._lease.in_transaction, self._lease.written = True, set()
+            self._lease.writer, self._lease.written = get_ident(), set()
             try:
                 cursor.begin()
                 yield
-                self.changes.commit(cursor, self._lease.written)
+                self.changes.commit(cursor, self._lease.written, is_arrival=self._is_for_arrivals)
             except BaseException:
                 with suppress(duckdb.Error):
                     cursor.rollback()
                 raise
             finally:
-                self._lease.in_transaction = False
+                self._lease.writer = None
 
     @contextmanager
     def rehearsal(self) -> Iterator[None]:

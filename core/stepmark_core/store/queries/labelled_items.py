@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stepmark_core.model.selection import Selection
-from stepmark_core.store import Frame, Store
+from stepmark_core.store import Frame, Store, remembered
 from stepmark_core.store.queries.selections import literals, narrower_audits, selected
 from stepmark_core.store.queries.terms import ITEM, ITEM_TASK, NAME, QUOTES, literal
 
@@ -82,11 +82,11 @@ def strata(audits: str) -> str:
     """
 
 
-def strata_by_criterion(audits: str) -> str:
+def strata_by_criterion(audits: str, condition: str = "true") -> str:
     """The same, given a query for each criterion's audits."""
     return f"""
     SELECT criterion, transcript_id, {_STRATUM} FROM audit_items JOIN ({audits}) USING (audit_id)
-    GROUP BY criterion, transcript_id
+    WHERE {condition} GROUP BY criterion, transcript_id
     """
 
 
@@ -96,13 +96,23 @@ def labelled_strata(store: Store, criteria: Sequence[str], selection: Selection)
     An uneven audit counts even if its labels came back in a file that did not name it.
     """
     named = f"SELECT criterion, audit_id FROM audits WHERE {on_criteria(criteria)}"
-    sql = f"""
-    FROM (
-        SELECT criterion, transcript_id, stratum, count(*) OVER (PARTITION BY criterion, stratum) AS size
-        FROM ({strata_by_criterion(f"{named} UNION {sampling_audits(criteria, selection)}")})
-        SEMI JOIN transcripts USING (transcript_id) WHERE {selected(selection)}
-    ) v WHERE {LABELLED}
+    found = store.frame(f"{named} UNION {sampling_audits(criteria, selection)} ORDER BY ALL")
+    audits = "SELECT " + ", ".join(f"unnest({literals(found[name])}) AS {name}" for name in found.columns)
+    is_labelled = f"transcript_id IN (SELECT transcript_id FROM labels WHERE {on_criteria(criteria)})"
+    labelled = store.frame(f"{_selected_strata(audits, selection, is_labelled)} AND {LABELLED}")
+    return labelled.merge(_sizes(store, audits, selection))
+
+
+def _selected_strata(audits: str, selection: Selection, condition: str = "true") -> str:
+    return f"""
+    FROM ({strata_by_criterion(audits, condition)}) v SEMI JOIN transcripts USING (transcript_id)
+    WHERE {selected(selection)}
     """
+
+
+@remembered
+def _sizes(store: Store, audits: str, selection: Selection) -> Frame:
+    sql = f"SELECT criterion, stratum, count(*) AS size {_selected_strata(audits, selection)} GROUP BY ALL"
     return store.frame(sql)
 
 

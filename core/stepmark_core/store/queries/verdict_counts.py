@@ -76,37 +76,55 @@ def grader_names(store: Store) -> list[str]:
     return store.column("SELECT DISTINCT grader FROM verdicts")
 
 
-def tally(store: Store, criteria: Sequence[str], grader: str, selection: Selection) -> Frame:
-    """One grader's verdicts on each `criterion`, counted in `n`. Only a labelled transcript's rows name their `item`.
+def _sided(criteria: Sequence[str], selection: Selection) -> str:
+    """The verdicts of `$grader` as `v`, each with its `side`, and beside its transcript `t`.
 
     `side` is 1 for a pass, 0 for a fail, 2 for another answer, or else UNKNOWN or UNSCORED. It is UNGRADED
     for the outcomes that the grader was never asked, in a run where it was asked others.
+    """
+    return f"""(
+        WITH own AS (
+            FROM first_verdicts WHERE {on_criteria(criteria)} AND grader = $grader AND {selected(selection)}
+        )
+        SELECT criterion, transcript_id, step, other_id, cost_usd,
+            CASE WHEN verdict IS NULL THEN {UNSCORED} WHEN verdict = 'unknown' THEN {UNKNOWN}
+                WHEN verdict = 'fail' THEN 0 WHEN verdict = 'pass' THEN 1 ELSE 2 END AS side
+        FROM own UNION ALL BY NAME
+        SELECT criterion, transcript_id, {UNGRADED} AS side FROM transcripts JOIN (
+            SELECT DISTINCT criterion, run FROM own JOIN transcripts USING (transcript_id) WHERE {LEVEL} = 'outcome'
+        ) USING (run) ANTI JOIN own USING (criterion, transcript_id) WHERE {selected(selection)}
+    ) v LEFT JOIN transcripts t USING (transcript_id)"""
+
+
+@remembered
+def totals(store: Store, criteria: Sequence[str], grader: str, selection: Selection) -> Frame:
+    """One grader's verdicts for each `criterion` and `side`, counted in `n`, and their `cost_usd` if any has one."""
+    sql = f"""
+    SELECT criterion, side, count(*) AS n, sum(v.cost_usd) AS cost_usd FROM {_sided(criteria, selection)}
+    WHERE t.parent_id IS NULL GROUP BY ALL
+    """
+    return store.frame(sql, grader=grader)
+
+
+def tally(store: Store, criteria: Sequence[str], grader: str, selection: Selection) -> Frame:
+    """The same counts by task too. Only a labelled transcript's rows name their `item`.
+
     Transcripts share a `stratum` when the same audits could have drawn them.
     """
     sql = f"""
-    WITH own AS (
-        FROM first_verdicts WHERE {on_criteria(criteria)} AND grader = $grader AND {selected(selection)}
-    ), ungraded AS (
-        SELECT criterion, transcript_id, true AS is_ungraded FROM transcripts JOIN (
-            SELECT DISTINCT criterion, run FROM own JOIN transcripts USING (transcript_id) WHERE {LEVEL} = 'outcome'
-        ) USING (run) ANTI JOIN own USING (criterion, transcript_id) WHERE {selected(selection)}
-    ), strata AS ({strata_by_criterion(sampling_audits(criteria, selection))}), middles AS (
+    WITH strata AS ({strata_by_criterion(sampling_audits(criteria, selection))}), middles AS (
         SELECT run, count(output_tokens) = count(*) AS in_tokens,
             median(output_tokens) AS median_tokens, median(steps) AS median_steps
         FROM transcripts WHERE parent_id IS NULL AND {selected(selection)} GROUP BY run
     )
     SELECT criterion, t.run, {_CLUSTER} AS cluster,
         CASE WHEN t.run IS NULL THEN {ELSEWHERE} ELSE coalesce(s.stratum, {UNAUDITED}) END::UBIGINT AS stratum,
-        CASE WHEN {LABELLED} THEN {ITEM} END AS item,
-        CASE WHEN is_ungraded THEN {UNGRADED} WHEN verdict IS NULL THEN {UNSCORED}
-            WHEN verdict = 'unknown' THEN {UNKNOWN} WHEN verdict = 'fail' THEN 0 WHEN verdict = 'pass' THEN 1
-            ELSE 2 END AS side,
+        CASE WHEN {LABELLED} THEN {ITEM} END AS item, side,
         coalesce(
             CASE WHEN in_tokens THEN t.output_tokens > median_tokens ELSE t.steps > median_steps END, false
         ) AS long,
-        count(*) AS n, count(passed) AS scored, count(*) FILTER (NOT passed) AS score_failed,
-        sum(v.cost_usd) AS cost_usd, count(v.cost_usd) AS priced
-    FROM (FROM own UNION ALL BY NAME FROM ungraded) v LEFT JOIN transcripts t USING (transcript_id)
+        count(*) AS n, count(passed) AS scored, count(*) FILTER (NOT passed) AS score_failed
+    FROM {_sided(criteria, selection)}
     LEFT JOIN strata s USING (criterion, transcript_id) LEFT JOIN middles m ON m.run = t.run
     WHERE t.parent_id IS NULL GROUP BY 1, 2, 3, 4, 5, 6, 7
     """

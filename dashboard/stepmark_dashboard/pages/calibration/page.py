@@ -11,9 +11,10 @@ from stepmark_calibration.labels.transcript_names import unattached_warning
 from stepmark_calibration.measure.calibration import (
     Calibration,
     calibrate,
-    calibration,
     can_be_scored,
     classes_of,
+    with_rates,
+    without_rates,
 )
 from stepmark_calibration.measure.grader_differences import side_by_side
 from stepmark_calibration.measure.held_back import consulted
@@ -64,7 +65,7 @@ def draw(store: Store) -> None:
     sections = {
         "Disagreements": partial(disagreements.draw, known, result),
         "Improve": partial(improve.draw, known, own, result),
-        "Pass rate and gaming": partial(_runs, result),
+        "Pass rate and gaming": partial(_runs, known, result),
         "Confidence": partial(_confidence, result),
         "Graders side by side": partial(_graders, known, own, result),
         "Wording": partial(_wording, known, result),
@@ -82,7 +83,12 @@ def _measured(
     store: Store, selection: Selection, grading: Grading, gradings: Sequence[Grading], against: Against
 ) -> Calibration:
     known = reference_for(store, grading.criterion, selection, against)
-    return calibration(known, grading, classes_of(known, gradings))
+    return without_rates(known, grading, classes_of(known, gradings))
+
+
+@remembered
+def _rated(store: Store, selection: Selection, result: Calibration) -> Calibration:
+    return with_rates(result, LabelledItems(store, result.criterion, selection))
 
 
 def _controls(store: Store, gradings: Sequence[Grading]) -> tuple[LabelledItems, list[Grading], Grading]:
@@ -130,7 +136,8 @@ def _usual(known: LabelledItems, grader: str) -> str:
     return "score" if learnt.get(grader) == "score" else known.against
 
 
-def _runs(result: Calibration) -> None:
+def _runs(known: LabelledItems, measured: Calibration) -> None:
+    result = _rated(known.store, known.selection, measured)
     if not (cards := show.rate_cards(result)):
         st.caption("Only a criterion that is answered with pass or fail has a pass rate.")
         return

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Any
 
 import streamlit as st
@@ -54,7 +55,7 @@ def draw(store: Store) -> None:
     top, above, rest, below = (st.container() for _ in range(4))
     # DuckDB reads up to 120,000 rows on one core, so the headline and the trend are worked out side by side.
     with ThreadPoolExecutor(1) as thread:
-        figures = thread.submit(_figures, store, subject, by)
+        figures = thread.submit(copy_context().run, _figures, store, subject, by)
         finish_trend = trend.draw(store, subject, above=above, below=below)
     grouped, found, failures = figures.result()
     with top:

@@ -1,0 +1,94 @@
+"""The pages of a large workspace, while traces arrive."""
+
+from datetime import timedelta
+
+import pytest
+from apptest import metrics, opened, text_of
+
+from agent_logs import traced_turn
+from builders import add, label_file, refund
+from exports import as_json
+from judged import store_of
+from stepmark_core.store.engine import remembering
+from stepmark_ingest.live.export_requests import TRACES
+from stepmark_services.receiving import Receiver
+from watched import define
+
+NOTICE = "may leave out what has arrived since"
+
+
+@pytest.fixture
+def send(workspace, monkeypatch):
+    def send(name, run="live"):
+        with Receiver(store_of(workspace), quiet_seconds=300, tell=str) as receiver:
+            body = as_json(traced_turn(name, 10), {"stepmark.run": run})
+            receiver.receive(body, TRACES, is_json=True, is_compressed=False)
+
+    monkeypatch.setattr(remembering, "LAGS_FROM", 1)
+    send("first")
+    assert overview() == ("1", False)
+    return send
+
+
+def shown(app):
+    return metrics(app)["Transcripts"], NOTICE in text_of(app)
+
+
+def overview():
+    return shown(opened("overview.page", None, True))
+
+
+def test_a_page_says_that_it_lags_until_anyone_updates_it(send):
+    send("second")
+    app = opened("overview.page", None, True)
+    assert shown(app) == ("1", True)
+
+    next(one for one in app.button if one.label == "Update").click().run()
+
+    assert shown(app) == overview() == ("2", False)
+
+
+@pytest.mark.parametrize(("limit", "value"), [("LAGS_FROM", 3), ("LONGEST_LAG", timedelta())])
+def test_it_does_not_lag_in_a_small_workspace_or_for_long(send, monkeypatch, limit, value):
+    monkeypatch.setattr(remembering, limit, value)
+    send("second")
+    assert overview() == ("2", False)
+
+
+def test_a_new_run_shows_at_once(send):
+    send("second", run="other")
+    assert overview()[0] == "2"
+
+
+def test_what_a_person_does_shows_at_once(send, workspace):
+    send("second")
+    add(workspace, refund("a"), run="live")
+    assert overview()[0] == "3"
+    send("third")
+
+    workspace.import_labels(label_file("a,ok,r1,human,fail"))
+
+    assert "ok" in opened("overview.page", None, True).selectbox(key="url-criterion").options
+
+
+def test_a_monitor_that_finds_nothing_new_is_no_arrival(send, workspace):
+    define(criteria=["no_repeated_call"], where=["run=live"])
+    workspace.monitor_once()
+    remembering.update(store_of(workspace))
+    overview()
+
+    workspace.monitor_once()
+
+    assert overview() == ("1", False)
+
+
+def test_an_answer_that_is_worked_out_again_has_no_part_that_lags(send, workspace):
+    store = store_of(workspace)
+    store.remembers = True
+    inner = remembering.remembered(lambda store: store.column("SELECT count(*) FROM transcripts")[0])
+    outer = remembering.remembered(lambda store: inner(store))
+    inner(store)
+    send("second")
+
+    with remembering.lagging(store):
+        assert (inner(store), outer(store)) == (1, 2)
