@@ -88,7 +88,7 @@ def _records(pairs: pd.DataFrame) -> list[Record]:
             undecided=counts.get("undecided", 0),
             win_rate=share,
         )
-        rest = share and Figure(1 - share.value, 1 - share.high, 1 - share.low, share.n)
+        rest = share and share.opposite()
         records += [
             record,
             replace(record, run=other, other=run, wins=record.losses, losses=record.wins, win_rate=rest),

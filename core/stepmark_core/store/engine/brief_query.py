@@ -7,7 +7,7 @@ import duckdb
 
 from stepmark_core.errors import WorkspaceError
 from stepmark_core.store.engine.lease import WATCH_SECONDS, lease_of
-from stepmark_core.store.engine.store import Store
+from stepmark_core.store.engine.store import Store, refused
 
 MOST_SECONDS = 20.0
 MOST_SECONDS_IN_THE_WAY = 1.0
@@ -45,10 +45,7 @@ def brief_query(
                 raise WorkspaceError(
                     f"The query was stopped, because {why[0]}. Make it read fewer rows."
                 ) from error
-            cause = " ".join(str(error).partition("\n\nLINE")[0].split())
-            raise WorkspaceError(
-                f"{cause}\nOne read-only SELECT is allowed. `SHOW TABLES` lists the tables."
-            ) from error
+            raise refused(error) from error
         finally:
             done.set()
             watcher.join()

@@ -211,7 +211,10 @@ class Store:
             try:
                 return connection.sql("SELECT * FROM query(?)", params=[sql]).to_arrow_table()
             except duckdb.Error as error:
-                cause = " ".join(str(error).partition("\n\nLINE")[0].split())
-                raise WorkspaceError(
-                    f"{cause}\nOne read-only SELECT is allowed. `SHOW TABLES` lists the tables."
-                ) from error
+                raise refused(error) from error
+
+
+def refused(error: duckdb.Error) -> WorkspaceError:
+    """Why a user's own query failed."""
+    cause = " ".join(str(error).partition("\n\nLINE")[0].split())
+    return WorkspaceError(f"{cause}\nOne read-only SELECT is allowed. `SHOW TABLES` lists the tables.")

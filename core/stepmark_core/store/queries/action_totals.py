@@ -5,9 +5,7 @@ from stepmark_core.model.selection import Selection
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.queries.selections import selected
-from stepmark_core.store.queries.terms import ERRORS_KNOWN, ROOTS
-
-_CODING = "transcript_id IN (SELECT transcript_id FROM action_passes WHERE is_coding)"
+from stepmark_core.store.queries.terms import ERRORS_KNOWN, IS_CODING, ROOTS
 
 
 @remembered
@@ -17,7 +15,7 @@ def by_action(store: Store, selection: Selection) -> Frame:
     A call counts once, under the action that leads it. So does a step, with its tokens, however many calls it made.
     """
     sql = f"""
-    WITH own AS (SELECT transcript_id FROM transcripts WHERE {_CODING} AND {selected(selection, running=True)}),
+    WITH own AS (SELECT transcript_id FROM transcripts WHERE {IS_CODING} AND {selected(selection, running=True)}),
     calls AS (
         SELECT transcript_id, step, kind, error, {ERRORS_KNOWN} AS is_known
         FROM (FROM actions WHERE leads) JOIN tool_calls USING (transcript_id, step, call)
@@ -46,7 +44,7 @@ def by_action(store: Store, selection: Selection) -> Frame:
 def unchecked(store: Store, selection: Selection, checks: tuple[str, ...]) -> int:
     """How many coding transcripts lack the answer of one of these checks. Unknown is an answer."""
     sql = f"""
-    SELECT count(*) FROM {ROOTS} WHERE {_CODING} AND {selected(selection)} AND transcript_id NOT IN (
+    SELECT count(*) FROM {ROOTS} WHERE {IS_CODING} AND {selected(selection)} AND transcript_id NOT IN (
         SELECT transcript_id FROM independent_verdicts WHERE list_contains($checks, criterion) AND judged_by = 'code'
         GROUP BY transcript_id HAVING count(DISTINCT criterion) = len($checks)
     )

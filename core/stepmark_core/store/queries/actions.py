@@ -6,9 +6,9 @@ from stepmark_core.model.basis import Basis
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.engine.remembering import remembered
-from stepmark_core.store.queries.outcomes import IS_CODING, outcomes
+from stepmark_core.store.queries.outcomes import outcomes
 from stepmark_core.store.queries.selections import selected
-from stepmark_core.store.queries.terms import ROOTS
+from stepmark_core.store.queries.terms import IS_CODING, ROOTS
 from stepmark_core.text import digest
 
 
@@ -31,10 +31,7 @@ def outdated(store: Store, selection: Selection, meanings: Meanings) -> dict[str
 
 @remembered
 def coding_ids(store: Store, selection: Selection) -> list[str]:
-    sql = f"""
-    SELECT transcript_id FROM {ROOTS} SEMI JOIN (FROM action_passes WHERE is_coding) USING (transcript_id)
-    WHERE {selected(selection)} ORDER BY serial
-    """
+    sql = f"SELECT transcript_id FROM {ROOTS} WHERE {IS_CODING} AND {selected(selection)} ORDER BY serial"
     return store.column(sql)
 
 

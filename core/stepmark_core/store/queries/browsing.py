@@ -97,16 +97,19 @@ def search_parts(store: Store) -> int:
     return int(store.column(f"SELECT greatest({last}, 0)")[0]) // SEARCH_ROWS + 1
 
 
+def part_rows(part: int) -> str:
+    return f"rowid >= {part * SEARCH_ROWS:d} AND rowid < {(part + 1) * SEARCH_ROWS:d}"
+
+
 def search(store: Store, selection: Selection, words: str, part: int, *, limit: int) -> list[Hit]:
     """The transcripts with these words, in any letter case, in one part of the workspace, and where first.
 
     Part 0 also looks at ids and tasks. A hit in a sub-agent is its root's.
     """
-    rows = f"rowid >= {part * SEARCH_ROWS:d} AND rowid < {(part + 1) * SEARCH_ROWS:d}"
     sql = f"""
     WITH hits AS (
         SELECT transcript_id, nullif(step, 0) AS step, concat(place || ': ', {shown_text.passage(words)}) AS passage
-        FROM ({shown_text.texts(rows, names=part == 0)}) WHERE {shown_text.has(words)}
+        FROM ({shown_text.texts(part_rows(part), names=part == 0)}) WHERE {shown_text.has(words)}
     )
     SELECT root_id AS transcript_id, first(passage ORDER BY step IS NULL, parent_id IS NOT NULL, step) AS passage,
         min(step) FILTER (parent_id IS NULL) AS step

@@ -19,6 +19,7 @@ from stepmark_core.store.queries.terms import (
     BY_LABELS,
     ERRORS_KNOWN,
     HAS_RESULTS,
+    IS_CODING,
     ROOTS,
     TASK,
     UNANSWERED,
@@ -30,7 +31,6 @@ from stepmark_core.store.queries.transcripts import in_loads
 
 LOOP_CALLS = 3
 BY_CHANCE = 0.001
-IS_CODING = "transcript_id IN (SELECT transcript_id FROM action_passes WHERE is_coding)"
 _DIFF = f"""CASE WHEN contains(metadata, '"{DIFF}"') THEN metadata ->> '{DIFF}' END"""
 
 

@@ -93,7 +93,7 @@ def spots(store: Store, selection: Selection, words: str) -> list[Spot]:
     """
     found: set[tuple[Any, ...]] = set()
     for part in range(browsing.search_parts(store)):
-        rows = f"rowid >= {part * browsing.SEARCH_ROWS:d} AND rowid < {(part + 1) * browsing.SEARCH_ROWS:d}"
+        rows = browsing.part_rows(part)
         sql = f"""
         SELECT DISTINCT serial, step = 0, step, coalesce(place, ''), transcript_id
         FROM ({shown_text.texts(rows, names=False)}) JOIN (SELECT transcript_id, serial FROM transcripts)

@@ -32,6 +32,8 @@ QUOTES = """[
 IS_QUESTION = "criterion IN (SELECT criterion FROM questions)"
 """A question's `fail` is a finding, and is left out wherever failures are counted across criteria."""
 
+IS_CODING = "transcript_id IN (SELECT transcript_id FROM action_passes WHERE is_coding)"
+
 PARTIAL = "round(score, 6) NOT IN (0, 1)"
 """A score that a pass or a fail does not tell in full."""
 

@@ -24,5 +24,4 @@ def charge(store: Store, budget: str, usd: float, *, limit_usd: float | None = N
 
 
 def correct(store: Store, charge_id: str, usd: float) -> None:
-    with store.transaction():
-        store.execute("UPDATE charges SET usd = $usd WHERE charge_id = $id", id=charge_id, usd=usd)
+    store.execute("UPDATE charges SET usd = $usd WHERE charge_id = $id", id=charge_id, usd=usd)

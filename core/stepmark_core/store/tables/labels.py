@@ -27,8 +27,7 @@ def undo_labels(store: Store, item: Item, criteria: Sequence[str], batch: int) -
     UPDATE labels SET undone = true WHERE batch = $batch AND list_contains($criteria::TEXT[], criterion)
         AND transcript_id = $id AND other_id IS NOT DISTINCT FROM $other
     """
-    with store.transaction():
-        store.execute(sql, batch=batch, criteria=criteria, id=item.transcript_id, other=item.other_id)
+    store.execute(sql, batch=batch, criteria=criteria, id=item.transcript_id, other=item.other_id)
 
 
 def save_audit(store: Store, audit: Audit) -> None:

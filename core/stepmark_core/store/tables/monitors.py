@@ -1,8 +1,7 @@
-"""Saving what monitors do. No remembered answer reads these tables, so the dashboard's pages keep theirs."""
+"""Saving what monitors do."""
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
 from msgspec import to_builtins
 from msgspec.structs import asdict
@@ -112,7 +111,7 @@ def mark_sorted(
         sort_error = $error
     WHERE {_THESE} AND baseline = $key
     """
-    _write(store, sql, name=name, ids=" ".join(ids), key=baseline.key, at=again_at, error=error)
+    store.execute(sql, name=name, ids=" ".join(ids), key=baseline.key, at=again_at, error=error)
 
 
 def save_alarm(store: Store, alarm: Alarm) -> None:
@@ -123,9 +122,4 @@ def save_alarm(store: Store, alarm: Alarm) -> None:
 
 def _mark(store: Store, name: str, hashes: Mapping[str, str], changes: str) -> None:
     sql = f"UPDATE monitored SET {changes} FROM {_HASHES} WHERE monitor = $name AND transcript_id = id"
-    _write(store, sql, name=name, ids=" ".join(hashes), hashes=" ".join(hashes.values()))
-
-
-def _write(store: Store, sql: str, **params: Any) -> None:
-    with store.transaction():
-        store.execute(sql, **params)
+    store.execute(sql, name=name, ids=" ".join(hashes), hashes=" ".join(hashes.values()))
