@@ -13,7 +13,6 @@ from stepmark_core.store.queries import leads as stored_leads
 from stepmark_core.store.queries.leads import ContestedPass, Leads
 from stepmark_graders.rubrics.coding_checks import CODING_CHECKS
 from stepmark_graders.run.options import Options
-from stepmark_graders.run.result import GradeResult
 from stepmark_services import grading, rubrics
 from stepmark_services.deriving import derive
 
@@ -43,12 +42,17 @@ def work_of(store: Store, transcript: Transcript) -> Work:
     return Work(transcript, load_settings(store.path).actions)
 
 
-def check(store: Store, options: Options) -> GradeResult | None:
-    """Run the free `coding_checks` on the selection's coding transcripts, and no others. None if there are none."""
+def checks_job(store: Store, options: Options) -> tuple[Rubric, Options] | None:
+    """The free `coding_checks` on the selection's coding transcripts, and no others. None if there are none."""
     ids, rubric = coding_ids(store, options.selection), rubrics.named(store, CHECKS_RUBRIC)
     # The workspace's own rubric of this name may have criteria for a model, and nobody has agreed to pay.
-    free = replace(rubric, criteria=tuple(one for one in rubric.criteria if one.check))
-    return grading.grade(store, free, replace(options, only=ids)) if ids and free.criteria else None
+    free = [one.id for one in rubric.criteria if one.check]
+    return (rubric, replace(options, only=ids, criteria=free)) if ids and free else None
+
+
+def check(store: Store, options: Options) -> None:
+    if job := checks_job(store, options):
+        grading.grade(store, *job)
 
 
 def leads(store: Store, selection: Selection = EVERYTHING) -> Leads:

@@ -3,11 +3,15 @@
 import re
 
 from apptest import opened, text_of
+from msgspec.structs import replace
 
 from builders import add, refund, wait_until
 from coding import bash, diff_of, session
+from stepmark_core.model.criterion import Criterion
 from stepmark_core.store import Store
+from stepmark_core.store.tables.rubrics import save_rubric
 from stepmark_dashboard.server import jobs
+from stepmark_services import rubrics
 
 EDITS_A_TEST = session(
     bash("sed -i s/1/2/ tests/test_a.py"),
@@ -54,6 +58,19 @@ def test_other_agents_get_no_word_of_coding(workspace):
 
     for app in map(opened, ("overview.page", "grade.page")):
         assert "coding" not in text_of(app) and "By action" not in [one.value for one in app.subheader]
+
+
+def test_the_free_checks_neither_pay_for_nor_drop_a_criterion_that_a_user_added_to_them(workspace, server):
+    add(workspace, EDITS_A_TEST)
+    shipped = rubrics.named(Store(), "coding_checks")
+    polite = Criterion(id="polite", level="outcome", question="Polite?", passes="Yes.", fails="No.")
+    save_rubric(Store(), own := replace(shipped, criteria=(*shipped.criteria, polite)))
+
+    next(one for one in opened("overview.page").button if "for free" in one.label).click().run()
+    wait_until(lambda: not jobs.latest(Store()).is_running)
+
+    assert len(workspace.verdicts()) == len(shipped.criteria) and not server.requests
+    assert rubrics.named(Store(), "coding_checks") == own
 
 
 def test_with_no_key_the_leads_have_a_price_and_cannot_be_sent(workspace):

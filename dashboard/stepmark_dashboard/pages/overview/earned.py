@@ -18,6 +18,7 @@ from stepmark_dashboard.server import jobs
 from stepmark_dashboard.widgets import job_progress, navigation, seen, url
 from stepmark_dashboard.widgets.escaping import plain
 from stepmark_graders.rubrics.coding_checks import CODING_CHECKS
+from stepmark_graders.run.options import Options
 from stepmark_graders.run.result import GradeResult
 from stepmark_reports import leads as wording
 
@@ -39,7 +40,7 @@ def draw(store: Store, selection: Selection, coding_ids: Sequence[str]) -> None:
         if job and job.rubric.name in (services.coding.CHECKS_RUBRIC, services.coding.LEADS_RUBRIC):
             _trouble(job)
         if unchecked:
-            _offer_checks(store, selection, coding_ids, unchecked)
+            _offer_checks(store, selection, unchecked)
         if leads.ids:
             _offer_model(store, selection)
     own = set(coding_ids)
@@ -75,11 +76,12 @@ def _trouble(job: jobs.Job) -> None:
         )
 
 
-def _offer_checks(store: Store, selection: Selection, coding_ids: Sequence[str], unchecked: int) -> None:
+def _offer_checks(store: Store, selection: Selection, unchecked: int) -> None:
+    if not (job := services.coding.checks_job(store, Options(selection=selection))):
+        return
     row = st.container(horizontal=True, vertical_alignment="center")
     if row.button(f"Check {plural(unchecked, 'coding transcript')}, for free"):
-        rubric = services.rubrics.named(store, services.coding.CHECKS_RUBRIC)
-        jobs.start(store, rubric, replace(paying.last_options(store), selection=selection, only=coding_ids))
+        jobs.start(store, *job)
         st.rerun()
     row.caption(
         "For edited tests, a solution that was looked up, an untested last edit and scratch files.",
