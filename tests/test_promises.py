@@ -18,25 +18,27 @@ def test_the_released_names_and_options_are_still_there():
     assert {name: lost for name, lost in gone.items() if lost} == {}
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 16])
 def test_a_workspace_of_each_released_schema_version_opens_whole(workspace, version):
     workspace.path.write_bytes(gzip.decompress((released.HERE / f"v{version}.duckdb.gz").read_bytes()))
     expected = json.loads((released.HERE / f"v{version}.json").read_text())
 
     columns = released.rows(workspace)
-    # A model's diagnoses had none, and are given theirs.
-    expected["columns"].get("diagnoses", {}).pop("criterion", None)
-    # One of its rewards is -0.5, so full marks no longer pass unasked.
-    assert workspace.stats()["needs_threshold"] == ["formats"]
-    workspace.set_threshold("formats", 1)
+    if version <= 2:
+        # A model's diagnoses had none, and are given theirs.
+        expected["columns"].get("diagnoses", {}).pop("criterion", None)
+        # One of its rewards is -0.5, so full marks no longer pass unasked.
+        assert workspace.stats()["needs_threshold"] == ["formats"]
+        workspace.set_threshold("formats", 1)
+        # A runtime no longer holds the waits for the user.
+        assert (
+            0 < workspace.stats()["median_runtime_seconds"] < expected["stats"].pop("median_runtime_seconds")
+        )
     stats = json.loads(json.dumps(workspace.stats()))
-    # A runtime no longer holds the waits for the user.
-    assert 0 < stats["median_runtime_seconds"] < expected["stats"].pop("median_runtime_seconds")
 
     assert all(hashes.items() <= columns[table].items() for table, hashes in expected["columns"].items())
-    assert {name: stats[name] for name in expected["stats"] if "pass_" not in name} == pytest.approx(
-        {name: value for name, value in expected["stats"].items() if "pass_" not in name}
-    )
+    for name, value in expected["stats"].items():
+        assert "pass_" in name or stats[name] == (pytest.approx(value) if isinstance(value, float) else value)
     assert all(
         workspace.transcript(id_).steps for id_ in workspace.transcripts(run="formats")["transcript_id"]
     )
