@@ -1,5 +1,6 @@
 """Which causes of failure grew between two runs, and which shrank."""
 
+import numpy as np
 import pandas as pd
 from msgspec import Struct
 
@@ -58,19 +59,20 @@ def cause_changes(attempts: pd.DataFrame) -> tuple[list[CauseChange], str]:
     paired, is_b = PairedAttempts(attempts), attempts["is_b"].to_numpy()
     codes, names = pd.factorize(causes.fillna(UNEXPLAINED).reindex(attempts.index), sort=True)
     rates = [paired.rates((codes == code).astype(float)) for code in range(len(names))]
-    moved = holm([Change.of(after - before).p_value() for before, after in rates], LEVEL)
+    weights = paired.weights()
+    moved = holm([Change.of(after - before, weights).p_value() for before, after in rates], LEVEL)
     found = [
         CauseChange(
             name=str(names[code]),
             count_a=int((codes[~is_b] == code).sum()),
             count_b=int((codes[is_b] == code).sum()),
-            a=float(before.mean()),
-            b=float(after.mean()),
+            a=float(np.average(before, weights=weights)),
+            b=float(np.average(after, weights=weights)),
             difference=difference,
             notable=moved[code],
         )
         for code, (before, after) in enumerate(rates)
-        if (difference := rate_difference(after - before))
+        if (difference := rate_difference(after - before, weights))
     ]
     note = f"Not diagnosed, and counted as unexplained: {counts}." if counts else ""
     return sorted(found, key=lambda one: -one.difference.value), note

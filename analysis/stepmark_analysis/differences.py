@@ -5,10 +5,11 @@ import pandas as pd
 from msgspec import Struct
 
 from stepmark_analysis import rates
+from stepmark_analysis.paired_attempts import PairedAttempts
 from stepmark_core.model.basis import Basis
 from stepmark_core.stats.corrected_difference import corrected_difference
-from stepmark_core.stats.intervals import Figure, clustered_mean, clustered_rate
-from stepmark_core.stats.paired import Change
+from stepmark_core.stats.intervals import Figure, clustered_mean, clustered_rate, proportion
+from stepmark_core.stats.paired import Change, rate_difference
 from stepmark_core.text import plural
 
 
@@ -43,28 +44,29 @@ def leading(attempts: pd.DataFrame, basis: Basis) -> Difference | None:
         return of_scores(attempts, basis)
     if basis.is_estimate:
         return _estimated(attempts, basis)
-    if (tasks := _paired(attempts, "passed")).empty:
+    paired, known = _paired(attempts, "passed")
+    before, after = paired.rates(known["passed"].to_numpy())
+    if (figure := rate_difference(after - before, weights := paired.weights())) is None:
         return None
     a, b = (
-        _pass_rate(tasks["mean", side].to_numpy(), tasks["count", side].to_numpy()) for side in (False, True)
+        _pass_rate(shares, trials, weights)
+        for shares, trials in zip((before, after), paired.trials(), strict=True)
     )
-    figure = Change.of((tasks["mean", True] - tasks["mean", False]).to_numpy()).figure()
     return Difference(basis, a, b, figure) if a and b else None
 
 
 def of_scores(attempts: pd.DataFrame, basis: Basis) -> Difference | None:
-    if (tasks := _paired(attempts, "score")).empty:
+    paired, known = _paired(attempts, "score")
+    before, after = paired.rates(known["score"].to_numpy())
+    if not len(before):
         return None
-    before, after = (tasks["mean", side].to_numpy() for side in (False, True))
     a, b = (clustered_mean(side, np.ones(len(side))) for side in (before, after))
     return Difference(basis, a, b, Change.in_scores(before, after).figure(), True) if a and b else None
 
 
-def _paired(attempts: pd.DataFrame, column: str) -> pd.DataFrame:
-    """The `mean` and `count` of each run, at the tasks where both have a value."""
+def _paired(attempts: pd.DataFrame, column: str) -> tuple[PairedAttempts, pd.DataFrame]:
     known = attempts[attempts[column].notna()]
-    tasks = known.pivot_table(column, "place", "is_b", aggfunc=["mean", "count"]).dropna()
-    return tasks if len(tasks.columns) == 4 else tasks[:0]
+    return PairedAttempts(known), known
 
 
 def _estimated(attempts: pd.DataFrame, basis: Basis) -> Difference | None:
@@ -81,8 +83,11 @@ def _estimated(attempts: pd.DataFrame, basis: Basis) -> Difference | None:
     return Difference(basis, a, b, found.difference) if a and b else None
 
 
-def _pass_rate(shares: np.ndarray, trials: np.ndarray) -> Figure | None:
-    # Scaled to the fewest trials of any task, so that each weighs the same and none claims more than it has.
-    fewest = trials.min()
-    figure = clustered_rate(np.column_stack([shares * fewest, np.full(len(trials), fewest)]))
+def _pass_rate(shares: np.ndarray, trials: np.ndarray, weights: np.ndarray | None) -> Figure | None:
+    if weights is None:
+        # Scaled to the fewest trials of any task, so that each weighs the same and none claims more than it has.
+        fewest = trials.min()
+        figure = clustered_rate(np.column_stack([shares * fewest, np.full(len(trials), fewest)]))
+    else:
+        figure = proportion(shares, np.arange(len(shares)), weights)
     return figure and Figure(figure.value, figure.low, figure.high, int(trials.sum()))

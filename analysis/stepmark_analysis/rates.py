@@ -15,6 +15,8 @@ from stepmark_core.store.queries import summaries
 from stepmark_core.store.queries.splits import Grouping, Split
 from stepmark_core.store.queries.terms import UNGRADED
 
+WEIGHED = "A monitor sampled the transcripts unevenly, so each counts for as many as it was drawn from."
+
 
 class Rate(Struct, frozen=True, kw_only=True):
     basis: Basis

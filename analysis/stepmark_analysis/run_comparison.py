@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from scipy.special import stdtrit
 
-from stepmark_analysis import differences, findings, reruns
+from stepmark_analysis import differences, findings, rates, reruns
 from stepmark_analysis.cause_changes import CauseChange, cause_changes
 from stepmark_analysis.differences import Difference
 from stepmark_analysis.pair_wins import Wins, wins
@@ -179,6 +179,7 @@ def compare(
         basis_notes=[
             *basis.caveats(),
             *_thresholds(store, pair, basis),
+            *([rates.WEIGHED] if counted["weight"].nunique() > 1 else []),
             *(aside if leading else ()),
             *received.lost_content(store, pair),
             *(rerun.way_out() if rerun else ()),

@@ -92,15 +92,21 @@ def _p_field(slices: list[_Tested]) -> float:
 def _test(field: str, part: Part, paired: PairedAttempts, passed: Floats) -> _Tested | None:
     before, after = paired.rates(passed, part.within)
     changes, others = after - before, paired.changes(passed, ~part.within)
-    if len(changes) < FEWEST_TASKS or not len(others) or not (difference := rate_difference(changes)):
+    weights = paired.weights(part.within)
+    if (
+        len(changes) < FEWEST_TASKS
+        or not len(others)
+        or not (difference := rate_difference(changes, weights))
+    ):
         return None
     found = Slice(
         field=field,
         value=part.value,
         conditions=[str(one) for one in part.conditions if one.is_writable],
         tasks=len(changes),
-        a=float(before.mean()),
-        b=float(after.mean()),
+        a=float(np.average(before, weights=weights)),
+        b=float(np.average(after, weights=weights)),
         difference=difference,
     )
-    return _Tested(found, Change.of(changes).p_value(), p_unlike(changes, others))
+    unlike = p_unlike(changes, others, weights, paired.weights(~part.within))
+    return _Tested(found, Change.of(changes, weights).p_value(), unlike)

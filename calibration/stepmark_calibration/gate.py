@@ -1,6 +1,6 @@
 """Thresholds for a CI job. What cannot be measured fails, and self-review never counts."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Literal
 
 import pandas as pd
@@ -26,6 +26,9 @@ FAILURES_SHOWN = 20
 MAX_UNSCORED = 0.05
 MAX_UNKNOWN = 0.25
 PASS_RATE, CORRECTED_RATE, KAPPA, CAUGHT = "pass rate", "corrected pass rate", "kappa", "failures caught"
+
+Sampled = Callable[[str, str], Figure | str | None]
+"""From a criterion and a grader to the rate that stands in for its raw one, or to why there is none."""
 
 
 class Limits(Struct, frozen=True, kw_only=True):
@@ -79,6 +82,7 @@ def gate(
     grader: str | None = None,
     others: Sequence[GateCheck] = (),
     decided: Collection[str] = (),
+    sampled: Sampled,
 ) -> GateResult:
     """Rates are those of the selection. Agreement is measured on every run, since a new run has no labels yet.
 
@@ -104,7 +108,7 @@ def gate(
             continue
         graded.add(criterion)
         classes = classes_of(known, [one for one in gradings if one.criterion == criterion])
-        checks += _rate_checks(known, row, counts, limits, classes)
+        checks += _rate_checks(known, row, counts, limits, classes, sampled)
         checks += _agreement_checks(
             LabelledItems(store, criterion, replace(selection, run=None)), row, limits, classes
         )
@@ -140,7 +144,12 @@ def _transcript_checks(store: Store, limits: Limits, selection: Selection) -> It
 
 
 def _rate_checks(
-    known: LabelledItems, grading: Grading, counts: pd.DataFrame, limits: Limits, classes: list[str]
+    known: LabelledItems,
+    grading: Grading,
+    counts: pd.DataFrame,
+    limits: Limits,
+    classes: list[str],
+    sampled: Sampled,
 ) -> Iterator[GateCheck]:
     subject = subject_of(grading.criterion, grading.grader)
     graded, unknown, unscored = pass_rates.verdict_totals(counts)
@@ -154,7 +163,8 @@ def _rate_checks(
         detail = f"{count / total:.1%} ({count:,} of {total:,}{more}); at most {limit:.1%} is allowed."
         yield GateCheck(subject, name, count / total <= limit, detail)
     if classes == PASS_FAIL and limits.min_pass_rate is not None:
-        figure = pass_rates.raw_rate(counts) or "The grader answered nothing."
+        fair = sampled(grading.criterion, grading.grader) if grading.level == "outcome" else None
+        figure = fair or pass_rates.raw_rate(counts) or "The grader answered nothing."
         made = check(subject, PASS_RATE, figure, "min", limits.min_pass_rate, limits.cautious)
         yield replace(made, detail=f"{made.detail} It counts steps.") if grading.level == "step" else made
     if classes == PASS_FAIL and limits.min_corrected_rate is not None:

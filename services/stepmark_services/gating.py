@@ -1,6 +1,7 @@
 """A gate's checks of how often the agent passed, alone and against a baseline. They join those of its graders."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -27,10 +28,11 @@ from stepmark_core.remedies import diagnose_first
 from stepmark_core.stats.intervals import Figure, proportion
 from stepmark_core.stats.paired import direction
 from stepmark_core.store import Store
-from stepmark_core.store.queries import bases, faults, summaries, verdict_counts
+from stepmark_core.store.queries import bases, faults, questions, summaries, verdict_counts
 from stepmark_core.store.queries.faults import Fault
 from stepmark_core.text import percent, plural, score_text
 
+NO_SAMPLE = "What was read is no random sample."
 MAX_MISSING = 0.05
 MAX_MISSING_IN_BASELINE = 0.5
 """The baseline's crashes are not the new run's fault, so they fail the gate only when they leave a remnant."""
@@ -89,13 +91,27 @@ def gate(store: Store, limits: Limits, asked: Asked, selection: Selection) -> Ga
         limits = replace(limits, min_pass_rate=None)
         criteria, grader = (criteria, grader) if limits.concern_graders() else ((), None)
     result = thresholds.gate(
-        store, limits, selection, criteria=criteria, grader=grader, others=checks, decided=decided
+        store,
+        limits,
+        selection,
+        criteria=criteria,
+        grader=grader,
+        others=checks,
+        decided=decided,
+        sampled=partial(_sampled, store, selection),
     )
     if used:
         return replace(result, basis=used[0].kind)
     if limits.min_corrected_rate is not None:
         return replace(result, basis="corrected")
     return result if limits.min_pass_rate is None else replace(result, basis="grader")
+
+
+def _sampled(store: Store, selection: Selection, criterion: str, grader: str) -> Figure | str | None:
+    """A grader's rate, where the plain share of its verdicts would mislead."""
+    basis = Basis("grader", criterion, grader, is_question=criterion in questions.asked(store))
+    found = rates.rate(store, selection, basis)
+    return (found.pass_rate or NO_SAMPLE) if basis.is_question or found.is_weighed else None
 
 
 def _require_sense(limits: Limits, asked: Asked, selection: Selection) -> None:
@@ -201,7 +217,10 @@ def _at_most(
     attempts, figure = found.attempts, found.pass_rate
     if fault.cause:
         rows = faults.occurrences(store, selection, basis, fault.cause).dropna(subset="failed")
-        figure, no_result = proportion(rows["has"].fillna(1), rows["cluster"]), attempts - len(rows)
+        figure, no_result = (
+            proportion(rows["has"].fillna(1), rows["cluster"], rows["weight"]),
+            attempts - len(rows),
+        )
         if unknown := int(rows["has"].isna().sum()):
             said.append(f"It counts {plural(unknown, 'failure')} that may have it. {diagnose_first()}.")
     else:

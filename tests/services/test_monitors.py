@@ -16,7 +16,7 @@ from stepmark_core.store.queries import bases
 from stepmark_core.store.queries.monitors import Traffic
 from stepmark_reports import answers
 from stepmark_services.monitoring import pacing
-from watched import EACH_USD, Watch, define, grader, is_diagnosis, runs
+from watched import EACH_USD, GRADER, Watch, define, grader, is_diagnosis, runs
 
 
 @pytest.fixture(autouse=True)
@@ -360,3 +360,35 @@ def test_a_thinned_sample_is_weighed_in_the_pass_rate_and_the_trend(workspace):
     assert pass_rates() == pytest.approx([40 / (40 + failed), 20 / (20 + failed), 40 + drawn, 20 + drawn])
     workspace.grade("default", criterion="task_success")
     assert pass_rates() == pytest.approx([40 / 140, 20 / 120, 140, 120])
+
+
+def test_a_thinned_sample_is_weighed_in_a_comparison_the_shares_of_causes_and_a_gate(workspace):
+    """Half of the first tasks break and all are graded. All of the later ones break in another way, and few are."""
+
+    def tasks(first, *records):
+        return [one | {"task": f"t{n}"} for n, one in enumerate(records, first)]
+
+    workspace.ingest(tasks(0, *runs(140)), run="before")
+    workspace.grade("default", criterion="task_success")
+    watch = Watch(workspace, max_fail_rate=0.99)
+    watch.run(*tasks(0, *runs(40, 20, "rude")))
+    define(sample=0.1, max_fail_rate=0.99)
+    drawn = watch.run(*tasks(40, *runs(100, 100))).graded - 40
+    causes = workspace.diagnose(run="support", grader=GRADER)
+    late, every = 10 * drawn, 40 + 10 * drawn
+
+    compared = workspace.compare("before", "support")
+    limits = {"run": "support", "max_unscored": 1, "max_missing": 1}
+    by_cause = workspace.gate(causes=["late"], max_fail_rate=0.5, **limits)
+    by_rate = workspace.gate(min_pass_rate=0.3, criteria=["task_success"], **limits)
+
+    assert 2 < drawn < 20
+    assert [(one.name, one.count) for one in causes.causes] == [("late", drawn), ("rude", 20)]
+    assert causes.causes[0].share.value == pytest.approx(late / (late + 20))
+    assert (compared.difference.value, compared.difference.n) == (pytest.approx(20 / every - 1), 40 + drawn)
+    assert compared.b.pass_rate.value == pytest.approx(20 / every)
+    assert compared.causes[0].b == by_cause.checks[0].figure.value == pytest.approx(late / every)
+    assert {round(one.figure.value, 9) for one in by_rate.checks if one.name == "pass rate"} == {
+        round(20 / every, 9)
+    }
+    assert rates.WEIGHED in compared.basis_notes and rates.WEIGHED in causes.sentences()

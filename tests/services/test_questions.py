@@ -9,7 +9,7 @@ from judged import store_of
 from scripted_server import answer, error, message, text_of
 from stepmark import RubricError, UsageError
 from stepmark_core.model.selection import EVERYTHING
-from stepmark_core.store.queries import browsing, questions, summaries
+from stepmark_core.store.queries import bases, browsing, questions, summaries
 
 
 @pytest.fixture
@@ -289,6 +289,44 @@ def test_what_was_read_for_a_reason_moves_no_trend_comparison_or_gate(workspace,
     gated = said("gate", "--run", "one", "--max-fail-rate", "0.01", code=1)
     assert gated["checks"][0]["figure"]["value"] == pytest.approx(one.rate.value)
     assert workspace.diagnose(criterion=NAME, run="one").failed == one.found
+
+
+def test_failures_that_were_read_alone_give_no_rate_anywhere(asked, cli):
+    asked.ask(QUESTION, where="passed=no", sample=None)
+
+    def said(*words, code=0):
+        return json.loads(cli(*words, "--criterion", NAME, "--json", code=code).stdout)
+
+    assert [point["pass_rate"] for point in said("trend")] == [None]
+    store = store_of(asked)
+    assert (
+        "in no rate: 10."
+        in bases.set_aside(store, EVERYTHING, bases.choose(store, EVERYTHING, criterion=NAME))[0]
+    )
+    for limit in (("--max-fail-rate", 1), ("--min-pass-rate", 0)):
+        checks = said("gate", *limit, "--max-unscored", 1, code=1)["checks"]
+        assert [one["figure"] for one in checks if "rate" in one["name"]] == [None]
+
+
+def test_a_sample_that_is_spread_over_runs_counts_in_each_without_the_failures_read_later(workspace, server):
+    server.script = script
+    for run in "abcde":
+        add(workspace, *map(promised, range(30)), run=run)
+    workspace.ask(QUESTION)
+    later = workspace.ask(NAME, where="passed=no", sample=None) and workspace.ask(NAME, dry_run=True)
+
+    counted = sum(point.pass_rate.n for point in workspace.trend(criterion=NAME).points)
+
+    assert 30 <= later.drawn <= counted < later.drawn + 3 < later.read
+
+
+def test_a_sample_that_grade_draws_for_a_question_has_a_rate(asked):
+    asked.grade(
+        {"name": "mine", "criteria": [{"id": NAME, "level": "outcome", "question": QUESTION, "ask": True}]},
+        sample=20,
+    )
+
+    assert asked.trend(criterion=NAME).points[0].pass_rate.n == asked.ask(NAME, dry_run=True).drawn == 20
 
 
 @pytest.mark.parametrize(("reviewer", "right"), [("r1", None), ("r1", False), ("r2", False)])

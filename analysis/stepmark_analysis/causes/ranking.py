@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from stepmark_analysis.causes import habits, kinds
 from stepmark_analysis.causes.habits import Habits
+from stepmark_analysis.rates import WEIGHED
 from stepmark_core.figure_tables import Table, percent
 from stepmark_core.masking import mask_secrets
 from stepmark_core.model.basis import Basis, Kind
@@ -187,6 +188,7 @@ def rank(store: Store, selection: Selection, basis: Basis, *, most: int | None =
         basis_notes=[
             *selection.caveats(),
             *basis.caveats(),
+            *found.basis_notes,
             *(bases.set_aside(store, selection, basis) if found.no_result else ()),
         ],
         step_agreement=proportion(marked["agrees"], marked["cluster"]),
@@ -207,14 +209,17 @@ def _counts(store: Store, selection: Selection, basis: Basis) -> tuple[Causes, d
         outcomes.counts(store, selection, basis),
     )
     tasks = pd.factorize(rows["cluster"])[0]
-    trials = np.bincount(tasks)
+    trials, weights = np.bincount(tasks), rows["weight"].to_numpy(dtype=float)
+    is_weighed = rows["weight"].nunique() > 1
 
     def share(places: np.ndarray) -> Figure | None:
+        if is_weighed:
+            return proportion(np.bincount(places, minlength=len(rows)), tasks, weights)
         return clustered_rate(np.column_stack([np.bincount(tasks[places], minlength=len(trials)), trials]))
 
     def grouped(names: "pd.Series[str]") -> list[tuple[str, np.ndarray]]:
         found = [(str(name), np.asarray(places)) for name, places in rows.groupby(names).indices.items()]
-        return sorted(found, key=lambda pair: (-len(pair[1]), pair[0]))
+        return sorted(found, key=lambda pair: (-weights[pair[1]].sum(), pair[0]))
 
     groups = grouped(rows["cause"])
     stated = {id_: one.kind.cause for id_, one in kinds.stated(store, selection, basis).items()}
@@ -232,7 +237,7 @@ def _counts(store: Store, selection: Selection, basis: Basis) -> tuple[Causes, d
         basis=basis.kind,
         passes_by=basis,
         no_result=totals.get(None, 0),
-        basis_notes=[],
+        basis_notes=[WEIGHED] if is_weighed else [],
         unexplained=int(rows["cause"].isna().sum()),
         unexplained_share=share(np.flatnonzero(rows["cause"].isna())),
         undiagnosed=int(rows["diagnosed_by"].isna().sum()),

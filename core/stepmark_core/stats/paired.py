@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stepmark_core.stats.intervals import Figure, Floats, Z
+from stepmark_core.stats.intervals import Figure, Floats, Z, effective_size
 
 Z_POWER = 0.8416212335729143
 """For a change that is detected four times in five."""
@@ -31,8 +31,13 @@ class Change(Struct, frozen=True):
     """For scores, which have no known scale: the size of a typical task's change."""
 
     @classmethod
-    def of(cls, changes: Floats) -> "Change":
-        return cls(float(changes.mean()), float(changes.var()) / len(changes), len(changes))
+    def of(cls, changes: Floats, weights: Floats | None = None) -> "Change":
+        """Tasks with uneven `weights` say as much as fewer would."""
+        if weights is None:
+            return cls(float(changes.mean()), float(changes.var()) / len(changes), len(changes))
+        shares = weights / weights.sum()
+        mean = float(shares @ changes)
+        return cls(mean, float(shares**2 @ (changes - mean) ** 2), round(effective_size(weights)))
 
     @classmethod
     def in_scores(cls, before: Floats, after: Floats) -> "Change":
@@ -70,9 +75,9 @@ def typical_size(changes: Floats, scores: Floats) -> float:
     return sqrt(float((moved**2).mean())) if len(moved) else float(np.abs(scores).max()) or 1.0
 
 
-def rate_difference(changes: Floats) -> Figure | None:
+def rate_difference(changes: Floats, weights: Floats | None = None) -> Figure | None:
     """The mean of the tasks' changes in a rate."""
-    return Change.of(changes).figure() if len(changes) else None
+    return Change.of(changes, weights).figure(len(changes)) if len(changes) else None
 
 
 def direction(difference: Figure | None) -> int:
@@ -80,7 +85,7 @@ def direction(difference: Figure | None) -> int:
     return (difference.low > 0) - (difference.high < 0) if difference else 0
 
 
-def p_unlike(changes: Floats, others: Floats) -> float:
+def p_unlike(changes: Floats, others: Floats, weights: Floats | None, other_weights: Floats | None) -> float:
     """The p-value of two sets of tasks having changed alike.
 
     The pooled variance is too small when the smaller set varies more, and the sets' own when one happens to agree
@@ -88,9 +93,10 @@ def p_unlike(changes: Floats, others: Floats) -> float:
     """
     if not len(changes) or not len(others):
         return 1.0
-    pooled = float(np.concatenate([changes, others]).var(ddof=1)) * (1 / len(changes) + 1 / len(others))
-    own = sum(Change.of(one).padded()[1] ** 2 for one in (changes, others))
-    return erfc(abs(float(changes.mean() - others.mean())) / sqrt(2 * max(pooled, own)))
+    a, b = Change.of(changes, weights), Change.of(others, other_weights)
+    pooled = float(np.concatenate([changes, others]).var(ddof=1)) * (1 / a.tasks + 1 / b.tasks)
+    own = a.padded()[1] ** 2 + b.padded()[1] ** 2
+    return erfc(abs(a.value - b.value) / sqrt(2 * max(pooled, own)))
 
 
 def holm(p_values: Sequence[float], level: float) -> list[bool]:

@@ -109,6 +109,10 @@ def _units(store: Store, rubric: Rubric, options: Options) -> list[Unit]:
         if levels != {"pair"}
         for id_ in transcripts.ids(store, replace(options.selection, run=run))
     ]
+    if options.sample and not options.seed and all(criterion.ask for criterion in rubric.criteria):
+        # A question's rate goes by the first ids, which are hashes.
+        first = set(sorted(ids)[: options.sample])
+        ids = [id_ for id_ in ids if id_ in first]
     return [*_drawn(pairs, options), *_drawn([(id_, None) for id_ in ids], options)]
 
 

@@ -246,6 +246,13 @@ def set_aside(store: Store, selection: Selection, basis: Basis) -> list[str]:
     ) USING (transcript_id)
     """
     (found,), said = store.rows(sql, criterion=basis.criterion), []
+    if basis.is_question and basis.kind == "grader":
+        every, drawn = (
+            f"(SELECT count(failed) FROM ({outcomes(selection, basis, for_rate=one)}))"
+            for one in (False, True)
+        )
+        if count := store.column(f"SELECT {every} - {drawn}")[0]:
+            said.append(f"Read outside a random sample, and so in no rate: {count:,}.")
     if count := found["reworded"]:
         said.append(_reworded(count, basis.criterion))
     if count := found["others"]:

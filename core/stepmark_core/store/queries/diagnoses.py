@@ -10,19 +10,20 @@ from stepmark_core.model.diagnosis import Cause, Diagnosis, Note
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.engine.remembering import remembered
+from stepmark_core.store.queries.monitor_results import weighed
 from stepmark_core.store.queries.outcomes import diagnosed, outcomes
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import NAME, tag_key
 
 
 def of_failures(store: Store, selection: Selection, basis: Basis) -> Frame:
-    """Each failure's `transcript_id`, `cluster`, `cause`, `blame`, `diagnosed_by` and `is_sorted`.
+    """Each failure's `transcript_id`, `cluster`, `weight`, `cause`, `blame`, `diagnosed_by` and `is_sorted`.
 
     `diagnosed_by` is missing until it is diagnosed.
     """
     sql = f"""
-    SELECT transcript_id, cluster, cause, blame, diagnosed_by, is_sorted
-    FROM ({outcomes(selection, basis)}) LEFT JOIN {diagnosed(basis)} USING (transcript_id)
+    SELECT transcript_id, cluster, weight, cause, blame, diagnosed_by, is_sorted
+    FROM {weighed(outcomes(selection, basis), selection, basis)} LEFT JOIN {diagnosed(basis)} USING (transcript_id)
     WHERE failed ORDER BY transcript_id
     """
     return store.frame(sql)

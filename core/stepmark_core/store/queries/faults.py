@@ -8,6 +8,7 @@ from stepmark_core.model.basis import Basis
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Condition, Selection
 from stepmark_core.store import Frame, Store
+from stepmark_core.store.queries.monitor_results import weighed
 from stepmark_core.store.queries.outcomes import diagnosed, outcomes
 from stepmark_core.store.queries.results import ANY_CRITERION, UNEXPLAINED, answer_of
 
@@ -47,12 +48,12 @@ def of_cause(store: Store, name: str, criterion: str | None = None) -> Fault | N
 
 
 def occurrences(store: Store, selection: Selection, basis: Basis, cause: str | None) -> Frame:
-    """Each `transcript_id` with its `cluster`, whether it `failed`, and whether it `has` the fault: 1, 0 or NaN.
+    """Each `transcript_id`, `cluster` and `weight`, whether it `failed`, and whether it `has` the fault: 1, 0 or NaN.
 
     The rules never name a model's cause, nor a model theirs. So a failure that only the other has read is unknown.
     """
     sql = f"""
-    SELECT transcript_id, cluster, failed::DOUBLE AS failed, (CASE
+    SELECT transcript_id, cluster, weight, failed::DOUBLE AS failed, (CASE
         WHEN $cause IS NULL OR failed IS NOT TRUE THEN failed
         WHEN coalesce(d.cause, '{UNEXPLAINED}') = $cause AND diagnosed_by IS NOT NULL THEN true
         WHEN $cause = '{UNEXPLAINED}' AND diagnosed_by IS NOT NULL THEN false
@@ -60,6 +61,7 @@ def occurrences(store: Store, selection: Selection, basis: Basis, cause: str | N
             SELECT by_rules FROM causes WHERE criterion = $criterion AND name = $cause
         ) THEN false
     END)::DOUBLE AS has
-    FROM ({outcomes(selection, basis, for_rate=True)}) LEFT JOIN {diagnosed(basis)} d USING (transcript_id)
+    FROM {weighed(outcomes(selection, basis, for_rate=True), selection, basis)}
+    LEFT JOIN {diagnosed(basis)} d USING (transcript_id)
     """
     return store.frame(sql, cause=cause, criterion=basis.criterion)

@@ -7,7 +7,7 @@ from stepmark_core.model.monitor import Baseline
 from stepmark_core.model.selection import Selection
 from stepmark_core.stats.rises import PART_GROWTH, PART_RUNS, Count, Part
 from stepmark_core.store import Frame, Store
-from stepmark_core.store.queries.outcomes import by_graders, by_labels, diagnosed
+from stepmark_core.store.queries.outcomes import by_graders, by_labels, diagnosed, outcomes
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import ROOTS, literal
 
@@ -37,6 +37,10 @@ def weights(selection: Selection, basis: Basis) -> str:
     grader = f"AND grader = {literal(basis.grader)}" if basis.grader else ""
     criterion = literal(basis.criterion)
     judged = f"SELECT transcript_id FROM verdicts WHERE criterion = {criterion} {grader}"
+    if basis.is_question:
+        judged = (
+            f"SELECT transcript_id FROM ({outcomes(selection, basis, for_rate=True)}) WHERE failed NOT NULL"
+        )
     return f"""(
         SELECT transcript_id, round(exact, 2 - floor(log10(exact))::INTEGER) AS weight FROM (
             SELECT transcript_id, coalesce(avg(is_graded::INTEGER) FILTER (NOT is_drawn) OVER (), 1) AS besides,
@@ -49,6 +53,16 @@ def weights(selection: Selection, basis: Basis) -> str:
                 GROUP BY transcript_id
             )
         )
+    )"""
+
+
+def weighed(rows: str, selection: Selection, basis: Basis) -> str:
+    """A query's rows, each with the `weight` of its transcript's result."""
+    if basis.kind != "grader":
+        return f"(SELECT *, 1 AS weight FROM ({rows}))"
+    return f"""(
+        SELECT * REPLACE (coalesce(weight, 1) AS weight)
+        FROM ({rows}) LEFT JOIN {weights(selection, basis)} USING (transcript_id)
     )"""
 
 

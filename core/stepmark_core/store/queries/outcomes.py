@@ -30,7 +30,7 @@ from stepmark_core.store.queries.terms import (
 from stepmark_core.store.queries.transcripts import in_loads
 
 LOOP_CALLS = 3
-BY_CHANCE = 0.001
+NEARLY_ALL = 0.95
 _DIFF = f"""CASE WHEN contains(metadata, '"{DIFF}"') THEN metadata ->> '{DIFF}' END"""
 
 
@@ -75,7 +75,7 @@ def outcomes(selection: Selection, basis: Basis, rows: str = ROOTS, *, for_rate:
     if basis.kind in ("grader", "corrected"):
         own = f"FROM ({by_graders(basis.criterion)}) WHERE grader = {literal(basis.grader or '')}"
         is_sampled = for_rate and basis.is_question and basis.kind == "grader"
-        joins.append(f"({in_sample(own, selection, per='grader') if is_sampled else own}) v")
+        joins.append(f"({in_sample(own, selection, basis.criterion, per='grader') if is_sampled else own}) v")
         failed.append("v.failed")
         side = f"CASE WHEN v.grader IS NULL THEN {UNGRADED} ELSE coalesce((NOT v.failed)::INTEGER, {UNKNOWN}) END"
     if basis.audits:
@@ -88,23 +88,26 @@ def outcomes(selection: Selection, basis: Basis, rows: str = ROOTS, *, for_rate:
     """
 
 
-def in_sample(read: str, selection: Selection, *, per: str) -> str:
-    """The rows of a question's readings, `per` reader, less those beyond each run's random sample.
+def in_sample(read: str, selection: Selection, criterion: str, *, per: str) -> str:
+    """The rows of a question's readings, `per` reader, that are a random sample.
 
-    Such extras were read for a reason, as failures or marked findings are. A question's sample is the transcripts with
-    the first ids. If no more of those were read than chance explains, a monitor or `grade` chose, and every row stays.
+    The others were read for a reason, as failures or marked findings are. A question's sample is the transcripts with
+    the first ids, in a run or in all, if there are enough to rule out luck. A monitor draws its own.
     """
-    drawn = "count(*) FILTER (is_drawn) OVER own"
     return f"""
-    SELECT * EXCLUDE (run, place, size, is_drawn) FROM (
-        SELECT *, place = row_number() OVER (PARTITION BY run, {per} ORDER BY place) AS is_drawn
+    SELECT * EXCLUDE (run, place, overall, size, is_first, is_first_overall) FROM (
+        SELECT *, place = row_number() OVER (PARTITION BY run, {per} ORDER BY place) AS is_first,
+            overall = row_number() OVER (PARTITION BY {per} ORDER BY overall) AS is_first_overall
         FROM ({read}) JOIN (
             SELECT transcript_id, run, row_number() OVER (PARTITION BY run ORDER BY transcript_id) AS place,
-                count(*) OVER (PARTITION BY run) AS size
+                row_number() OVER (ORDER BY transcript_id) AS overall, count(*) OVER (PARTITION BY run) AS size
             FROM {ROOTS} WHERE {selected(selection)}
         ) USING (transcript_id)
     ) WINDOW own AS (PARTITION BY run, {per})
-    QUALIFY is_drawn OR {drawn} < {FEWEST_DRAWN} OR pow(count(*) OVER own / size, {drawn}) > {BY_CHANCE}
+    QUALIFY count(*) OVER own >= {NEARLY_ALL} * size
+        OR is_first AND count(*) FILTER (is_first) OVER own >= least(count(*) OVER own, {FEWEST_DRAWN})
+        OR is_first_overall AND count(*) FILTER (is_first_overall) OVER (PARTITION BY {per}) >= {FEWEST_DRAWN}
+        OR transcript_id IN (SELECT transcript_id FROM monitor_results WHERE criterion = {literal(criterion)})
     """
 
 

@@ -9,6 +9,7 @@ from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Frame, Store
 from stepmark_core.store.engine.remembering import remembered
 from stepmark_core.store.queries import runs
+from stepmark_core.store.queries.monitor_results import weighed
 from stepmark_core.store.queries.outcomes import diagnosed, outcomes
 from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import HAS_RESULTS, PARTIAL, TASK, natural
@@ -51,17 +52,20 @@ class Attempt(Struct, frozen=True):
 def every_attempt(store: Store, a: str, b: str, basis: Basis, selection: Selection) -> Frame:
     """A row for each transcript of either run, in order of `task`, with its MEASURES, its fields and its diagnosis.
 
-    `passed` and `scored_pass` are 1, 0 or NaN. `by_rules` is NaN for a transcript that has no diagnosis.
+    `passed` and `scored_pass` are 1, 0 or NaN. `by_rules` is NaN for a transcript that has no diagnosis. `weight`
+    undoes a monitor's uneven sample, and `task_weight` is the inverse of its run's chance of a result at the task.
     """
     known = {name: HAS_RESULTS if name.startswith("tool_errors") else "true" for name in MEASURES}
     measures = (
         f"CASE WHEN {is_known} THEN t.{name}::DOUBLE END AS {name}" for name, is_known in known.items()
     )
+    task_weight = "1 / (1 - product(1 - 1 / weight) OVER (PARTITION BY t.run, name))"
     sql = f"""
-    WITH attempts AS ({_attempts(selection, basis)})
+    WITH attempts AS {weighed(_attempts(selection, basis), selection, basis)}
     SELECT transcript_id, serial, name AS task, place, t.run = $b AS is_b, passed::DOUBLE AS passed,
         scored_pass::DOUBLE AS scored_pass, score, coalesce({PARTIAL}, false) AS is_partial,
         cluster, side, stratum, label, {", ".join(measures)},
+        weight, {task_weight if basis.kind == "grader" else 1} AS task_weight,
         t.model, t.format, metadata, cause, (diagnosed_by = 'rules' OR NOT is_sorted)::DOUBLE AS by_rules
     FROM attempts t
     JOIN (SELECT transcript_id, serial, metadata FROM transcripts WHERE run IN ($a, $b)) USING (transcript_id)

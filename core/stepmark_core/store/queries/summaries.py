@@ -100,16 +100,14 @@ def results(store: Store, selection: Selection, basis: Basis, *, by: Grouping = 
 
     The `unmarked` are in runs that need a threshold. A `weight` undoes a monitor's uneven sample.
     """
-    weighed = monitor_results.weights(selection, basis) if basis.kind == "grader" else None
     rows = f"(FROM {splits.parted(by)} WHERE parent_id IS NULL)"
     kept = "side, stratum, label" if basis.is_estimate else "0 AS side"
     sql = f"""
-    SELECT part, cluster, {kept}, {"coalesce(weight, 1)" if weighed else "1"} AS weight,
+    SELECT part, cluster, {kept}, weight,
         count(*) AS n, count(*) FILTER (NOT failed) AS passes, count(failed) AS decided,
         count(score) AS scored, coalesce(sum(score), 0) AS score_sum, count(*) FILTER ({PARTIAL}) AS partial,
         count(*) FILTER (list_contains({literals(basis.needs_threshold)}, run)) AS unmarked
-    FROM ({outcomes(selection, basis, rows, for_rate=True)})
-    {f"LEFT JOIN {weighed} USING (transcript_id)" if weighed else ""} GROUP BY ALL
+    FROM {monitor_results.weighed(outcomes(selection, basis, rows, for_rate=True), selection, basis)} GROUP BY ALL
     """
     return store.frame(sql)
 

@@ -41,9 +41,8 @@ def verdicts(store: Store, selection: Selection, criterion: str, grader: str | N
     own = f"FROM {ANY_WORDING} WHERE criterion = $criterion AND ($grader IS NULL OR grader = $grader)"
     if criterion in questions.asked(store):
         read = f"SELECT DISTINCT transcript_id, grader, version {own}"
-        own += (
-            f" AND (transcript_id, grader, version) IN ({in_sample(read, selection, per='grader, version')})"
-        )
+        drawn = in_sample(read, selection, criterion, per="grader, version")
+        own += f" AND (transcript_id, grader, version) IN ({drawn})"
     sql = f"""
     SELECT key, grader, model, version, coalesce(wording, 0) AS wording, passed::DOUBLE AS passed FROM (
         SELECT hash(transcript_id) AS key, grader, version, max(model) AS model,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import streamlit as st
 from msgspec import Struct
 
-from stepmark_analysis.rates import Rate
+from stepmark_analysis.rates import WEIGHED, Rate
 from stepmark_core.model.basis import Basis
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Condition, Selection
@@ -164,9 +164,7 @@ def _source(store: Store, rate: Rate, selection: Selection) -> list[str]:
     elif basis.kind == "grader":
         said = [f"{passed}, by the verdicts of {basis.grader}. No labels have corrected it."]
         if rate.is_weighed:
-            said.append(
-                "A monitor sampled them unevenly, so the rate weighs each by its chance of being drawn."
-            )
+            said.append(WEIGHED)
     else:
         said = [f"{passed}, by the results that the files record.", *_what_passes(store, selection)]
     return said + basis.caveats()

@@ -61,7 +61,7 @@ def _draw_one(store: Store, one: MonitorStatus, now: datetime) -> None:
                 about = {"criterion": rate.criterion, "queue": rate.audit, "where": []}
                 navigation.link("review", f"Label {rate.to_label} on {plain(rate.criterion)}", **about)
     if one.is_thinned:
-        st.caption("The pass rates allow for the thinning. The counts and shares of failures below do not.")
+        st.caption("Rates and shares allow for the thinning. Counts are of what was graded.")
     late = [f"It last ran at {moment(one.checked_at)}."] if now - one.checked_at > LATE else []
     for warning in (*late, *one.cautions()):
         st.warning(plain(warning))
