@@ -1,4 +1,4 @@
-"""python -m benchmarks [PART...] [--sessions SMALL LARGE] [--scout COMMAND] [--folder DIR]"""
+"""python -m benchmarks [PART...] [--sessions SMALL LARGE] [--scout COMMAND] [--runs PATH] [--folder DIR]"""
 
 import argparse
 import os
@@ -7,10 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 PARTS = (
-    *("ingest", "scale", "million", "reviewing", "receiving", "one_session"),
+    *("ingest", "opening", "scale", "million", "reviewing", "receiving", "one_session"),
     *("grading", "long", "causes", "critics", "many_runs", "alarms", "monitoring"),
     *("whole_files", "many_criteria"),
 )
+OPTIONS = {"ingest": ("sessions", "scout"), "opening": ("runs",)}
 
 
 def main():
@@ -24,6 +25,7 @@ def main():
         help="Folders of Claude Code sessions, for ingest.",
     )
     parser.add_argument("--scout", help="Inspect Scout's `scout` command, to time beside ingest.")
+    parser.add_argument("--runs", type=Path, help="A folder or archive of coding agents' runs, for opening.")
     parser.add_argument("--folder", type=Path, help="Keep the generated data here, and reuse it.")
     options = parser.parse_args()
     for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_", "STEPMARK_"))]:
@@ -33,7 +35,7 @@ def main():
         with TemporaryDirectory() as scratch:
             folder = (options.folder or Path(scratch)).absolute()
             folder.mkdir(exist_ok=True)
-            more = {"sessions": options.sessions, "scout": options.scout} if part == "ingest" else {}
+            more = {name: getattr(options, name) for name in OPTIONS.get(part, ())}
             for row in import_module(f"benchmarks.{part}").run(folder, **more):
                 print(f"| {' | '.join(row)} |", flush=True)
 
