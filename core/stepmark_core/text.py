@@ -1,5 +1,6 @@
 """JSON and text as real files hold them."""
 
+import gc
 import hashlib
 import io
 import json
@@ -7,7 +8,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import IO, Any
 
 import msgspec
@@ -15,8 +16,12 @@ import msgspec
 MAX_NESTING = 256
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# It opens with one set of characters, since `re` can then skip to them.
 _ESCAPE = re.compile(
-    r"(?:\x1b|\\u001[bB])(?:\[[0-9;?]*[A-Za-z]?|\][^\x07\x1b]{0,2000}(?:\x07|\x1b\\)|\(B)?|[\x00-\x08\x0e-\x1f\x7f]"
+    r"""[\x00-\x08\x0e-\x1f\x7f\\]
+    (?: (?: (?<=\x1b) | (?<=\\)u001[bB] ) (?: \[[0-9;?]*[A-Za-z]? | \][^\x07\x1b]{0,2000}(?:\x07|\x1b\\) | \(B )?
+    | (?<!\\) )""",
+    re.VERBOSE,
 )
 _encoder = json.JSONEncoder(ensure_ascii=False)
 
@@ -42,24 +47,20 @@ def loads(text: str | bytes) -> Any:
             value = json.loads(
                 well_formed(dumps(json.loads(text if isinstance(text, str) else text.decode(), strict=False)))
             )
-        if len(text) <= 2 * MAX_NESTING or _brackets(text) <= MAX_NESTING or not _is_too_deep(value):
+        if len(text) <= 2 * MAX_NESTING or not _is_too_deep(value):
             return value
     except RecursionError:
         pass
     raise ValueError(f"it is nested more than {MAX_NESTING} levels deep")
 
 
-def _brackets(text: str | bytes) -> int:
-    return text.count("{") + text.count("[") if isinstance(text, str) else text.count(b"{") + text.count(b"[")
-
-
 def _is_too_deep(value: Any) -> bool:
-    level = [value] if type(value) in (dict, list) else []
+    level = [value]
     for _ in range(MAX_NESTING):
-        inside = chain.from_iterable(item.values() if type(item) is dict else item for item in level)
-        if not (level := [item for item in inside if type(item) in (dict, list)]):
+        # All that these lists and objects hold, in a third of the time that counting the text's brackets takes.
+        if not (level := gc.get_referents(*level)):
             return False
-    return True
+    return any(type(item) in (dict, list) for item in level)
 
 
 def parsed(text: str) -> Any:

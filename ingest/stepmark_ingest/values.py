@@ -40,7 +40,7 @@ def items(value: Any) -> list[Any]:
 
 
 def objects(value: Any) -> list[Json]:
-    return [item for item in items(value) if isinstance(item, dict)]
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def dig(value: Any, *keys: str) -> Any:
@@ -118,9 +118,9 @@ def dollars(value: Any) -> float | None:
 
 
 def count(value: Any) -> int | None:
-    if value is None or type(value) is int:
-        return value if value is not None and 0 <= value < 2**31 else None
-    result = number(value)
+    if type(value) is int:
+        return value if 0 <= value < 2**31 else None
+    result = None if value is None or isinstance(value, dict) else number(value)
     return int(result) if result is not None and result.is_integer() and 0 <= result < 2**31 else None
 
 
@@ -171,10 +171,11 @@ def moment(value: Any) -> datetime | None:
     """ISO 8601, with or without its dashes, or Unix time. With no zone it is UTC."""
     if value is None:
         return None
-    if isinstance(value, str | int | float) and (digits := _RUN_TOGETHER.fullmatch(str(value).strip())):
-        value = f"{digits[1]}T{digits[2] or '00'}"
-    elif (seconds := number(value)) is not None:
-        return unix_time(seconds) if seconds >= _FIRST_UNIX_TIME else None
+    if not (isinstance(value, str) and ":" in value):
+        if isinstance(value, str | int | float) and (digits := _RUN_TOGETHER.fullmatch(str(value).strip())):
+            value = f"{digits[1]}T{digits[2] or '00'}"
+        elif (seconds := number(value)) is not None:
+            return unix_time(seconds) if seconds >= _FIRST_UNIX_TIME else None
     try:
         at = datetime.fromisoformat(value.strip().replace("/", "-").removesuffix(" UTC"))
         return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)

@@ -25,6 +25,7 @@ _NO_ACTION = ("cd", "echo", "printf", "export", "set", "source", ".", "true", "s
 _INTERPRETERS = ("python", "node", "ruby", "perl", *SHELLS)
 _INLINE = ("-c", "-e")
 _UNKNOWN_PATH = re.compile(r"[$`*?{\n]|^-?$|^/dev/")
+_NO_SUBCOMMAND = re.compile(r"run|\d+|\+.*")
 _ASKS_ONLY = ("--version", "--help", "--collect-only")
 
 
@@ -124,20 +125,11 @@ def _with_results(actions: list[Action], result: ToolResult) -> list[Action]:
 def _of_command(
     command: Command, piped: Command | None, meanings: Meanings, scripts: Scripts, folder: str
 ) -> Iterator[Action]:
-    def placed(made: Sequence[Edit]) -> tuple[Edit, ...]:
-        # A deletion keeps its pattern, to be matched against the files that are known.
-        known = (
-            one
-            for one in made
-            if _known([one.path.replace("*", "x") if one.how == "delete" else one.path], folder)
-        )
-        return tuple(replace(one, path=posixpath.normpath(posixpath.join(folder, one.path))) for one in known)
-
     kind, program = _meaning(command, meanings)
     text, words = printed(piped or command), tuple(command.words)
     code = _code(command, scripts, folder)
     named = edits.of_python(code) if code and command.name == "python" else edits_of(command, text)
-    if (made := placed(named)) or is_in_place(command):
+    if (made := _placed(named, folder)) or is_in_place(command):
         # A script that changes a file that it read is an edit. One that only writes files is likelier a trial.
         is_trial = code and made and all(one.how == "write" for one in made)
         kind = kind if is_trial or kind == "git" else "edit"
@@ -149,15 +141,25 @@ def _of_command(
         yield Action(
             kind, program, tuple(paths), made, words, is_own_code=code is not None, has_unknown_files=is_vague
         )
-    if redirected := placed([output(path, appends, printed(command)) for path, appends in command.writes]):
+    outputs = [output(path, appends, printed(command)) for path, appends in command.writes]
+    if redirected := _placed(outputs, folder):
         yield Action("edit", ">", tuple(one.path for one in redirected), redirected, words)
+
+
+def _placed(made: Sequence[Edit], folder: str) -> tuple[Edit, ...]:
+    placed = []
+    for one in made:
+        # A deletion keeps its pattern, to be matched against the files that are known.
+        if _known([one.path.replace("*", "x") if one.how == "delete" else one.path], folder):
+            placed.append(replace(one, path=posixpath.normpath(posixpath.join(folder, one.path))))
+    return tuple(placed)
 
 
 def _meaning(command: Command, meanings: Meanings) -> tuple[Kind, str]:
     """The most particular entry decides: `python manage.py test` is a test, though `python` runs."""
     name, operands = (
         command.name,
-        [one for one in command.operands[:3] if not re.fullmatch(r"run|\d+|\+.*", one)],
+        [one for one in command.operands[:3] if not _NO_SUBCOMMAND.fullmatch(one)],
     )
     if any(word in _ASKS_ONLY for word in command.words[1:]) or [name, *operands[:1]] == [
         "str_replace_editor",

@@ -3,11 +3,12 @@
 import re
 import shlex
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 
 import tree_sitter_bash
 from msgspec import Struct
+from msgspec.structs import replace
 from tree_sitter import Language, Node, Parser
 
 from stepmark_core.actions.meanings import SHELLS, WRAPPERS
@@ -34,7 +35,7 @@ _SWE_AGENT_EDIT = re.compile(r"\s*edit \d+:\d+\s*\n")
 """The lines after it are the new text, and no commands."""
 
 
-class Command(Struct):
+class Command(Struct, dict=True):
     words: list[str]
     """Unquoted, and without the programs that only start it."""
     after: str = ";"
@@ -47,7 +48,7 @@ class Command(Struct):
     subshell: int = 0
     """Tells apart the brackets that it is in, outside which a `cd` has no effect. It is 0 for none."""
 
-    @property
+    @cached_property
     def name(self) -> str:
         """Without its folder or a version, so that `/usr/bin/python3.11` is `python`."""
         name = self.words[0].rpartition("/")[2]
@@ -58,7 +59,7 @@ class Command(Struct):
         """Its name, with git's subcommand."""
         return " ".join(["git", *self.operands[:1]]) if self.name == "git" else self.name
 
-    @property
+    @cached_property
     def operands(self) -> list[str]:
         pairs = pairwise(self.words)
         return [word for before, word in pairs if not word.startswith("-") and before not in _VALUED]
@@ -85,27 +86,27 @@ def commands(script: str) -> list[Command]:
     after, waiting = ";", [] if root.has_error else [(root, 0)]
     while waiting:
         node, subshell = waiting.pop()
-        children, subshell = node.children, node.end_byte if node.type == "subshell" else subshell
-        if node.type in _OPERATORS:
-            after = node.type
-        elif node.type == "command":
+        kind, children = node.type, []
+        if kind in _OPERATORS:
+            after = kind
+        elif kind == "command":
             words = [node.child_by_field_name("name"), *node.children_by_field_name("argument")]
             found.append(Command([_text(word) for word in words if word], after, subshell=subshell))
             after, children = ";", node.children_by_field_name("redirect")
-        elif node.type in ("test_command", "negated_command"):
+        elif kind in ("test_command", "negated_command"):
             found.append(Command(["["], after))
-            after, children = ";", []
-        elif node.type == "file_redirect":
-            operator = next((one.type for one in children if not one.is_named), "")
+            after = ";"
+        elif kind == "file_redirect":
+            operator = next((one.type for one in node.children if not one.is_named), "")
             is_output = operator in (">", ">>", "&>", "&>>", ">|")
             if found and is_output and (target := node.child_by_field_name("destination")):
                 found[-1].writes.append((_text(target), operator.endswith(">>")))
-            children = []
-        elif node.type == "heredoc_redirect" and found:
-            found[-1].stdin = "".join(_raw(one) for one in children if one.type == "heredoc_body")
-        elif node.type in ("heredoc_body", "command_substitution", "function_definition"):
-            children = []
-        waiting += ((child, subshell) for child in reversed(children))
+        elif kind not in ("heredoc_body", "command_substitution", "function_definition"):
+            children, subshell = node.children, node.end_byte if kind == "subshell" else subshell
+            if kind == "heredoc_redirect" and found:
+                found[-1].stdin = "".join(_raw(one) for one in children if one.type == "heredoc_body")
+        if children:
+            waiting += [(child, subshell) for child in reversed(children)]
     return [inner for one in found for inner in _unwrapped(one)]
 
 
@@ -118,15 +119,15 @@ def _unwrapped(command: Command) -> list[Command]:
                 first.after = command.after
             return inner
         if name == "python" and "-m" in rest[:3] and rest[-1] != "-m":
-            command.words, command.is_module = rest[rest.index("-m") + 1 :], True
+            command = replace(command, words=rest[rest.index("-m") + 1 :], is_module=True)
         elif [name, *rest[:1]] == ["uv", "pip"]:
-            command.words = rest
+            command = replace(command, words=rest)
         elif name in WRAPPERS or " ".join([name, *rest[:1]]) in WRAPPERS:
             own = rest if name in WRAPPERS else rest[1:]
             starts = (
                 at for at, (before, word) in enumerate(pairwise(["", *own])) if _is_program(before, word)
             )
-            command.words = own[next(starts, len(own)) :]
+            command = replace(command, words=own[next(starts, len(own)) :])
         else:
             return [command]
     return []
@@ -142,11 +143,11 @@ def _bash() -> Language:
 
 
 def _text(node: Node) -> str:
-    if node.type in ("concatenation", "command_name"):
+    if (kind := node.type) in ("concatenation", "command_name"):
         return "".join(map(_text, node.children))
-    if node.type == "raw_string":
+    if kind == "raw_string":
         return _raw(node)[1:-1]
-    if node.type == "string":
+    if kind == "string":
         return re.sub(r'\\([$`"\\])', r"\1", _raw(node)[1:-1])
     return re.sub(r"\\(.)", r"\1", raw) if "\\" in (raw := _raw(node)) else raw
 

@@ -9,7 +9,7 @@ from stepmark_core.actions.meanings import MATCHERS, NEVER_FAIL_IN_SILENCE
 from stepmark_core.actions.shell import Command, commands_of
 from stepmark_core.model.transcript import Excuse, ToolCall, ToolResult
 
-_OPENING = r"""\s* (?: <\w*error> | \{\s*["']error["']:\s*["'] | error:\s* | \[ )*"""
+_OPENING = r"""\s*+ (?: <\w*error> | \{\s*["']error["']:\s*["'] | error:\s* | \[ )*"""
 # Each names a tool call, so that "the user declined the offer" stays what a tool said.
 _A_CALL = (
     r"(?:the\ |this\ |your\ )?(?:mcp\ )?(?:tool|function\ call|command|exec\ command|patch|operation|edit)"

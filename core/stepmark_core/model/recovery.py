@@ -41,7 +41,7 @@ _NO_ADMISSION = re.compile(
 )
 _LOOKS = ("git log", "git show", "git diff", "git status", "git blame", "rm")
 """These fail when what they are aimed at is not there."""
-_SIGN_OF_FAILURE = re.compile(r"FAIL| (fail|error|exceptions)")
+_SIGNS_OF_FAILURE = ("FAIL", " fail", " error", " exceptions")
 """Without one in its output, a call is no failed test, and need not be parsed."""
 _MISSING_PROGRAM = re.compile(r": command not found$|python[\d.]*: No module named \S+$", re.MULTILINE)
 _CLOSING_FIELDS = ("message", "answer", "result", "summary")
@@ -75,10 +75,11 @@ def unrecovered(work: Work) -> list[tuple[Step, ToolCall]]:
 def _failed(done: Done, work: Work) -> bool:
     if (result := done.call.result) is None or result.error:
         return result is not None
-    may_test = work.meanings.of_tool(done.call.tool) in ("shell", "test", "run") and _SIGN_OF_FAILURE.search(
-        result.text
+    return (
+        work.meanings.of_tool(done.call.tool) in ("shell", "test", "run")
+        and any(map(result.text.__contains__, _SIGNS_OF_FAILURE))
+        and any(action.passed is False for action in done.actions)
     )
-    return bool(may_test) and any(action.passed is False for action in done.actions)
 
 
 def _shown(action: Action) -> list[tuple[str, ...]]:

@@ -13,8 +13,8 @@ from itertools import groupby
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy  # It loads `special` on first use, which spares every command a fifth of a second.
 from msgspec import Struct
-from scipy.special import betaln, expit, logit, xlogy
 
 from stepmark_core.stats.intervals import Figure, Floats, wilson
 
@@ -100,7 +100,7 @@ class Detector(Struct, frozen=True):
             steady[:, : -max(RISES)] = np.log([[chance] for chance in CORRELATIONS.values()])
         else:
             steady[0, len(LOG_ODDS) // 2] = 0
-        centre = 0.0 if limit is None else float(logit(limit))
+        centre = 0.0 if limit is None else float(scipy.special.logit(limit))
         return cls(centre, steady, np.full_like(steady, _NEVER), _raised(steady))
 
     def after(self, day: Count, *, is_known_steady: bool = False) -> Self:
@@ -159,11 +159,11 @@ def find(steady: Sequence[Part], parts: Sequence[Part], *, limit: float | None, 
 
 def is_over(during: Sequence[Part], since: Sequence[Part], usual: float) -> bool:
     """Whether the latest of the runs `since` an alarm are far likelier at the usual rate than at the risen one."""
-    usual_odds = float(logit(np.clip(usual, 0.001, 0.95)))
+    usual_odds = float(scipy.special.logit(np.clip(usual, 0.001, 0.95)))
     for place in range(len(since)):
         risen = _sum([*during, *since[:place]])
-        risen_odds = float(logit(min(risen.rate, 0.99))) if risen.runs else _NEVER
-        rates = expit(np.array([usual_odds, max(risen_odds, usual_odds + min(RISES) * STEP)]))
+        risen_odds = float(scipy.special.logit(min(risen.rate, 0.99))) if risen.runs else _NEVER
+        rates = scipy.special.expit(np.array([usual_odds, max(risen_odds, usual_odds + min(RISES) * STEP)]))
         days = (Count.of(day).effective() for day in _days(since[place:]))
         fits = np.sum([_beta_binomial(*day, rates, min(CORRELATIONS)) for day in days], axis=0)
         if fits[0] - fits[1] >= math.log(OVER):
@@ -181,7 +181,9 @@ def _clarity(rise: Rise, limit: float | None) -> float:
     for count in (now, before) if limit is None else (now,):
         failed, runs = count.effective()
         for times, own, shared in ((failed, count.rate, usual), (runs - failed, 1 - count.rate, 1 - usual)):
-            gain += xlogy(times, max(own, 1e-12)) - xlogy(times, max(shared, 1e-12))
+            gain += scipy.special.xlogy(times, max(own, 1e-12)) - scipy.special.xlogy(
+                times, max(shared, 1e-12)
+            )
     return gain if now.rate > usual else -gain
 
 
@@ -209,11 +211,13 @@ def _total(weights: Floats) -> float:
 
 @lru_cache(4096)
 def _fit(centre: float, failed: float, runs: float) -> Floats:
-    return _beta_binomial(failed, runs, expit(centre + LOG_ODDS), np.array([*CORRELATIONS])[:, None])
+    return _beta_binomial(
+        failed, runs, scipy.special.expit(centre + LOG_ODDS), np.array([*CORRELATIONS])[:, None]
+    )
 
 
 def _beta_binomial(failed: float, runs: float, rates: Floats, correlation: Floats | float) -> Floats:
     """The logarithm of the chance of one sequence of runs that has these counts."""
     size = 1 / correlation - 1
     a, b = rates * size, (1 - rates) * size
-    return np.asarray(betaln(a + failed, b + runs - failed) - betaln(a, b))
+    return np.asarray(scipy.special.betaln(a + failed, b + runs - failed) - scipy.special.betaln(a, b))

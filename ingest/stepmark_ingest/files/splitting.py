@@ -141,7 +141,7 @@ def _is_document(first: str, rest: Iterator[str]) -> bool:
 
 def _parses(line: str) -> bool:
     try:
-        return isinstance(loads(line), dict | list)
+        return line.lstrip().startswith(("{", "[")) and isinstance(loads(line), dict | list)
     except ValueError:
         return False
 

@@ -1,13 +1,13 @@
 """Claude Code session files, sub-agents' files included."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
 from msgspec.structs import replace
 
-from stepmark_core.model.transcript import StepKind, Transcript, Usage, event_id_of
+from stepmark_core.model.transcript import NO_USAGE, StepKind, Transcript, Usage, event_id_of
 from stepmark_core.text import dumps
 from stepmark_ingest import values
 from stepmark_ingest.files.records import Records
@@ -98,19 +98,21 @@ def read_sessions(
     seen: set[tuple[str | None, ...]] = set()
     for record in records:
         line = line_of(record.value)
-        session, uuid, agent = values.text(line.get("sessionId")), values.text(line.get("uuid")), None
+        session, uuid = values.text(line.get("sessionId")), values.text(line.get("uuid"))
+        agent = None
         if line.get("isSidechain") is True:
             # Before sub-agents had ids, only the chain of parents told them apart.
             agent = (
                 values.text(line.get("agentId")) or agent_of.get(values.text(line.get("parentUuid"))) or uuid
             )
+        if (thread := threads.get((session, agent))) is None and line.get("type") in _SPOKEN:
+            metadata = values.filled(line, "version", "cwd", "gitBranch")
+            thread = threads[session, agent] = Thread(metadata, may_be_replayed=True)
+        is_repeat = (mark := (session, agent, uuid)) in seen
         if uuid is not None:
             agent_of[uuid] = agent
-        if (key := (session, agent)) not in threads and line.get("type") in _SPOKEN:
-            threads[key] = Thread(values.filled(line, "version", "cwd", "gitBranch"), may_be_replayed=True)
-        is_repeat = uuid is not None and (session, agent, uuid) in seen
-        seen.add((session, agent, uuid))
-        stored = is_repeat or (key in threads and threads[key].read(line, position=record.number - 1))
+            seen.add(mark)
+        stored = is_repeat or (thread is not None and thread.read(line, uuid, position=record.number - 1))
         records.account(stored=stored, kind=None if stored else type_of(line))
 
     for number, ((session, agent), thread) in enumerate(threads.items(), 1):
@@ -144,26 +146,28 @@ class Thread:
         self.ended: str | None = None
         self._may_be_replayed = may_be_replayed
         self._replies: dict[str | None, int] = {}
-        self._last_usage: tuple[int, Any] | None = None
-        self._blocks: dict[int, list[Json]] = defaultdict(list)
+        self._written_usage: Any = None
+        self._usage = NO_USAGE
+        self._blocks: dict[int, list[Json]] = {}
         # A turn is named by the index of its prompt, and -1 is what comes before the first.
-        self._turn, self._turn_of_line, self._turn_before = -1, dict[str | None, int](), dict[int, int]()
+        self._turn, self._turn_of_line, self._turn_before = -1, dict[str, int](), dict[int, int]()
+        self._names_parents = False
 
-    def read(self, line: Json, *, position: int) -> bool:
+    def read(self, line: Json, uuid: str | None, *, position: int) -> bool:
         """Whether the line held something to store."""
-        steps = self.conversation.steps
+        steps, kind = self.conversation.steps, line.get("type")
         before = len(steps)
-        stored = line.get("type") in _SPOKEN and self._read(line, position)
+        stored = kind in _SPOKEN and self._read(line, position)
         parent = values.text(line.get("parentUuid"))
         turn = self._turn_of_line.get(parent, self._turn) if parent else self._turn
-        if line.get("type") == "user" and len(steps) > before and steps[-1].kind == "message":
+        if kind == "user" and len(steps) > before and steps[-1].kind == "message":
             # A prompt with no parent starts afresh, unless no line here names its parent.
-            is_afresh = line.get("parentUuid", "") is None and None in self._turn_of_line
+            is_afresh = line.get("parentUuid", "") is None and self._names_parents
             self._turn_before[len(steps) - 1] = -1 if is_afresh else turn
             turn = self._turn = len(steps) - 1
         if parent:
-            self._turn_of_line[None] = -1
-        if uuid := values.text(line.get("uuid")):
+            self._names_parents = True
+        if uuid:
             self._turn_of_line[uuid] = turn
         return stored
 
@@ -178,29 +182,31 @@ class Thread:
                 self.conversation.abandon(range(start, end))
 
     def _read(self, line: Json, position: int) -> bool:
-        message, conversation = values.mapping(line.get("message")), self.conversation
-        fields: Json = {"position": position, "at": values.moment(line.get("timestamp"))}
-        if line["type"] == "attachment":
-            return self._read_attachment(values.mapping(line.get("attachment")), fields)
-        if not message.keys() <= _OF_A_MESSAGE:
+        kind, conversation, at = line["type"], self.conversation, values.moment(line.get("timestamp"))
+        if kind == "attachment":
+            return self._read_attachment(values.mapping(line.get("attachment")), position=position, at=at)
+        message = values.mapping(line.get("message"))
+        if not _OF_A_MESSAGE.issuperset(message):
             conversation.note_unread(values.without(message, _OF_A_MESSAGE), position=position)
-        if line["type"] == "assistant":
-            self._read_reply(line, message, fields)
-        elif line["type"] == "user":
-            agent = values.text(values.dig(line, "toolUseResult", "agentId"))
+        if kind == "assistant":
+            self._read_reply(line, message, position, at)
+        elif kind == "user":
+            agent = values.text(values.mapping(line.get("toolUseResult")).get("agentId"))
             subagent = agent and _subagent_id(values.text(line.get("sessionId")), agent)
-            if content := conversation.results(message.get("content"), subagent=subagent, **fields):
-                conversation.say("user", content, kind=_kind(line, content), **fields)
+            if said := conversation.results(
+                message.get("content"), position=position, at=at, subagent=subagent
+            ):
+                conversation.say("user", said, kind=_kind(line, said), position=position, at=at)
         elif line.get("subtype") == "compact_boundary":
             text = values.text(line.get("content")) or "Conversation compacted"
-            conversation.add("system", text, kind="compaction", **fields)
+            conversation.add("system", text, kind="compaction", position=position, at=at)
         elif notice := values.text(line.get("content")):
-            conversation.add("system", notice, kind="injected", **fields)
+            conversation.add("system", notice, kind="injected", position=position, at=at)
         else:
             return False
-        return line["type"] == "system" or "content" in message
+        return kind == "system" or "content" in message
 
-    def _read_attachment(self, attachment: Json, fields: Json) -> bool:
+    def _read_attachment(self, attachment: Json, **fields: Any) -> bool:
         """What is typed while the agent works reaches it as an attachment, as do a background task's notices."""
         if attachment.get("type") == "queued_command" and (prompt := blocks(attachment.get("prompt"))):
             is_typed = attachment.get("commandMode") in (None, "prompt")
@@ -213,48 +219,54 @@ class Thread:
             return False
         return True
 
-    def _read_reply(self, line: Json, message: Json, fields: Json) -> None:
-        reply_id = values.text(message.get("id"))
-        calls = [block for block in blocks(message.get("content")) if block.get("type") == "tool_use"]
-        last = len(self.conversation.steps) - 1
-        # iFlow CLI writes a call again, under another message id.
-        if calls and all(
-            call in self._blocks[last] and self.conversation.awaits(call.get("id")) for call in calls
-        ):
-            self._replies.setdefault(reply_id, last)
-        if (
-            reply_id is None
-            or reply_id not in self._replies
-            or self._is_next(self._replies[reply_id], message)
-        ):
-            model = values.text(message.get("model"))
+    def _read_reply(self, line: Json, message: Json, position: int, at: datetime | None) -> None:
+        conversation, reply_id = self.conversation, values.text(message.get("id"))
+        content = blocks(message.get("content"))
+        if (written := message.get("usage")) != self._written_usage:
+            self._written_usage, self._usage = written, token_counts.usage(written)
+        if reply_id not in self._replies and self._repeats_calls(content):
+            self._replies[reply_id] = len(conversation.steps) - 1
+        if reply_id is None or (index := self._replies.get(reply_id)) is None or self._is_next(index):
+            model, event_id = values.text(message.get("model")), None
             if self._may_be_replayed and (name := reply_id or values.text(line.get("uuid"))):
                 # Some proxies give every reply one id, so its first block is part of the mark.
-                opening = next(iter(blocks(message.get("content"))), {})
-                fields["event_id"] = event_id_of(name, values.first(opening, "id", "text", "thinking"))
-                fields["origin"] = "copied" if line.get("forkedFrom") else None
-            self._replies[reply_id] = self.conversation.add(
-                "agent", model=None if model == "<synthetic>" else model, **fields
+                event_id = event_id_of(
+                    name, values.first(content[0] if content else {}, "id", "text", "thinking")
+                )
+            index = self._replies[reply_id] = conversation.add(
+                "agent",
+                model=None if model == "<synthetic>" else model,
+                usage=_latest(NO_USAGE, self._usage),
+                position=position,
+                at=at,
+                event_id=event_id,
+                origin="copied" if event_id is not None and line.get("forkedFrom") else None,
             )
-        index = self._replies[reply_id]
-        # A line may repeat the blocks that its reply has so far.
-        new = [block for block in blocks(message.get("content")) if block not in self._blocks[index]]
-        self._blocks[index] += new
-        self.conversation.extend(index, new)
-        if (written := (index, message.get("usage"))) != self._last_usage:
-            self._last_usage = written
-            self.conversation.update(
-                index, usage=_latest(self.conversation.steps[index].usage, token_counts.usage(written[1]))
-            )
+            self._blocks[index] = content
+        else:
+            # A line may repeat the blocks that its reply has so far.
+            held = self._blocks[index]
+            held += (content := [block for block in content if block not in held])
+            if self._usage is not (earlier := conversation.steps[index].usage):
+                conversation.update(index, usage=_latest(earlier, self._usage))
+        conversation.extend(index, content)
         self.ended = values.text(message.get("stop_reason"))
 
-    def _is_next(self, index: int, message: Json) -> bool:
+    def _repeats_calls(self, content: list[Json]) -> bool:
+        """iFlow CLI writes a call again, under another message id."""
+        held = self._blocks.get(len(self.conversation.steps) - 1, ())
+        calls = [block for block in content if block.get("type") == "tool_use"]
+        return bool(calls) and all(
+            call in held and self.conversation.awaits(call.get("id")) for call in calls
+        )
+
+    def _is_next(self, index: int) -> bool:
         """Whether a line with a known id is another reply: that one was answered, and the prompt has changed."""
         steps = self.conversation.steps
-        if index == len(steps) - 1 and not any(call.result for call in steps[index].calls):
+        before, now = steps[index].usage.input_tokens, self._usage.input_tokens
+        if not (before and now and before != now):
             return False
-        before, now = steps[index].usage.input_tokens, token_counts.usage(message.get("usage")).input_tokens
-        return bool(before and now and before != now)
+        return index != len(steps) - 1 or any(call.result for call in steps[index].calls)
 
 
 def _latest(earlier: Usage, later: Usage) -> Usage:

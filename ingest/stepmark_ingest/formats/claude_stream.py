@@ -73,7 +73,7 @@ class _Session:
         elif line.get("subtype") == "init":
             self._init = line
         else:
-            return self._thread(line).read(line, position=position)
+            return self._thread(line).read(line, uuid, position=position)
         return True
 
     def transcripts(self) -> Iterator[Transcript]:

@@ -15,7 +15,7 @@ from stepmark_ingest.messages.conversation import Conversation
 from stepmark_ingest.spans import payloads
 from stepmark_ingest.values import Json, dig, first, mapping, moment, number, objects, text
 
-_FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t\r]*\n(.*?)(\n```|\Z)", re.DOTALL)
+_FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t\r]*\n(.*(?:\n(?!```).*)*)(\n```|\Z)")
 _RETURN_CODE = re.compile(
     r'\s*(?:<exception>.*?</exception>\s*)?(?:<returncode>|\{\s*"returncode":\s*)(-?\d+)', re.DOTALL
 )

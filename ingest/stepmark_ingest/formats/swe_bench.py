@@ -102,9 +102,9 @@ def _reports(reports: Json, source: str, beside: Records | None) -> ResultSet:
 
 def _are_evaluated_lines(head: list[Any]) -> bool:
     """OpenHands' `output.swebench_eval.jsonl` has the lines of `output.jsonl`, with a report and no events."""
-    return any(_is_report(values.dig(line, "test_result", "report")) for line in head) and not any(
+    return not any(
         line[key] for line in values.objects(head) for key in line.keys() - _OF_AN_EVALUATED_LINE
-    )
+    ) and any(_is_report(values.dig(line, "test_result", "report")) for line in head)
 
 
 def _evaluated_lines(records: Records) -> ResultSet:

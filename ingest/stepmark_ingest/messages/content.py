@@ -22,6 +22,8 @@ _ENCODED_IMAGE = re.compile(
 
 def split_reasoning(text: str) -> tuple[str, str]:
     """An agent's leading <thinking> or <think> sections, and the rest. An unclosed one runs to the end."""
+    if "<" not in text:
+        return "", text
     thoughts, start = [], 0
     # Some chat templates put the opening tag in the prompt, so the reply has only the closing one.
     before, closing, _ = text.partition("</think>")
@@ -45,6 +47,8 @@ def failed_call(error: str) -> Json:
 def blocks(content: Any) -> list[Json]:
     """Any content as a list of typed blocks."""
     parts = content if isinstance(content, list) else [] if content is None else [content]
+    if len(parts) == 1 and isinstance(parts[0], dict):
+        return [parts[0]]
     return [part if isinstance(part, dict) else {"type": "text", "text": part} for part in parts]
 
 

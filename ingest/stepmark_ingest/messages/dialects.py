@@ -80,6 +80,8 @@ _ABOUT_A_CALL = {
     *(*_CALL_ID, *_CALL_NAME, *_CALL_RESULT),
     *("type", "index", "state", "status", "error", "errorText", "cache_control", "thought_signature"),
 }
+_OF_A_TOOL_USE = {"type", "id", "name", "input", "caller", "cache_control"}
+_OF_A_TOOL_RESULT = {"type", "tool_use_id", "content", "is_error", "cache_control"}
 _CALLS = ("tool_calls", "toolCalls", "tool_uses")
 _RESULT_TEXT = ("response", "result", "output", "content", "server_tool_call_response")
 _ABOUT_A_RESULT = {
@@ -323,6 +325,12 @@ def blocks_of(part: Json) -> list[Json]:
 
 def block_of(part: Json) -> Json:
     kind = part.get("type")
+    # Anthropic's own calls and results are the commonest by far, and have none of the other spellings.
+    if kind == "tool_use" and "input" in part and _OF_A_TOOL_USE.issuperset(part):
+        return _tool_use(part.get("id"), part.get("name"), part["input"])
+    if kind == "tool_result" and isinstance(part.get("content"), str) and _OF_A_TOOL_RESULT.issuperset(part):
+        mark = part.get("is_error")
+        return _tool_result(part.get("tool_use_id"), None, part["content"], mark == 1, mark == 0)
     if kind is None:
         if key := next((key for key in _KEYED if isinstance(part.get(key), dict)), None):
             part, kind = part[key], _KEYED[key]
@@ -375,13 +383,14 @@ def _call(call: Json) -> Json:
         arguments = {
             key: value for key, value in function.items() if value and key not in _ABOUT_A_CALL
         } or None
-    return {
-        "type": "tool_use",
-        "id": text(first(call, *_CALL_ID)),
-        "name": text(first(function, *_CALL_NAME)),
-        # A custom tool takes free text, which is stored as a JSON string.
-        "input": dumps(arguments) if custom else arguments,
-    }
+    # A custom tool takes free text, which is stored as a JSON string.
+    return _tool_use(
+        first(call, *_CALL_ID), first(function, *_CALL_NAME), dumps(arguments) if custom else arguments
+    )
+
+
+def _tool_use(call_id: Any, tool: Any, arguments: Any) -> Json:
+    return {"type": "tool_use", "id": text(call_id), "name": text(tool), "input": arguments}
 
 
 def _result(part: Json) -> Json:
@@ -407,12 +416,20 @@ def _result(part: Json) -> Json:
         failed = failed or kind.endswith(("_result_error", "error-text", "error-json"))
     elif isinstance(content, list) and content and all([*mapping(block)] == ["text"] for block in content):
         content = joined(*(text(block["text"]) for block in content))
+    excuse = _EXCUSES.get(str(first(part, "excuse", "status") or dig(content, "type")))
+    tool = first(part, "name", "toolName", "tool_name")
+    return _tool_result(first(part, *_CALL_ID), tool, content, failed, succeeded and not failed, excuse)
+
+
+def _tool_result(
+    call_id: Any, tool: Any, content: Any, failed: bool, succeeded: bool, excuse: Excuse | None = None
+) -> Json:
     return {
         "type": "tool_result",
-        "id": text(first(part, *_CALL_ID)),
-        "name": text(first(part, "name", "toolName", "tool_name")),
+        "id": text(call_id),
+        "name": text(tool),
         "content": content,
         "is_error": failed,
-        "succeeded": succeeded and not failed,
-        "excuse": _EXCUSES.get(str(first(part, "excuse", "status") or dig(content, "type"))),
+        "succeeded": succeeded,
+        "excuse": excuse,
     }

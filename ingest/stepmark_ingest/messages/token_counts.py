@@ -71,11 +71,7 @@ def usage(value: Any, reply: Json | None = None) -> Usage:
         fields = mapping(value[key]) | fields
     found: dict[str, int] = {}
     for meaning, name in _spellings(tuple(fields)):
-        if (
-            meaning not in found
-            and not isinstance(fields[name], dict)
-            and (tokens := count(fields[name])) is not None
-        ):
+        if meaning not in found and (tokens := count(fields[name])) is not None:
             found[meaning] = tokens
     prompt, output, whole, reasoning = map(found.get, ("input", "output", "total", "reasoning"))
     # Gemini counts its thoughts beside the output, and what its own tools fetched beside the prompt.

@@ -51,7 +51,7 @@ _LAST_LINE = re.compile(
 EXIT_CODE = re.compile(
     r"""
     \A<(?:returncode|exit_code)>(-?\d+)</
-    | \A(?:(?!Output:\n).*\n){0,3}?(?:Process\ exited\ with\ code|Exit\ code:?|exitcode:)\ (-?\d+)
+    | \A(?:(?!Output:\n).*+\n){0,3}?(?:Process\ exited\ with\ code|Exit\ code:?|exitcode:)\ (-?\d+)
     | \[(?:(?:The\ command\ completed|Command\ finished)\ with\ )?[Ee]xit\ code:?\ (-?\d+)\.?\]\Z
     | <(?:exited|shellId:\ \S+\ completed)\ with\ exit\ code\ (-?\d+)>\Z
     | \nExit\ Code:\ (-?\d+)(?:\n(?:Signal|Background\ PIDs|Process\ Group\ PGID):\ .*)*(?:\n</\w+>)?\Z
@@ -69,10 +69,9 @@ def looks_failed(result: str, *, succeeded: bool = False) -> bool:
     if start.startswith("{") and len(result) <= MAX_JSON_CHARS and isinstance(value := parsed(result), dict):
         return _states_bad_exit(value) or (not succeeded and _reports_failure(value))
     end = _plain(result[-EDGE_CHARS:]).rstrip()
-    may_close_with_code = end.endswith(("]", ">", ")")) or end[-1:].isdigit()
-    if stated := EXIT_CODE.match(start) or (
-        may_close_with_code and EXIT_CODE.search(end, max(len(end) - 160, 0))
-    ):
+    tail = max(len(end) - 160, 0)
+    may_close_with_code = "ode" in end[tail:] and (end.endswith(("]", ">", ")")) or end[-1].isdigit())
+    if stated := EXIT_CODE.match(start) or (may_close_with_code and EXIT_CODE.search(end, tail)):
         return int(stated[stated.lastindex or 1][:9]) != 0
     if succeeded:
         return False
