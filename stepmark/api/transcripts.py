@@ -184,9 +184,15 @@ class Transcripts(Base):
         criterion: str | None = None,
         grader: str | None = None,
         judged_by: Literal["person", "model", "code"] | None = None,
+        mask_secrets: bool = True,
     ) -> "Exported":
-        """Write a .parquet or .jsonl file, or for `tables` a folder of them. `tasks` may be a .txt list of ids."""
+        """Write a .parquet or .jsonl file, or for `tables` a folder of them. `tasks` may be a .txt list of ids.
+
+        `mask_secrets` applies to `steps`, `pairs` and `fixes`. The others are exact copies.
+        """
         from stepmark_services.exporting.export import export
 
         judges = exports.Judges(criterion, grader, judged_by)
-        return export(self._store, what, out, self._select(run, where), judges, format=format)
+        return export(
+            self._store, what, out, self._select(run, where), judges, format=format, mask=mask_secrets
+        )

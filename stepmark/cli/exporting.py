@@ -37,6 +37,9 @@ def export(
     judged_by: Annotated[
         Literal["person", "model", "code"] | None, Option(help="Only this kind of judge.")
     ] = None,
+    no_mask: Annotated[
+        bool, Option("--no-mask", help="Do not mask keys and passwords in steps, pairs and fixes.")
+    ] = False,
     db: Db = None,
     json: Json = False,
 ) -> None:
@@ -50,6 +53,7 @@ def export(
         criterion=criterion,
         grader=grader,
         judged_by=judged_by,
+        mask_secrets=not no_mask,
     )
     problems("Warning", result.warnings)
     if json:

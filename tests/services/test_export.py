@@ -217,3 +217,27 @@ def test_the_verifier_s_output_is_in_no_export_for_training(workspace):
         assert rows and "HIDDENTEST" not in json.dumps(rows)
     workspace.export("transcripts", "all.jsonl")
     assert "HIDDENTEST" in Path("all.jsonl").read_text()
+
+
+@pytest.mark.parametrize("what", ["steps", "pairs", "fixes"])
+def test_an_export_for_training_holds_no_secret_unless_it_is_asked_to(workspace, server, cli, what):
+    secret = "Tr0ub4dor&3xyz"
+    messages = [
+        user(f"Use {secret}."),
+        *used("log_in", json.dumps({"password": secret}), "ok"),
+        agent("Done."),
+    ]
+    for run in "ab":
+        add(workspace, {"id": run, "task": "t", "messages": [*messages, agent(f"Bye from {run}.")]}, run=run)
+    server.script = lambda request: message(answer("fail", explanation=f"It showed {secret} to all."))
+    workspace.grade(rubric({"level": "step"}))
+    a, b = workspace.transcripts()["transcript_id"]
+    workspace.import_labels(
+        label_file(f"{a},{b},better,r1,human,a", header="a,b,criterion,rater,kind,winner")
+    )
+
+    rows = json.dumps(exported(workspace, what))
+    cli("export", what, "--out", "whole.jsonl", "--no-mask")
+
+    assert secret not in rows and "Use [secret]." in rows and a in rows
+    assert f"Use {secret}." in Path("whole.jsonl").read_text()

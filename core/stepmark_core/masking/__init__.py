@@ -39,13 +39,13 @@ def mask_fields(fields: dict[str, Any]) -> dict[str, Any]:
     )
 
 
-def mask_json(value: Any) -> Any:
+def mask_json(value: Any, known: Collection[str] = ()) -> Any:
     """With every text in it masked."""
     if isinstance(value, dict):
-        return {name: mask_json(one) for name, one in value.items()}
+        return {name: mask_json(one, known) for name, one in value.items()}
     if isinstance(value, list | tuple):
-        return list(map(mask_json, value))
-    return mask_secrets(value) if isinstance(value, str) else value
+        return [mask_json(one, known) for one in value]
+    return mask_secrets(value, known) if isinstance(value, str) else value
 
 
 def secrets_of(transcript: Transcript, *, whole: bool = False) -> set[str]:

@@ -10,8 +10,10 @@ import pyarrow.parquet as pq
 from msgspec import Struct
 
 from stepmark_core.errors import UsageError
+from stepmark_core.masking import mask_json, secrets_of, unmistakable
 from stepmark_core.model.criterion import Level
 from stepmark_core.model.selection import Selection
+from stepmark_core.model.transcript import Transcript
 from stepmark_core.model.verdict import JudgedBy
 from stepmark_core.parallel import batched
 from stepmark_core.store import Store
@@ -25,6 +27,9 @@ from stepmark_services.exporting import native, tasks, training
 from stepmark_services.exporting.native import Json
 
 JUDGED_BATCH = 5000
+
+Example = tuple[Json, Sequence[Transcript]]
+"""A row for training, and the transcripts that it is made from."""
 
 _SCHEMAS = {
     "transcripts": native.SCHEMA,
@@ -50,7 +55,14 @@ class Exported(Struct, frozen=True):
 
 
 def export(
-    store: Store, what: str, out: files.PathLike, selection: Selection, judges: Judges, *, format: str | None
+    store: Store,
+    what: str,
+    out: files.PathLike,
+    selection: Selection,
+    judges: Judges,
+    *,
+    format: str | None,
+    mask: bool = True,
 ) -> Exported:
     if what not in ("tables", *_SCHEMAS):
         raise UsageError(f"{what!r} cannot be exported. Choose from: tables, {', '.join(_SCHEMAS)}.")
@@ -70,7 +82,13 @@ def export(
     files.require_apart(out, workspace=store.path)
     if what == "tasks":
         return _tasks(store, path, format, selection)
-    count = _write(path, format, _rows(store, what, selection, judges), _SCHEMAS[what])
+    if what == "transcripts":
+        rows = _transcripts(store, selection)
+    else:
+        rows = (
+            _masked(row, of) if mask else row for row, of in _for_training(store, what, selection, judges)
+        )
+    count = _write(path, format, rows, _SCHEMAS[what])
     warnings = [f"There are no rows. Each needs {_NEEDS[what]}."] if not count and what in _NEEDS else []
     return Exported(count, {str(path): count}, warnings)
 
@@ -108,27 +126,34 @@ def _tables(store: Store, folder: Path, format: str | None, selection: Selection
     return Exported(sum(written.values()), written)
 
 
-def _rows(store: Store, what: str, selection: Selection, judges: Judges) -> Iterator[Json]:
+def _transcripts(store: Store, selection: Selection) -> Iterator[Json]:
+    rated, thresholds = feedback.by_transcript(store), runs.thresholds(store)
+    for one in transcripts.each(store, exports.ids(store, selection)):
+        yield native.record(one, rated.get(one.transcript_id), thresholds.get(one.run))
+
+
+def _masked(row: Json, sources: Sequence[Transcript]) -> Json:
+    """A model would learn a secret, and could repeat it."""
+    return dict(mask_json(row, unmistakable({secret for one in sources for secret in secrets_of(one)})))
+
+
+def _for_training(store: Store, what: str, selection: Selection, judges: Judges) -> Iterator[Example]:
     if what == "pairs":
         yield from _pairs(store, selection, judges)
         return
     ids = exports.ids(store, selection)
-    if what == "transcripts":
-        rated, thresholds = feedback.by_transcript(store), runs.thresholds(store)
-        for one in transcripts.each(store, ids):
-            yield native.record(one, rated.get(one.transcript_id), thresholds.get(one.run))
-    elif what == "steps":
+    if what == "steps":
         for judged in _judged(store, ids, ("step",), judges):
             for one in transcripts.each(store, judged):
-                yield from training.steps(one, judged[one.transcript_id])
+                yield from ((row, [one]) for row in training.steps(one, judged[one.transcript_id]))
     else:
         for judged in _judged(store, ids, ("outcome", "step"), judges):
             failed = (id_ for id_, own in judged.items() if any(j.verdict == "fail" for j in own))
             for one in transcripts.each(store, failed):
-                yield from training.fixes(one, judged[one.transcript_id])
+                yield from ((row, [one]) for row in training.fixes(one, judged[one.transcript_id]))
 
 
-def _pairs(store: Store, selection: Selection, judges: Judges) -> Iterator[Json]:
+def _pairs(store: Store, selection: Selection, judges: Judges) -> Iterator[Example]:
     """A pair is selected if either of its attempts is."""
     every, chosen = exports.ids(store), set(exports.ids(store, selection))
     for judged in _judged(store, every, ("pair",), judges):
@@ -144,7 +169,9 @@ def _pairs(store: Store, selection: Selection, judges: Judges) -> Iterator[Json]
             loaded = {one.transcript_id: one for ids in sides for one in transcripts.load(store, ids)}
             # A run may be deleted while this goes on.
             yield from (
-                training.pair(loaded[a], loaded[b], one) for a, b, one in batch if {a, b} <= loaded.keys()
+                (training.pair(loaded[a], loaded[b], one), [loaded[a], loaded[b]])
+                for a, b, one in batch
+                if {a, b} <= loaded.keys()
             )
 
 
