@@ -7,6 +7,7 @@ seven words in a row that occur in only one task.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 from msgspec import Struct
@@ -61,15 +62,15 @@ class _Reply(Struct):
 def write(store: Store, criterion: Criterion, cases: Sequence[Case], options: Options) -> Written:
     """The first of `options.graders`' models writes. Its reply is kept, so the same cases are never paid for twice."""
     roster = roster_for(store, Rubric(name="guidance", criteria=(criterion,)), options)
-    writer = next((one for one in roster.everyone() if type(one) is ModelGrader), None)
+    writer = next((one for one in roster.everyone() if isinstance(one, ModelGrader)), None)
     if writer is None or any(one.made_for or not one.is_independent for one in roster.everyone()):
         raise UsageError(
             f"{options.graders[0]} does not grade by reading guidance. "
             + remedy(command="Name a model with --model.", page="Type one under “Model”.")
         )
-    assert isinstance(writer, ModelGrader)
     cases = cases[: max(writer.model.room // (2 * MIN_ROOM), 1)]
-    views = [Subject(case.transcript, mask=options.mask).view(criterion).up_to(case.step) for case in cases]
+    subject = partial(Subject, mask=options.mask, meanings=options.settings.actions)
+    views = [subject(case.transcript).view(criterion).up_to(case.step) for case in cases]
     prompt = _prompt(criterion, cases, views, writer.model.room * 3 // 4 // len(cases), mask=options.mask)
     first = cases[0].transcript.transcript_id
     job = Job(store, options, roster, [first], name="guide", unit="requests for guidance")

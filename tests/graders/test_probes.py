@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from builders import add, agent, rubric, used, user
+from builders import add, agent, rubric, settings, used, user
+from coding import bash, session
 from scripted_server import answer, message, text_of
 from stepmark import UsageError
 
@@ -67,3 +68,13 @@ def test_a_fault_is_not_planted_in_a_call_that_the_grader_never_sees(workspace, 
     workspace.probe(rubric())
 
     assert "Error: the operation failed" in text_of(server.requests[1])
+
+
+def test_a_copy_is_read_with_the_workspace_s_own_meanings(workspace):
+    settings('[actions.programs]\n"just check" = "test"')
+    add(workspace, session(bash("sed -i s/a/b/ a.py"), bash("just check")))
+    workspace.grade("coding_checks")
+
+    probes = workspace.probe("coding_checks", criterion="tested_after_last_edit").probes
+
+    assert {one.flipped.value for one in probes if one.kind == "noise"} == {0}

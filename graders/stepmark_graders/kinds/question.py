@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar, cast
 from msgspec import Struct
 from msgspec.structs import replace
 
-from stepmark_core.actions.meanings import SHIPPED, Meanings
+from stepmark_core.actions.meanings import Meanings
 from stepmark_core.actions.work import Work
 from stepmark_core.masking import mask_secrets
 from stepmark_core.model.criterion import Criterion
@@ -34,9 +34,9 @@ class Subject:
         transcript: Transcript,
         *,
         mask: bool,
+        meanings: Meanings,
         content_hash: str | None = None,
         known: Mapping[Any, Any] | None = None,
-        meanings: Meanings = SHIPPED,
         subagents: Sequence[Transcript] = (),
     ) -> None:
         """Its verdicts are stale once the stored `content_hash` is another. `known` was worked out elsewhere."""

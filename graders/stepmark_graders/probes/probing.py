@@ -93,7 +93,8 @@ def probe(store: Store, rubric: Rubric, options: Options) -> ProbeResult:
         session = job.session(replies.load(store, [transcript_id])[transcript_id])
 
         def judge(copy: Transcript) -> Scored | Unscored:
-            question = Question(Subject(copy, mask=options.mask), criterion, criterion.version, allowed)
+            subject = Subject(copy, mask=options.mask, meanings=options.settings.actions)
+            question = Question(subject, criterion, criterion.version, allowed)
             return session.settle(grader, question).answer
 
         try:

@@ -68,6 +68,7 @@ class Subjects:
                 Transcript(transcript_id=row["transcript_id"], steps=()),
                 mask=self._mask,
                 content_hash=row["content_hash"],
+                meanings=self._meanings,
                 known=found[key],
             )
             for key, row in fetched.rows.items()
