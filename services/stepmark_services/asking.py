@@ -10,9 +10,9 @@ from stepmark_analysis import answers
 from stepmark_analysis.answers import Answers
 from stepmark_core.errors import UsageError
 from stepmark_core.model.account import Account
-from stepmark_core.model.criterion import SUCCESS_CRITERION, Criterion, Rubric
+from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.model.finding import Finding, Marked
-from stepmark_core.model.label import MARKED, Label, LabelKind
+from stepmark_core.model.label import MARKED, Label
 from stepmark_core.model.selection import EVERYTHING
 from stepmark_core.model.verdict import Item
 from stepmark_core.store import Store
@@ -64,9 +64,9 @@ def question_for(store: Store, typed: str, *, name: str | None = None, reasoning
     text = " ".join(well_formed(typed).replace("\0", " ").split())
     if not 0 < len(text) <= MAX_QUESTION_CHARS:
         raise UsageError(f"A question has 1 to {MAX_QUESTION_CHARS:,} characters. This has {len(text):,}.")
-    own = questions.asked(store)
+    own, taken = questions.asked(store), rubrics.taken_ids(store)
     reasoning = reasoning or (name in own and own[name].reasoning)
-    known = own | {id_: one for id_, one in ready_made().items() if id_ not in _taken(store)}
+    known = own | {id_: one for id_, one in ready_made().items() if id_ not in taken}
     if one := known.get(text):
         if name in (None, text) and (one.reasoning or not reasoning):
             return one
@@ -80,20 +80,12 @@ def question_for(store: Store, typed: str, *, name: str | None = None, reasoning
         return same
     if name is None:
         words = [word for word in re.findall(r"[^\W_]+", text.lower()) if not _FILLER.fullmatch(word)]
-        name = rubrics.free_id("_".join(words[:4])[:40] or "question", {*_taken(store), *known})
-    elif name not in own and name in _taken(store):
+        name = rubrics.free_id("_".join(words[:4])[:40] or "question", {*taken, *known})
+    elif name not in own and name in taken:
         raise UsageError(f"{name} is a criterion that is no question. Choose another name.")
     fields = {"id": name, "level": "outcome", "question": text, "ask": True, "reasoning": reasoning}
     (new,) = rubric_of({"name": ASKED, "criteria": [fields]}).criteria
     return replace(own[name], question=text, reasoning=reasoning, guidance=()) if name in own else new
-
-
-def _taken(store: Store) -> set[str]:
-    used = (one.criterion for one in labels.criteria_in_use(store))
-    shipped = (
-        one.id for name in rubrics.names(store) for one in rubrics.named(store, name).criteria if not one.ask
-    )
-    return {SUCCESS_CRITERION, *stored.criteria(store), *used, *shipped}
 
 
 def _key(text: str) -> str:
@@ -232,7 +224,6 @@ def mark(
     right: bool | None,
     reviewer: str,
     reason: str = "",
-    kind: LabelKind = "human",
 ) -> None:
     """A label on a finding, which is not blind. None takes the reviewer's mark back."""
     question = named(store, name)
@@ -250,7 +241,7 @@ def mark(
             criterion=name,
             criterion_version=question.version,
             reviewer=reviewing.spelling(store, reviewer),
-            kind=kind,
+            kind="human",
             verdict=None if right is None else "fail" if right else "pass",
             blind=False,
             picked=MARKED,

@@ -154,7 +154,7 @@ def draft_criterion(store: Store, name: str, criterion: str | None = None) -> Cr
         if same := [one for one in rubric.criteria if one.question == draft.question]:
             return same[0]
         words = re.sub(r"\W+", "_", draft.id).strip("_")
-        draft = replace(draft, id=rubrics.free_id(words, stored_rubrics.criteria(store)))
+        draft = replace(draft, id=rubrics.free_id(words, rubrics.taken_ids(store)))
         save_rubric(store, replace(rubric, criteria=(*rubric.criteria, draft)))
     return draft
 

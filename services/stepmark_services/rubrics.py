@@ -8,10 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from stepmark_core.errors import RubricError
-from stepmark_core.model.criterion import Rubric
+from stepmark_core.model.criterion import SUCCESS_CRITERION, Rubric
 from stepmark_core.remedies import own_code
 from stepmark_core.store import Store
-from stepmark_core.store.queries import alignments, rubrics
+from stepmark_core.store.queries import alignments, labels, rubrics
 from stepmark_core.store.tables.rubrics import save_rubric
 from stepmark_graders.rubrics.checks import CHECKS
 from stepmark_graders.rubrics.loading import SHIPPED, load_rubric, parse_rubric
@@ -114,6 +114,13 @@ def save(store: Store, change: Change) -> None:
                 f"Someone has just changed {change.rubric.name}. Nothing was saved; look at it again."
             )
         save_rubric(store, change.rubric)
+
+
+def taken_ids(store: Store) -> set[str]:
+    """Those that a new criterion must not have, or it would reword another. A ready-made question's is still free."""
+    used = (one.criterion for one in labels.criteria_in_use(store))
+    shipped = (one.id for name in names(store) for one in named(store, name).criteria if not one.ask)
+    return {SUCCESS_CRITERION, *rubrics.criteria(store), *used, *shipped}
 
 
 def free_id(words: str, taken: Collection[str]) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from builders import SHARED, add, label_file, needs_shared, refund, rubric, user, write_jsonl
+from coding import bash, session
 from judged import store_of
 from shipping import RIGHT, WANTED, add_shipped, shipping
 from stepmark import UsageError, Workspace
@@ -308,6 +309,17 @@ def test_a_drafted_criterion_can_be_graded_and_gated(shipped):
     assert shipped.draft_criterion("Unexpected call to cancel") == draft
     assert shipped.grade(None, criterion=draft.id).requests == 0
     assert shipped.gate(criteria=draft.id, min_pass_rate=0.9).passed
+
+
+def test_a_drafted_criterion_does_not_take_the_place_of_a_shipped_check(shipped):
+    shipped.diagnose()
+    shipped.reassign(shipped.diagnoses()["transcript_id"][0], "Scratch files")
+    shipped.draft_criterion("Scratch files")
+    add(shipped, session(bash("echo 1 > repro.py")), run="coding")
+
+    shipped.leads()
+
+    assert list(shipped.verdicts(criterion="no_scratch_files")["verdict"]) == ["fail"]
 
 
 @pytest.mark.parametrize("ending", ["html", "md"])
