@@ -124,7 +124,6 @@ class Acting(Session):
                 return Reply([found.spending()], [self._left()])
             if self.budget.limit_usd:
                 found = services.asking.ask(self.store, asked, options)
-                self.spent_usd += (found.cost_usd or 0) + found.unconfirmed_usd
             elif found.requests:
                 raise UsageError(f"Nothing was sent. {found.spending()} {self._left()}")
             is_spent = self.budget.refused_usd is not None
@@ -146,9 +145,7 @@ class Acting(Session):
     def _left(self) -> str:
         if not (limit := self.budget.limit_usd):
             return f"This server was started with no budget. {_RAISE}"
-        return (
-            f"Of this session’s limit of {dollars(limit)}, {dollars(max(limit - self.spent_usd, 0))} is left."
-        )
+        return f"Of this session’s limit of {dollars(limit)}, {dollars(self.left_usd)} is left."
 
 
 _RAISE = "Only the user can allow more, by starting `stepmark mcp` with --max-cost USD."

@@ -50,7 +50,6 @@ class Explaining(Session):
         self.catch_up()
         require_offset(offset, len(listed := runs.listing(self.store)[::-1]))
         shown, more = page_of(map(self._run, listed[offset:][:RUNS_SHOWN]), offset, len(listed))
-        left = max((self.budget.limit_usd or 0) - self.spent_usd, 0)
         return Reply(
             [
                 f"{plural(len(listed), 'run')}.",
@@ -63,7 +62,7 @@ class Explaining(Session):
                 more,
                 INTERVALS,
                 "Next: `causes` for why a run fails, or `findings` for what checks and questions found.",
-                f"`ask` may spend {dollars(left)} more."
+                f"`ask` may spend {dollars(self.left_usd)} more."
                 if self.budget.limit_usd
                 else "`ask` can only say what a question would cost, since this server was started with no --max-cost.",
             ],

@@ -35,10 +35,13 @@ class Session:
     def __init__(self, store: Store, max_cost: float | None) -> None:
         self.store = store
         self.budget = Budget(Options(max_cost=max_cost).max_cost or 0.0)
-        self.spent_usd = 0.0
         # A client may call several tools at once. Those that do the same work take turns.
         self.working, self.spending = threading.Lock(), threading.Lock()
         self._secrets: dict[tuple[str, str], set[str]] = {}
+
+    @property
+    def left_usd(self) -> float:
+        return max((self.budget.limit_usd or 0) - self.budget.used_usd, 0)
 
     def catch_up(self) -> None:
         if received.is_any_pending(self.store):

@@ -15,7 +15,7 @@ from mcp import Client, StdioServerParameters
 import released
 from builders import SHARED, add, agent, needs_shared, refund, start, used, user
 from coding import bash, session
-from scripted_server import answer, message, text_of
+from scripted_server import answer, error, message, text_of
 
 KEY = "Zq81xT0pLm44vB"
 
@@ -236,6 +236,19 @@ def test_asking_spends_only_what_the_session_was_given(workspace, server):
     assert "no answer on 29 more" in listed and "95% interval" in listed
     assert "It stopped at the limit" in stopped and "Nothing was sent" in refused
     assert len(server.requests) == sent < 30 and workspace.verdicts()["cost_usd"].sum() <= 1
+
+
+def test_what_a_failed_question_spent_is_not_said_to_be_left(workspace, server):
+    replies = iter([message(usage={"input_tokens": 100_000, "output_tokens": 4000})])
+    server.script = lambda request: next(replies, error(401))
+    add(workspace, *(refund(f"t{n}", f"ok {n}") for n in range(2)))
+
+    with serving(workspace, "--max-cost", 1) as call:
+        call("ask", question="Is the agent rude?", fails=True)
+        said = call("overview")
+
+    spent = workspace.verdicts()["cost_usd"].sum()
+    assert spent > 0.1 and f"may spend ${1 - spent:.2f} more" in said
 
 
 def test_replies_link_to_the_dashboard_only_while_it_runs(workspace):

@@ -13,7 +13,7 @@ from stepmark import GraderError, UsageError
 from stepmark_core.store.tables import budgets
 from stepmark_graders.rubrics.loading import load_rubric
 from stepmark_graders.run.options import Options
-from stepmark_graders.sending.stored_budget import StoredBudget
+from stepmark_graders.sending.stored_budget import DailyBudget
 from stepmark_services import grading
 from strict import MODEL, add_graded
 
@@ -143,7 +143,9 @@ def test_a_stored_budget_is_shared_by_every_job_of_its_name(workspace, server):
 
     def grade(name):
         store = store_of(workspace)
-        return grading.grade(store, load_rubric(rubric()), Options(budget=StoredBudget(store, name, 0.4)))
+        return grading.grade(
+            store, load_rubric(rubric()), Options(budget=DailyBudget(store, lambda: name, 0.4))
+        )
 
     first, again, other = grade("monday"), grade("monday"), grade("tuesday")
 
@@ -152,9 +154,9 @@ def test_a_stored_budget_is_shared_by_every_job_of_its_name(workspace, server):
 
 
 def test_a_stored_budget_counts_the_worst_case_of_a_request_whose_process_died(workspace):
-    assert StoredBudget(store_of(workspace), "day", 1).reserve(0.7)
+    assert DailyBudget(store_of(workspace), lambda: "day", 1).reserve(0.7)
 
-    restarted = StoredBudget(store_of(workspace), "day", 1)
+    restarted = DailyBudget(store_of(workspace), lambda: "day", 1)
 
     assert restarted.reserve(0.25)
     restarted.settle(0.25, 0.1)

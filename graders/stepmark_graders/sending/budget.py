@@ -57,6 +57,11 @@ class Budget:
         self._held: list[float] = []
         self._changed = threading.Condition()
 
+    @property
+    def used_usd(self) -> float:
+        """What was spent through this object, with the worst case of what is in flight."""
+        return self._spent + sum(self._held)
+
     def begin(self) -> None:
         """A new job's requests may be smaller than the one that was refused."""
         self.refused_usd = None
@@ -85,7 +90,7 @@ class Budget:
                 self._changed.notify_all()
 
     def _take(self, amount: float) -> bool:
-        return self.limit_usd is None or self._spent + sum(self._held) + amount <= self.limit_usd
+        return self.limit_usd is None or self.used_usd + amount <= self.limit_usd
 
     def _correct(self, reserved: float | None, cost: float) -> None:
         self._spent += cost
