@@ -1,11 +1,11 @@
 """The Python API."""
 
-import sys
 from collections.abc import Sequence
 
 from stepmark.api import OTLP_PORT, QUIET_SECONDS
 from stepmark.api.aligning import Aligning
 from stepmark.api.asking import Asking
+from stepmark.api.base import print_notice
 from stepmark.api.calibration import Calibrating
 from stepmark.api.comparing import Comparing
 from stepmark.api.diagnosing import Diagnosing
@@ -34,7 +34,7 @@ class Workspace(
 
     def load_samples(self) -> None:
         """Add the synthetic samples, with their model-labelled labels and recorded verdicts, and run the checks."""
-        from stepmark.demo import load_samples
+        from stepmark_services.samples import load_samples
 
         load_samples(self._store)
 
@@ -62,7 +62,7 @@ class Workspace(
             allow_hosts=allow_hosts,
             reviewer_header=reviewer_header,
             quiet_seconds=quiet_seconds,
-            on_notice=_note,
+            on_notice=print_notice,
         )
 
     def receive(
@@ -85,9 +85,5 @@ class Workspace(
             port=port,
             allow_hosts=allow_hosts,
             quiet_seconds=quiet_seconds,
-            on_notice=_note,
+            on_notice=print_notice,
         )
-
-
-def _note(notice: str) -> None:
-    print(notice, file=sys.stderr, flush=True)

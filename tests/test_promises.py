@@ -5,7 +5,7 @@ import pytest
 
 import released
 from builders import ROOT
-from stepmark.demo import RUNS
+from stepmark_services.samples import RUNS
 
 RELEASED = json.loads((released.HERE / "interface.json").read_text("utf-8"))
 

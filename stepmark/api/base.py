@@ -1,6 +1,7 @@
 """What every part of `Workspace` shares."""
 
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -21,6 +22,10 @@ Progress = Callable[[int, int], None]
 def listed(given: T | Iterable[T] | None) -> list[T]:
     """One name or path, several, or none."""
     return [cast(T, given)] if isinstance(given, str | os.PathLike) else list(given or ())
+
+
+def print_notice(notice: str) -> None:
+    print(notice, file=sys.stderr, flush=True)
 
 
 class Base:

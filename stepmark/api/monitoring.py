@@ -1,10 +1,9 @@
 """The monitors that stepmark.toml defines."""
 
-import sys
 import threading
 from typing import TYPE_CHECKING
 
-from stepmark.api.base import Base
+from stepmark.api.base import Base, print_notice
 
 if TYPE_CHECKING:
     from stepmark_reports.monitors import MonitorStatus
@@ -24,6 +23,6 @@ class Monitoring(Base):
         from stepmark_services.monitoring.watching import Watcher, defined
 
         names = ", ".join(defined(self._store))
-        with Watcher(self._store, tell=lambda notice: print(notice, file=sys.stderr, flush=True)):
+        with Watcher(self._store, tell=print_notice):
             print(f"stepmark is monitoring: {names}\nPress Ctrl-C to stop.", flush=True)
             threading.Event().wait()

@@ -8,8 +8,8 @@ from typer import Argument, Context, Exit, Option, Typer
 import stepmark
 from stepmark.cli.grading import Batch, Concurrency, DryRun, Graders, MaxCost, NoMask, Rubric
 from stepmark.cli.options import Db, Json, Run, Where, passed_on
-from stepmark.cli.output import Notices, note, print_json, progress, say, table
-from stepmark.cli.spending import Yes, confirm_cost
+from stepmark.cli.output import Notices, print_json, progress, say, table
+from stepmark.cli.spending import Yes, attended, confirm_cost
 
 if TYPE_CHECKING:
     from stepmark_services.aligning import Alignment
@@ -61,17 +61,10 @@ def align(
     json: Json = False,
 ) -> None:
     """Improve a grader from the labels, and measure the gain on tasks that it did not learn from."""
-    notices = Notices()
     align = partial(stepmark.Workspace(db).align, **passed_on(context, "no_mask"), mask_secrets=not no_mask)
     if method == "guidance":
         confirm_cost(context, partial(align, dry_run=True))
-    try:
-        with progress("Grading") as on_progress:
-            result = align(on_progress=on_progress, on_notice=notices.tell)
-    except KeyboardInterrupt:
-        note("Stopped. What was paid for is saved, and the same command goes on from here.")
-        raise Exit(130) from None
-    notices.finish(result.warnings)
+    result = attended("Grading", align, saved="What was paid for is saved")
     print_json(result) if json else _show(result)
     raise Exit(1 if result.unfinished and not dry_run else 0)
 

@@ -9,8 +9,8 @@ from typer import Argument, Context, Exit, Option, Typer
 import stepmark
 from stepmark.cli.grading import Batch, Concurrency, DryRun, MaxCost, NoMask
 from stepmark.cli.options import Db, Json, Run, Where, passed_on
-from stepmark.cli.output import Notices, note, print_json, progress, records, say, show, table
-from stepmark.cli.spending import Yes, confirm_cost, should_ask
+from stepmark.cli.output import note, print_json, records, say, show, table
+from stepmark.cli.spending import Yes, attended, confirm_cost, should_ask
 from stepmark_core.errors import UsageError
 from stepmark_core.model.finding import SAMPLE, Finding
 
@@ -77,14 +77,7 @@ def ask(
         confirm_cost(context, partial(ask, dry_run=True))
     elif not dry_run and (estimate := ask(dry_run=True)).requests:
         note(estimate.spending())
-    notices = Notices()
-    try:
-        with progress("Reading") as on_progress:
-            result = ask(on_finding=_tell, on_progress=on_progress, on_notice=notices.tell)
-    except KeyboardInterrupt:
-        note("Stopped. What was read is saved, and the same command goes on from here.")
-        raise Exit(130) from None
-    notices.finish(result.warnings)
+    result = attended("Reading", partial(ask, on_finding=_tell), saved="What was read is saved")
     if track and not dry_run:
         workspace.track(result.criterion)
     if json:

@@ -10,8 +10,8 @@ from typer import Context, Exit, Option, Typer
 import stepmark
 from stepmark.cli.grading import Batch, Concurrency, DryRun, MaxCost, NoMask
 from stepmark.cli.options import Basis, Db, Json, Run, Where, passed_on
-from stepmark.cli.output import Notices, note, print_json, progress, records, say, show, table
-from stepmark.cli.spending import Yes, confirm_cost
+from stepmark.cli.output import print_json, records, say, show, table
+from stepmark.cli.spending import Yes, attended, confirm_cost
 
 if TYPE_CHECKING:
     from stepmark_services.diagnosing import DiagnoseResult
@@ -62,14 +62,7 @@ def diagnose(
     )
     if grader:
         confirm_cost(context, partial(diagnose, dry_run=True))
-    notices = Notices()
-    try:
-        with progress("Diagnosing") as on_progress:
-            result = diagnose(on_progress=on_progress, on_notice=notices.tell)
-    except KeyboardInterrupt:
-        note("Stopped. The replies so far are saved, and the same command goes on from here.")
-        raise Exit(130) from None
-    notices.finish(result.warnings)
+    result = attended("Diagnosing", diagnose, saved="The replies so far are saved")
     if json:
         print_json(result)
     elif dry_run:

@@ -1,15 +1,16 @@
-"""Asking a person before much is spent."""
+"""Asking a person before much is spent, and keeping them told while it is."""
 
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from typer import Context, Exit, Option
 
-from stepmark.cli.output import note
+from stepmark.cli.output import Notices, note, progress
 from stepmark_core.model.account import Account
 from stepmark_core.text import dollars, plural
 
+Result = TypeVar("Result", bound=Any)
 ASK_ABOVE_USD = 5
 
 Yes = Annotated[bool, Option("--yes", help=f"Do not ask before spending more than ${ASK_ABOVE_USD}.")]
@@ -31,6 +32,19 @@ def confirm_cost(context: Context, dry_run: Callable[[], Account]) -> None:
     ):
         note("Nothing was sent. To spend less, set --max-cost, or choose fewer transcripts.")
         raise Exit(1)
+
+
+def attended(description: str, work: Callable[..., Result], *, saved: str) -> Result:
+    """Do paid work, showing its progress and its warnings. `saved` says what a Ctrl-C leaves."""
+    notices = Notices()
+    try:
+        with progress(description) as on_progress:
+            result = work(on_progress=on_progress, on_notice=notices.tell)
+    except KeyboardInterrupt:
+        note(f"Stopped. {saved}, and the same command goes on from here.")
+        raise Exit(130) from None
+    notices.finish(result.warnings)
+    return result
 
 
 def agrees(requests: int, cost_usd: float | None) -> bool:

@@ -6,7 +6,7 @@ import pytest
 from builders import add, built_once, refund, rubric, settings
 from scripted_server import answer, chat, error, message
 from stepmark import GraderError, UsageError
-from stepmark.demo import SAMPLES
+from stepmark_services.samples import SAMPLES
 
 
 @pytest.fixture(autouse=True)

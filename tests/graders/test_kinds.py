@@ -15,6 +15,7 @@ from stepmark import RubricError, UsageError
 from stepmark_core.store import Store
 from stepmark_graders.rubrics.loading import load_rubric
 from stepmark_graders.run.grading import grade
+from stepmark_graders.run.options import Options
 
 MODELS = "".join(
     f'[graders.{name}]\nmodel = "anthropic/{name}"\nprice = {{input = {price}, output = 0}}\n'
@@ -277,7 +278,7 @@ def test_without_the_rubric_s_folder_as_in_the_browser_no_code_is_loaded(workspa
     (tmp_path / "mine.py").write_text("open('ran', 'w')")
 
     with pytest.raises(RubricError, match="your own code"):
-        grade(Store(workspace.path), load_rubric(rubric({"check": "mine.py:f"})))
+        grade(Store(workspace.path), load_rubric(rubric({"check": "mine.py:f"})), Options())
 
     assert not (tmp_path / "ran").exists()
 

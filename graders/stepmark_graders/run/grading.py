@@ -41,8 +41,8 @@ Load = tuple[Sequence[Unit], dict[str, Subject], dict[str, verdicts.Reusable], d
 """Units, with their transcripts, stored verdicts and kept replies."""
 
 
-def grade(store: Store, rubric: Rubric, options: Options | None = None) -> GradeResult:
-    return _Grading(store, rubric, options or Options()).run()
+def grade(store: Store, rubric: Rubric, options: Options) -> GradeResult:
+    return _Grading(store, rubric, options).run()
 
 
 def _paid_parts(work: Work) -> Iterator[Work]:
@@ -212,8 +212,12 @@ class _Grading:
                 for member, why in judgement.details.get("unanswered", {}).items():
                     self._unanswered[grader.name, member].append(why)
                     self.job.sender.spending.last_error = why
-            if isinstance(judgement.answer, Unscored):
-                self.job.sender.spending.last_error = judgement.answer.detail
+            if isinstance(answer := judgement.answer, Unscored):
+                self.job.sender.spending.last_error = answer.detail
+                if not self.options.dry_run:
+                    self.job.note(f"Unscored: {answer.detail}")
+                elif answer.reason == "provider_error":
+                    self.job.note(answer.detail)
 
     def _finish(self) -> GradeResult:
         result = replace(self.result, **self.job.account().spent())

@@ -20,7 +20,7 @@ from stepmark_graders.kinds.question import Judgement, Topic
 from stepmark_graders.kinds.roster import Roster
 from stepmark_graders.prompting.prompt import Prompt
 from stepmark_graders.run.options import Options
-from stepmark_graders.run.result import WARNINGS_KEPT, Status
+from stepmark_graders.run.result import Status
 from stepmark_graders.run.session import Session
 from stepmark_graders.run.threads import Errand, run_errands
 from stepmark_graders.run.writer import Writer
@@ -33,6 +33,7 @@ from stepmark_graders.sending.models import Model
 from stepmark_graders.sending.sender import NotSent, Sender
 
 T = TypeVar("T")
+WARNINGS_KEPT = 10
 
 
 class Ask(Struct, Generic[T], frozen=True):

@@ -11,7 +11,6 @@ from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import dollars, plural, some_named
 from stepmark_graders.kinds.question import Judgement, Question
 
-WARNINGS_KEPT = 10
 LONG_WAIT_SECONDS = 30
 
 
@@ -169,24 +168,18 @@ class GradeResult(Account):
         if self.dry_run:
             if not isinstance(answer, Scored) and answer.reason == "provider_error":
                 self.cannot_ask += times
-                self._note(answer.detail)
             return
         for tally in self.criteria:
             if (tally.criterion, tally.grader, 1) == (question.criterion.id, grader, question.repeat):
                 tally.count(answer.verdict if isinstance(answer, Scored) else None)
         if not isinstance(answer, Scored):
             self.unscored += 1
-            self._note(f"Unscored: {answer.detail}")
         elif not reused:
             self.unknown += answer.verdict == "unknown"
             self.scored += answer.verdict != "unknown"
         self.to_review += bool(judgement.details.get("to_review"))
         if any(stage.cascade == grader for stage in self.stages):
             self._count_stages(grader, judgement)
-
-    def _note(self, warning: str) -> None:
-        if warning not in self.warnings and len(self.warnings) < WARNINGS_KEPT:
-            self.warnings.append(warning)
 
     def _count_stages(self, cascade: str, judgement: Judgement) -> None:
         costs = judgement.details["costs"] | ({"review": 0.0} if judgement.details["to_review"] else {})

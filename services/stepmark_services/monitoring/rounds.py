@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any
@@ -89,8 +88,10 @@ class Round:
             return
         hashes, is_whole = dict(islice(waiting.items(), MOST_GRADED)), True
         for options, watched in self._jobs(hashes):
-            with self._noting():
+            try:
                 grading.grade(self.store, watched.rubric, options)
+            except StepmarkError as error:
+                self._note(str(error))
             is_whole &= not (options.stop.is_set() or self._is_refused())
         results = {one: monitors.answered(self.store, one, list(hashes)) for one in self.monitor.baselines}
         done = {id_ for id_ in hashes if all(id_ in own for own in results.values())}
@@ -200,13 +201,6 @@ class Round:
         if (status.last_error or is_slow) and not self.problem:
             self._note(status.last_error or "A request has had no answer for over a minute.")
             tables.save(self.store, replace(self.monitor, problem=self.problem))
-
-    @contextmanager
-    def _noting(self) -> Iterator[None]:
-        try:
-            yield
-        except StepmarkError as error:
-            self._note(str(error))
 
     def _note(self, error: str) -> None:
         self.problem = f"Grading is held up, and will be tried again. {_told(error)}"
