@@ -231,7 +231,23 @@ def test_a_new_job_in_a_renamed_job_s_folder_is_a_new_run(workspace):
     assert workspace.stats()["own_figures"] == []
 
 
-def test_a_trial_that_harbor_threw_away_on_resuming_stays_and_explains_the_figure(workspace):
+def test_a_trial_that_harbor_deleted_to_try_again_leaves_the_job_and_keeps_its_label(workspace):
+    for name in ("a__1", "b__1"):
+        result(name, {"reward": 0}, exception_info={"exception_type": "AgentTimeoutError"})
+    workspace.ingest("job")
+    workspace.import_labels(label_file("a__1,ok,r1,human,fail"))
+    for name in ("a__1", "b__1"):
+        shutil.rmtree(f"job/{name}")
+    result("a__2", {"reward": 1})
+
+    first, second = workspace.ingest("job"), workspace.ingest("job")
+
+    assert figures(workspace) == {"job": (2, 1, 2), "job/retried": (1, 0, 1)}
+    assert "Moved 1 trial" in first.warnings[0] and not second.warnings
+    assert list(workspace.labels()["run"]) == ["job/retried"]
+
+
+def test_a_finished_trial_whose_folder_was_removed_stays_and_explains_the_figure(workspace):
     result("a__1", {"reward": 0})
     workspace.ingest("job")
     shutil.rmtree("job/a__1")

@@ -156,6 +156,9 @@ class _Ingestion:
         self._saver.total()
         self._attach_results()
         self._save_job_figures()
+        for job, indexes in self._of_job.items():
+            arrived = [one.transcript_id for index in indexes for one in self.tally.saved.get(index, ())]
+            result.warnings += self._trials.set_aside_retried(job, arrived)
         self._note_lone_parts()
         transcript_facts.price_unknown(self.store, self.options.prices)
         if result.passed_over == len(result.files):

@@ -1,6 +1,6 @@
 """What the workspace has of each Harbor trial, under whichever of its files that was stored."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 from pathlib import Path, PurePath
 
@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from stepmark_core.store import Store
 from stepmark_core.store.queries import transcripts
 from stepmark_core.store.tables.run_choice import is_default_name
+from stepmark_core.store.tables.runs import set_aside_retried
 from stepmark_core.store.tables.sources import SourceFile
+from stepmark_core.text import plural
 from stepmark_ingest.files.trial_folders import Trial, possible_folders
 from stepmark_ingest.pipeline.file_history import FileHistory, Repair
 from stepmark_ingest.pipeline.trial_reading import FORMAT, is_placeholder
@@ -85,6 +87,19 @@ class TrialHistory:
             name = next((one for one in (name, *longer) if job in self._jobs.get(one, {job})), name)
         self._jobs[name].add(job)
         return name
+
+    def set_aside_retried(self, job: PurePath, arrived: Collection[str]) -> list[str]:
+        """A resumed job deletes the trials that broke off, and runs them again under new names. Returns warnings."""
+        gone = (
+            [folder for folder, _ in self._trials[job] if not _is_on_disk(folder)] if _is_on_disk(job) else []
+        )
+        if not (gone and arrived):
+            return []
+        discarded = self._files.ids_from([row for folder in gone for row in self._by_folder[folder]])
+        return [
+            f"Moved {plural(count, 'trial')} that Harbor deleted and tried again to the run {run}."
+            for run, count in Counter(set_aside_retried(self._store, discarded - {*arrived}, arrived)).items()
+        ]
 
     def runs_of_job(self, job: PurePath, *, still_there: bool = False) -> set[str]:
         return {run for folder, run in self._trials[job] if not still_there or _is_on_disk(folder)}

@@ -1,5 +1,7 @@
 """Creating, renaming and deleting runs."""
 
+from collections.abc import Collection
+
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import catalog
 from stepmark_core.store.engine.store import Store
@@ -39,6 +41,19 @@ def move_to_run(store: Store, transcript_id: str, run: str) -> None:
         left = store.column(sql, id=transcript_id)
         store.execute("UPDATE transcripts SET run = $run WHERE root_id = $id", run=run, id=transcript_id)
         passes.refresh(store, [*left, run] if left else [])
+
+
+def set_aside_retried(store: Store, discarded: Collection[str], arrived: Collection[str]) -> list[str]:
+    """Move each `discarded` attempt that broke off, if one that `arrived` does its task again. Returns where to."""
+    sql = """
+    SELECT transcript_id, run || '/retried' FROM transcripts
+    SEMI JOIN (FROM transcripts WHERE transcript_id IN (SELECT unnest($arrived::TEXT[]))) USING (run, task)
+    WHERE transcript_id IN (SELECT unnest($discarded::TEXT[])) AND (ended IS NOT NULL OR score IS NULL)
+    """
+    moves = store.mapping(sql, discarded=list(discarded), arrived=list(arrived))
+    for transcript_id, run in moves.items():
+        move_to_run(store, transcript_id, run)
+    return list(moves.values())
 
 
 def delete_run(store: Store, run: str) -> None:
