@@ -2,8 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from apptest import metrics, opened, text_of
 
+from builders import settings
 from watched import define, grader, runs
 
 
@@ -53,3 +55,13 @@ def test_the_last_24_hours_are_one_click(workspace):
     next(one for one in app.button if one.label == "Last 24 hours").click().run()
 
     assert metrics(app)["Transcripts"] == "2"
+
+
+@pytest.mark.parametrize("typo", ["[monitors.support]\nsampel = 1", "[monitors.support"])
+def test_a_typo_in_the_settings_leaves_the_rest_of_the_overview(workspace, typo):
+    workspace.ingest(list(runs(3)), run="support")
+    settings(typo)
+
+    app = opened("overview.page")
+
+    assert ["stepmark" in one.value for one in app.error] == [True] and metrics(app)["Transcripts"] == "3"

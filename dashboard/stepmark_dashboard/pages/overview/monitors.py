@@ -1,10 +1,12 @@
 """How each monitor stands. It is about what the monitor watches, whatever the page has selected."""
 
+from collections.abc import Set
 from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs, urlsplit
 
 import streamlit as st
 
+from stepmark_core.errors import UsageError
 from stepmark_core.model.monitor import Alarm
 from stepmark_core.model.selection import Selection
 from stepmark_core.settings import load_settings
@@ -19,23 +21,37 @@ REFRESH_SECONDS = 30
 LATE = timedelta(hours=2)
 
 
-def draw(store: Store) -> None:
-    if load_settings(store.path).monitors or monitors.monitors(store):
+def draw(store: Store) -> bool:
+    """Returns whether the settings can be read."""
+    if (defined := _defined(store)) is not None and (defined or monitors.monitors(store)):
         st.fragment(_draw_all, run_every=REFRESH_SECONDS)(store)
+    return defined is not None
+
+
+def _defined(store: Store) -> Set[str] | None:
+    try:
+        return load_settings(store.path).monitors.keys()
+    except UsageError as error:
+        st.error(
+            plain(f"{error} Until it is put right, this page leaves out monitors and what coding agents did.")
+        )
+        return None
 
 
 def _draw_all(store: Store) -> None:
     """One that these settings lack is shown while another process runs it."""
     from stepmark_services.monitoring.statuses import status
 
-    now, defined, stored = datetime.now(UTC), load_settings(store.path).monitors, monitors.monitors(store)
+    if (defined := _defined(store)) is None:
+        return
+    now, stored = datetime.now(UTC), monitors.monitors(store)
     shown = (one for name, one in stored.items() if name in defined or now - one.checked_at < LATE)
     for one in sorted(
         (status(store, one, now) for one in shown), key=lambda one: COLOURS[one.state] != "red"
     ):
         with st.container(border=True, gap="xsmall"):
             _draw_one(store, one, now)
-    for name in sorted(defined.keys() - stored.keys()):
+    for name in sorted(defined - stored.keys()):
         st.warning(f"The monitor {plain(name)} has not run yet. If this stays, the server's log says why.")
 
 

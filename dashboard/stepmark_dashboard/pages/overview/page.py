@@ -36,7 +36,7 @@ SPLITS = ("run", "model", "task", "tool", "cause", "failure")
 
 
 def draw(store: Store) -> None:
-    monitors.draw(store)
+    has_settings = monitors.draw(store)
     if navigation.needs_transcripts(store):
         return
     subject = _controls(store)
@@ -60,7 +60,11 @@ def draw(store: Store) -> None:
     grouped, found, failures = figures.result()
     with top:
         whole, is_checked = [whole for whole, _ in found], bool(failures["grader"].notna().any())
-        if subject.is_task_success and services.coding.are_unscored_sessions(store, selection):
+        if (
+            has_settings
+            and subject.is_task_success
+            and services.coding.are_unscored_sessions(store, selection)
+        ):
             sessions.draw(store, selection, is_checked=is_checked)
         else:
             headline.draw(store, whole, subject, is_checked=is_checked)
@@ -85,6 +89,8 @@ def draw(store: Store) -> None:
             grouped.draw(found, subject)
     if finish_trend:
         finish_trend()
+    if not has_settings:
+        return
     # Last, since the first visit works out what every coding agent did.
     with checked:
         with st.spinner("Reading what the agents did"):
