@@ -178,7 +178,7 @@ def _new_audit(store: Store, selection: Selection) -> None:
         st.session_state["auditing"] = False
 
     with st.form("audit", border=False):
-        label = f"Transcripts to draw from {display.plain(selection)}"
+        label = f"Transcripts to draw from {blindness.unnamed(bool(selection.run), selection.conditions)}"
         st.number_input(label, min_value=1, value=AUDIT_SIZE, key="audit_size")
         st.caption("Only labels on a random sample correct a pass rate. Drawing more extends the audit.")
         st.form_submit_button("Draw audit", type="primary", on_click=submit)
