@@ -8,7 +8,7 @@ from stepmark_core.store.queries.results import UNEXPLAINED
 from stepmark_dashboard.widgets import display
 
 
-def draw(found: Causes) -> str | None:
+def draw(found: Causes, *, is_narrow: bool = False) -> str | None:
     """Returns the name of the cause that was clicked. The page must then be drawn again, or left."""
     shown, counts = found.table(), [*(one.count for one in found.causes), found.unexplained]
     frame = pd.DataFrame(shown.rows, columns=shown.columns).assign(Failures=counts)
@@ -16,6 +16,9 @@ def draw(found: Causes) -> str | None:
     clicks = st.session_state.get("causes_clicked", 0)
     with st.container(gap=None, horizontal_alignment="right"):
         look = {"rows": len(frame), "right": ["Share"], "Failures": display.bar_column(counts)}
+        if is_narrow:
+            # In a window 1,024 pixels wide, the longest name would push the share out of sight.
+            look |= {"Cause": st.column_config.TextColumn(width=300)}
         row = display.table(frame, key=f"causes-{clicks}", csv=False, **look)
         display.download(lambda: frame, key="causes")
     if row is None:

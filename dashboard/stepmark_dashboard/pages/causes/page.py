@@ -83,9 +83,9 @@ def _causes(store: Store, selection: Selection, basis: Basis) -> None:
         navigation.link("grade", "Grade the transcripts", run=selection.run, rubric="default")
     if not found.diagnosed_by:
         return
-    left, right = st.columns([6, 5], gap="medium")
+    left, right = st.columns([7, 5], gap="small")
     with left:
-        if clicked := cause_bars.draw(found):
+        if clicked := cause_bars.draw(found, is_narrow=True):
             url.choose("cause", clicked)
             st.rerun()
         if found.more_causes:
