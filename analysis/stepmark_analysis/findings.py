@@ -34,8 +34,11 @@ def finding(
         if moved
         else ""
     )
+    verb = leading.basis.passes
     ways = (
-        ("scores higher", "scores lower") if leading.in_scores else ("passes more often", "passes less often")
+        ("scores higher", "scores lower")
+        if leading.in_scores
+        else (f"{verb} more often", f"{verb} less often")
     )
     if way := direction(leading.figure):
         overall = f"{b} {ways[way < 0]} than {a}"

@@ -49,7 +49,7 @@ def layout(c: Comparison, broken: Sequence[Example] = (), trust: Sequence[str] =
     is_mixed |= c.corrected_difference is not None and direction(c.corrected_difference) != way
     is_mixed |= bool(c.rerun and c.rerun.controls and c.rerun.controls.fell)
     results = (
-        f"{letter}: {side.run} {tables.result(side)}, by {c.passes_by}"
+        f"{letter}: {side.run} {tables.result(side, c.passes_by)}, by {c.passes_by}"
         if c.difference
         else f"{letter}: {side.run}"
         for letter, side in (("A", c.a), ("B", c.b))
@@ -65,7 +65,11 @@ def layout(c: Comparison, broken: Sequence[Example] = (), trust: Sequence[str] =
         opening=[c.finding, *results, *tables.notes(c)],
         headlines=[*_headlines(c)],
         runs=[c.a.run, c.b.run],
-        bars_title="Mean score" if c.passes_by.needs_threshold else "Pass rate",
+        bars_title="Mean score"
+        if c.passes_by.needs_threshold
+        else "Not found"
+        if c.passes_by.is_question
+        else "Pass rate",
         bars=_bars(c),
         sections=[*_sections(c, broken), Section(page.TRUST, [*trust])] if c.tasks else [],
     )
@@ -75,7 +79,7 @@ def slices_section(c: Comparison, lead: str = "") -> Section:
     moved = [one for one in c.slices if one.notable]
     cut = f"These are the worst {SLICES_SHOWN}." if len(moved) > SLICES_SHOWN else ""
     text = [lead, tables.slices_note(c), cut, tables.fields_left_out(c)]
-    return Section("Slices that moved", text, tables.slices(moved[:SLICES_SHOWN]))
+    return Section("Slices that moved", text, tables.slices(c, moved[:SLICES_SHOWN]))
 
 
 def broken_section(c: Comparison, broken: Sequence[Example]) -> Section:
@@ -100,7 +104,7 @@ def _answer(c: Comparison) -> str:
     else:
         overall += ", once the grader’s mistakes are allowed for" if c.basis == "corrected" else ""
         about = "about " if found.basis.is_estimate else ""
-        overall += f": it passes {about}{after} of the time, against {before}."
+        overall += f": it {found.basis.passes} {about}{after} of the time, against {before}."
     overall += f" {second_look(c.beside)}" if c.beside else ""
     overall = " ".join([overall, *(c.rerun.sentences() if c.rerun else ())])
     moved = slices_moved(c.slices)
@@ -134,7 +138,7 @@ def _headlines(c: Comparison) -> Iterator[Headline]:
     yield Headline(
         "Tasks",
         f"{len(c.fixed):,} {better}, {len(c.broke):,} {worse}" if c.leading else MISSING,
-        [] if c.passes_by.needs_threshold or c.rerun else [meaning],
+        [meaning] if better == "fixed" else [],
     )
 
 

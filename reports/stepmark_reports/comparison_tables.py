@@ -10,6 +10,7 @@ from stepmark_analysis.run_comparison import Comparison, Side
 from stepmark_analysis.slice_fields import FEWEST_TASKS
 from stepmark_analysis.slices import Slice
 from stepmark_core.figure_tables import MISSING, Table, percent
+from stepmark_core.model.basis import Basis
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import percent as share
 from stepmark_core.text import plural
@@ -38,28 +39,28 @@ def notes(c: Comparison) -> list[str]:
     return [note for note in said if note]
 
 
-def result(side: Side) -> str:
+def result(side: Side, basis: Basis) -> str:
     """As in "passes 70% (60% to 79%), with a mean score of 0.8 (0.7 to 0.9)"."""
     mean = side.mean_score and f"a mean score of {side.mean_score.score()}"
     if side.pass_rate:
-        return f"passes {side.pass_rate.percent()}" + (f", with {mean}" if mean else "")
+        return f"{basis.passes} {side.pass_rate.percent()}" + (f", with {mean}" if mean else "")
     return f"has {mean}" if mean else ""
 
 
 def verb(c: Comparison) -> str:
-    return "scored" if c.passes_by.needs_threshold else "passed"
+    return "scored" if c.passes_by.needs_threshold else "not found" if c.passes_by.is_question else "passed"
 
 
 def task_changes(c: Comparison) -> tuple[str, str]:
     """What `fixed` and `broke` are called."""
-    return ("Rose", "Fell") if c.passes_by.needs_threshold or c.rerun else ("Fixed", "Broke")
+    return ("Rose", "Fell") if verb(c) != "passed" or c.rerun else ("Fixed", "Broke")
 
 
-def slices(shown: Sequence[Slice]) -> Table:
+def slices(c: Comparison, shown: Sequence[Slice]) -> Table:
     rows = [
         [one.title(), f"{one.tasks:,}", share(one.a), share(one.b), points(one.difference)] for one in shown
     ]
-    return Table(["Slice", "Tasks", "A passed", "B passed", "B less A"], rows)
+    return Table(["Slice", "Tasks", f"A {verb(c)}", f"B {verb(c)}", "B less A"], rows)
 
 
 def slices_note(c: Comparison) -> str:
@@ -116,20 +117,17 @@ def causes_note(c: Comparison) -> str:
 
 
 def left_out(c: Comparison) -> str:
+    lacking = {"scored": "score", "passed": "pass or fail"}.get(verb(c), "answer")
     parts = [
         f"{plural(count, noun)} {why}"
         for name, side in (("A", c.a), ("B", c.b))
         for count, noun, why in (
             (side.other_tasks, "task", f"that only {name} has"),
-            (
-                side.unscored,
-                "transcript",
-                f"of {name} with no {'score' if c.passes_by.needs_threshold else 'pass or fail'}",
-            ),
+            (side.unscored, "transcript", f"of {name} with no {lacking}"),
         )
         if count
     ]
-    what = "mean scores" if c.passes_by.needs_threshold else "pass rates"
+    what = "mean scores" if c.passes_by.needs_threshold else f"{c.passes_by.rate_name}s"
     return f"Left out of the {what}: {'; '.join(parts)}." if parts else ""
 
 

@@ -16,7 +16,7 @@ from stepmark_core.stats.paired import direction
 from stepmark_core.text import dollars, percent, plural, score_text
 from stepmark_reports import comparison_tables
 
-PASS_RATE, MEAN_SCORE, GAP = "Pass rate", "Mean score", "Grader gap"
+PASS_RATE, NOT_FOUND, MEAN_SCORE, GAP = "Pass rate", "Not found", "Mean score", "Grader gap"
 CHANGES_NAMED = 5
 
 Unit = Literal["share", "points", "count", "usd", "score"]
@@ -68,14 +68,22 @@ def basis(t: Trend) -> str:
 
 def lead(t: Trend) -> str:
     """The name of the chart that the answer is about."""
-    return MEAN_SCORE if t.basis.needs_threshold else PASS_RATE
+    return MEAN_SCORE if t.basis.needs_threshold else _rate_chart(t)
+
+
+def _rate_chart(t: Trend) -> str:
+    return NOT_FOUND if t.basis.is_question else PASS_RATE
 
 
 def answer(t: Trend) -> str:
     """With no interval in it."""
-    rated, noun = [point for point in t.points if point.pass_rate or point.mean_score], lead(t).lower()
+    rated = [point for point in t.points if point.pass_rate or point.mean_score]
+    noun = MEAN_SCORE.lower() if t.basis.needs_threshold else t.basis.rate_name
     if not rated or not (last := rated[-1].pass_rate or rated[-1].mean_score):
-        return f"There is no pass rate yet: nothing has passed or failed by {basis(t)}."
+        why = (
+            "no random sample has been read for" if t.basis.is_question else "nothing has passed or failed by"
+        )
+        return f"There is no {t.basis.rate_name} yet: {why} {basis(t)}."
     if t.overall is None:
         why = (
             "The grading changed there, so it has nothing earlier"
@@ -181,9 +189,14 @@ def charts(t: Trend) -> dict[str, Lines]:
     followed = list(map(cause, dict.fromkeys(name for point in t.points for name in point.causes)))
     tokens = [line("In", lambda point: point.input_tokens), line("Out", lambda point: point.output_tokens)]
     every: dict[str, tuple[str, Unit, list[Line], bool]] = {
-        PASS_RATE: ("Pass rate", "share", rates, bool(graders)),
+        _rate_chart(t): (_rate_chart(t), "share", rates, bool(graders)),
         MEAN_SCORE: ("Mean score", "score", [line("Recorded score", lambda point: point.mean_score)], False),
-        "Causes": ("Share of attempts that failed by each cause", "share", followed, by_grader),
+        "Causes": (
+            f"Share of attempts {'in each group' if t.basis.is_question else 'that failed by each cause'}",
+            "share",
+            followed,
+            by_grader,
+        ),
         "Tool errors": (
             "Tool errors per transcript",
             "count",
@@ -192,7 +205,7 @@ def charts(t: Trend) -> dict[str, Lines]:
         ),
         "Tokens": ("Tokens per transcript", "count", tokens, False),
         "Cost": ("Cost per transcript", "usd", [line("Cost", lambda point: point.cost_usd)], False),
-        GAP: ("The grader’s pass rate less the reference’s, in points", "points", gaps, True),
+        GAP: (f"The grader’s {t.basis.rate_name} less the reference’s, in points", "points", gaps, True),
     }
     labels = [point.label for point in t.points]
     return {
@@ -211,13 +224,13 @@ def table(t: Trend) -> Table:
     for name, chart in found.items():
         for line in chart.lines if name != "Causes" else ():
             title = {
-                PASS_RATE: line.name,
+                _rate_chart(t): line.name,
                 GAP: line.name,
                 "Tokens": f"Tokens {line.name.lower()}",
             }
             columns[title.get(name, name)] = [
                 chart.text(one)
-                if name in (PASS_RATE, MEAN_SCORE, GAP) or not one
+                if name in (_rate_chart(t), MEAN_SCORE, GAP) or not one
                 else chart.number(one.value)
                 for one in line.figures
             ]

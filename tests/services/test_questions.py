@@ -4,8 +4,8 @@ import threading
 import pytest
 
 from asked import NAME, QUESTION, REWORDED, fill, promised, readings, script
-from builders import add, agent, label_file, start, user, wait_until
-from judged import store_of
+from builders import add, agent, label_file, settings, start, user, wait_until
+from judged import label, store_of
 from scripted_server import answer, error, message, text_of
 from stepmark import RubricError, UsageError
 from stepmark_core.model.selection import EVERYTHING
@@ -372,3 +372,33 @@ def test_a_run_that_is_nearly_all_read_keeps_every_verdict_in_its_rates(asked, c
 
     (point,) = json.loads(cli("trend", "--criterion", NAME, "--json").stdout)
     assert point["pass_rate"]["value"] == pytest.approx(1 - len(asked.findings(NAME)) / 59)
+
+
+def test_a_panel_s_finding_says_only_what_was_found(asked):
+    settings('[graders.jury]\npanel = ["anthropic/claude-haiku-5-5", "anthropic/claude-opus-5-6"]')
+    question = {"id": NAME, "level": "outcome", "question": QUESTION, "ask": True}
+
+    asked.grade({"name": "mine", "criteria": [question]}, graders="jury", sample=10)
+
+    found = asked.verdicts().query("grader == 'jury' and verdict == 'fail'")
+    assert {text[:11] for text in found["explanation"]} == {"It promised"}
+
+
+def test_a_trend_a_comparison_and_a_calibration_of_a_question_say_found_and_not_found(workspace, server, cli):
+    server.script = script
+    for run, kind in (("one", "nothing"), ("two", None)):
+        add(workspace, *(promised(n, kind) for n in range(30)), run=run)
+    workspace.ask(QUESTION, sample=None)
+    graded = workspace.verdicts(criterion=NAME)
+    label(workspace, list(graded["transcript_id"]), [one[0] for one in graded["verdict"]], criterion=NAME)
+
+    trend, compared, calibrated = (
+        cli(*words, "--criterion", NAME).stdout
+        for words in (["trend"], ["compare", "one", "two"], ["calibrate"])
+    )
+
+    assert "The “not found” rate has fallen: 100% in one, and 50% in two" in trend
+    assert "two gets “not found” less often than one" in compared and "Fell (15)" in compared
+    assert "Found by the grader" in calibrated and "25% (" in calibrated and "100% of findings" in calibrated
+    for wrong in ("pass rate", "passes more", "passes less", "one passes", "Failures caught", "of failures"):
+        assert wrong not in trend + compared + calibrated

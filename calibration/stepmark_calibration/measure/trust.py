@@ -112,6 +112,13 @@ def by_scores(judged: Trust) -> Trust:
     )
 
 
+def of_question(judged: Trust) -> Trust:
+    sentence = judged.sentence.replace("of failures", "of findings").replace("of passes", "of the rest clear")
+    return replace(
+        judged, sentence=sentence.replace("is a fail", "finds it").replace("is a pass", "says “not found”")
+    )
+
+
 def leftovers() -> Trust:
     reason = "it meets its targets only if the labels from mistake-finding queues are left out"
     return _trust("too_few_labels", reason, "Label a random sample (an audit) to get a fair measure.")

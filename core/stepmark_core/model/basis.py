@@ -59,6 +59,15 @@ class Basis(Struct, frozen=True):
         """Whether its rate is worked out from labels, rather than counted."""
         return self.kind == "corrected" or bool(self.audits)
 
+    @property
+    def passes(self) -> str:
+        """The verb for a run."""
+        return "gets “not found”" if self.is_question else "passes"
+
+    @property
+    def rate_name(self) -> str:
+        return "“not found” rate" if self.is_question else "pass rate"
+
     def caveats(self) -> list[str]:
         """What must be read with any figure on this basis."""
         said = [as_question(self.criterion)] if self.is_question else []

@@ -116,7 +116,7 @@ def _slices(c: Comparison, selection: Selection) -> None:
     shown = [one for one in c.slices if one.notable or is_all]
     # A table keeps its clicked cell for as long as its key, and would narrow the page again.
     key = f"slices-{digest(c.conditions, is_all)}"
-    at = display.figures_table(tables.slices(shown), key=key, rows=6) if shown else None
+    at = display.figures_table(tables.slices(c, shown), key=key, rows=6) if shown else None
     if at is not None and (narrower := shown[at].within(selection)) != selection:
         url.choose("where", narrower.conditions)
         st.rerun()

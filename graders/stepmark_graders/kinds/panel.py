@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from stepmark_core.model.criterion import FOUND
 from stepmark_core.model.verdict import Scored, Unscored
 from stepmark_core.prices import total_cost
 from stepmark_graders.kinds.grader import Asking, Grader, Setting
@@ -34,7 +35,7 @@ class Panel(Grader):
         if any(one.lacks_a_vote for one in judgements):
             details["lacks_a_vote"] = True
         return Judgement(
-            _majority(list(answers.values())),
+            _majority(list(answers.values()), is_question=question.criterion.ask),
             mode="sweep" if question.criterion.sweep else "independent",
             judged_by="code" if all(one.judged_by == "code" for one in judgements) else "model",
             cost_usd=total_cost([one.cost_usd for one in judgements]),
@@ -42,8 +43,11 @@ class Panel(Grader):
         )
 
 
-def _majority(answers: Sequence[Scored | Unscored]) -> Scored | Unscored:
-    """More than half of the whole panel. Its share of the votes is the confidence."""
+def _majority(answers: Sequence[Scored | Unscored], *, is_question: bool) -> Scored | Unscored:
+    """More than half of the whole panel. Its share of the votes is the confidence.
+
+    A finding is listed and grouped by its sentence, which must say only what was found.
+    """
     scored = [answer for answer in answers if isinstance(answer, Scored)]
     tally = Counter(answer.verdict for answer in scored)
     for verdict, votes in tally.items():
@@ -52,10 +56,9 @@ def _majority(answers: Sequence[Scored | Unscored]) -> Scored | Unscored:
                 (answer for answer in scored if answer.verdict == verdict), key=lambda a: a.confidence or 0
             )
             silent = f", and {len(answers) - len(scored)} gave no usable answer" if scored != answers else ""
-            explanation = f"{votes} of {len(answers)} say {verdict}{silent}. {speaker.explanation}"
-            return replace(speaker, explanation=explanation, confidence=votes / len(answers))
+            count = "" if is_question else f"{votes} of {len(answers)} say {verdict}{silent}. "
+            return replace(speaker, explanation=count + speaker.explanation, confidence=votes / len(answers))
     if failures := [answer for answer in answers if isinstance(answer, Unscored)]:
         return failures[0]
-    return Scored(
-        "unknown", f"The panel is split: {', '.join(f'{n} {verdict}' for verdict, n in tally.items())}."
-    )
+    split = (f"{n} {FOUND.get(verdict, verdict) if is_question else verdict}" for verdict, n in tally.items())
+    return Scored("unknown", f"The panel is split: {', '.join(split)}.")

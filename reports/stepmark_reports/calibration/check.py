@@ -1,7 +1,5 @@
 """What the check of a grader found, in words that need no manual."""
 
-from msgspec.structs import replace
-
 from stepmark_calibration.measure.calibration import Calibration
 from stepmark_calibration.measure.proof import Proof
 from stepmark_calibration.measure.trust import TITLES
@@ -16,19 +14,7 @@ CRITIC = (
     "A critic is a small model that learns where this grader goes wrong, and corrects it. Training is free."
 )
 
-_SHOWN = ("Corrected pass rate", "Raw pass rate", "Failures caught", "Passes kept")
-_OF_FINDINGS = {
-    "Corrected pass rate": (
-        "Found, corrected",
-        "How often reviewers would find it, estimated from n audit labels.",
-    ),
-    "Raw pass rate": ("Found by the grader", "Of those that it read and could tell."),
-    "Failures caught": ("Cases caught", "Where the labels find it, how often the grader does too."),
-    "Passes kept": (
-        "Others left alone",
-        "Where the labels do not find it, how often the grader does not either.",
-    ),
-}
+_SHOWN = ("corrected_pass_rate", "grader_pass_rate", "fail_recall", "pass_recall")
 _ANSWERS = {"trusted": "Yes", "not_trusted": "No", "too_few_labels": "Not settled yet", "baseline": "No"}
 
 
@@ -37,18 +23,8 @@ def answer(c: Calibration) -> str:
 
 
 def cards(c: Calibration) -> list[Card]:
-    every = {card.title: card for card in presentation.agreement_cards(c) + presentation.rate_cards(c)}
-    if c.is_question:
-        every = {title: _of_findings(card) for title, card in every.items()}
-    return [
-        every[title] for title in _SHOWN if title in every and (every[title].figure or title in _SHOWN[2:])
-    ]
-
-
-def _of_findings(card: Card) -> Card:
-    title, meaning = _OF_FINDINGS.get(card.title, (card.title, card.meaning))
-    figure = card.figure and card.figure.opposite() if card.title in _SHOWN[:2] else card.figure
-    return replace(card, title=title, meaning=meaning, figure=figure)
+    every = {card.name: card for card in presentation.agreement_cards(c) + presentation.rate_cards(c)}
+    return [every[name] for name in _SHOWN if name in every and (every[name].figure or name in _SHOWN[2:])]
 
 
 def paragraphs(c: Calibration) -> list[str]:

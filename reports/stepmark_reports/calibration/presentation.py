@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain, repeat
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from stepmark_calibration.measure import trust
 from stepmark_calibration.measure.agreement import PASS_FAIL, WINNERS, Agreement
@@ -16,12 +17,28 @@ from stepmark_calibration.measure.pass_rates import RunFigures
 from stepmark_core import text
 from stepmark_core.figure_tables import MISSING, Table, decimal, percent
 from stepmark_core.model.basis import as_question
-from stepmark_core.model.criterion import SUCCESS_CRITERION
+from stepmark_core.model.criterion import FOUND, SUCCESS_CRITERION
 from stepmark_core.stats.intervals import Figure
 from stepmark_core.text import plural
 
 HELD_BACK = "Held back, so do not read these if you will reword the criterion"
 REFERENCES = {"labels": "labels", "score": "recorded scores"}
+_OF_FINDINGS = {
+    "corrected_pass_rate": (
+        "Found, corrected",
+        "How often reviewers would find it, estimated from n audit labels.",
+    ),
+    "grader_pass_rate": ("Found by the grader", "Of those that it read and could tell."),
+    "fail_recall": ("Cases caught", "Where the labels find it, how often the grader does too."),
+    "pass_recall": (
+        "Others left alone",
+        "Where the labels do not find it, how often the grader does not either.",
+    ),
+    "false_alarms": (
+        "False alarms",
+        "Of the grader’s findings that are labelled, the share that the labels do not find.",
+    ),
+}
 _MODES = {
     "sweep": "Some steps were graded several to a request (a sweep), so the grader saw the steps after them.",
     "recorded": "Some verdicts are recorded answers that ship with the samples.",
@@ -29,6 +46,8 @@ _MODES = {
 
 
 class Card(Struct, frozen=True):
+    name: str
+    """The field of `Calibration` that it shows."""
     title: str
     figure: Figure | None
     meaning: str
@@ -52,7 +71,13 @@ def agreement_cards(c: Calibration) -> list[Card]:
 
     def card(name: str, title: str, meaning: str, absent: str = "Nothing to compare yet.") -> Card:
         return Card(
-            title, getattr(c, name), meaning, absent, name in ("kappa", "reviewer_alpha"), judged.get(name)
+            name,
+            title,
+            getattr(c, name),
+            meaning,
+            absent,
+            name in ("kappa", "reviewer_alpha"),
+            judged.get(name),
         )
 
     kappa = "Agreement beyond chance: 0 is no better than chance, and 1 is perfect."
@@ -85,7 +110,18 @@ def agreement_cards(c: Calibration) -> list[Card]:
         cards.append(card("reviewer_alpha", "Among people", meaning, "Needs two people on the same items."))
     if c.self_agreement:
         cards.append(card("self_agreement", "With itself", "How often a repeat gave the same answer."))
-    return cards
+    return _worded(c, cards)
+
+
+def _worded(c: Calibration, cards: list[Card]) -> list[Card]:
+    """A question's rates are of what was found."""
+
+    def of_findings(card: Card) -> Card:
+        title, meaning = _OF_FINDINGS.get(card.name, (card.title, card.meaning))
+        figure = card.figure.opposite() if card.figure and card.name.endswith("pass_rate") else card.figure
+        return replace(card, title=title, meaning=meaning, figure=figure)
+
+    return list(map(of_findings, cards)) if c.is_question else cards
 
 
 def rate_cards(c: Calibration) -> list[Card]:
@@ -93,19 +129,30 @@ def rate_cards(c: Calibration) -> list[Card]:
         return []
     raw = "The share of items that the grader passed, leaving out unknown and unscored ones."
     corrected = "The pass rate that reviewers would give, estimated from n audit labels."
-    return [
-        Card("Raw pass rate", c.grader_pass_rate, raw, "The grader answered nothing."),
-        Card("Corrected pass rate", c.corrected_pass_rate, corrected, c.why_uncorrected or ""),
+    cards = [
+        Card("grader_pass_rate", "Raw pass rate", c.grader_pass_rate, raw, "The grader answered nothing."),
+        Card(
+            "corrected_pass_rate",
+            "Corrected pass rate",
+            c.corrected_pass_rate,
+            corrected,
+            c.why_uncorrected or "",
+        ),
     ]
+    return _worded(c, cards)
 
 
 def precision_sentence(c: Calibration) -> str | None:
     if c.corrected_pass_rate is None:
         return None
     margin = f"±{c.precision * 100:g} points"
-    said = "For tasks like these, it lies between {1} and {2}.".format(*c.corrected_pass_rate.percents())
+
+    def percents(rate: Figure) -> list[str]:
+        return (rate.opposite() if c.is_question else rate).percents()
+
+    said = "For tasks like these, it lies between {1} and {2}.".format(*percents(c.corrected_pass_rate))
     if these := c.corrected_pass_rate_of_these:
-        value, low, high = these.percents()
+        value, low, high = percents(these)
         within = f"lies between {low} and {high}" if these.low < these.high else f"is exactly {value}"
         said = f"For just these transcripts, the corrected rate {within}. {said}"
     if more := c.labels_needed:
@@ -252,9 +299,10 @@ def summary_table(calibrations: Sequence[Calibration]) -> Table:
 
 
 def confusion_table(c: Calibration) -> Table:
-    rows = zip(c.classes, c.confusion, strict=True)
+    names = [FOUND.get(name, name) for name in c.classes] if c.is_question else c.classes
+    rows = zip(names, c.confusion, strict=True)
     return Table(
-        [label_word(c), *(f"Grader: {name}" for name in c.classes)],
+        [label_word(c), *(f"Grader: {name}" for name in names)],
         [[name, *(f"{count:,}" for count in row)] for name, row in rows],
     )
 

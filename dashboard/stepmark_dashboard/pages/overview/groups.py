@@ -88,7 +88,7 @@ class Groups:
         if self._count > 1 and any(map(any, series.values())):
             kept = self._kept(charts.MOST_GROUPS)
             about = "" if subject.is_task_success else f" on {subject.basis.criterion}"
-            title = f"Pass rate{about}, with 95% intervals"
+            title = f"{'Not found' if subject.basis.is_question else 'Pass rate'}{about}, with 95% intervals"
             title += charts.some_of(self._count, noun, self._which)
             charted = {name: figures[kept] for name, figures in series.items()}
             if (row := charts.rates(names[kept], charted, key="rates", title=title)) is not None:
