@@ -28,7 +28,7 @@ if not (target := HERE / f"v{len(MIGRATIONS)}.duckdb.gz").exists():
         workspace.feedback(hex_id("trace-a"), "stars", 4)
         workspace.monitor_once()
         # Where the files were read from is no part of the format.
-        for table in ("sources", "transcripts"):
+        for table in ("sources", "transcripts", "spans"):
             workspace._store.execute(f"UPDATE {table} SET source = parse_filename(source)")
         workspace._store.execute(
             "UPDATE transcripts SET metadata = replace(metadata, $root, '')", root=str(ROOT)
