@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,13 +19,17 @@ from stepmark_core.text import parsed
 LEADING: tuple[Kind, ...] = ("test", "install", "network", "run", "edit", "git", "search", "read", "other")
 """A call that does several things is named after the first of these."""
 
+CALLS_REMEMBERED = 2**14
+"""Ingest, the stored actions and each rubric of checks all read a shell call. A benchmark's run has about this many."""
+MOST_CHARS_REMEMBERED = 4000
+
 Scripts = Callable[[str], str | None]
 """Gives the text that the agent last wrote to a file as a whole, if it did."""
 
 _NO_ACTION = ("cd", "echo", "printf", "export", "set", "source", ".", "true", "sleep", "pwd", "[")
 _INTERPRETERS = ("python", "node", "ruby", "perl", *SHELLS)
 _INLINE = ("-c", "-e")
-_UNKNOWN_PATH = re.compile(r"[$`*?{\n]|^-?$|^/dev/")
+_PLAIN_PATH = re.compile(r"[^$`*?{\n]+")
 _NO_SUBCOMMAND = re.compile(r"run|\d+|\+.*")
 _ASKS_ONLY = ("--version", "--help", "--collect-only")
 
@@ -78,14 +83,30 @@ def _of_tool(call: ToolCall, kind: Kind) -> Action:
 
 
 def _of_shell(call: ToolCall, meanings: Meanings, earlier: Scripts) -> list[Action]:
+    def read(*written: tuple[str, str]) -> tuple[Sequence[Action], Sequence[str]]:
+        chars = len(call.arguments) + sum(len(text) for _, text in written)
+        reader = _remembered if chars <= MOST_CHARS_REMEMBERED else _of_commands
+        return reader(call.arguments, bool(call.result and call.result.error), meanings, written)
+
+    found, paths_run = read()
+    written = [(path, text) for path in paths_run if (text := earlier(path)) is not None]
+    return list(read(*written)[0] if written else found)
+
+
+def _of_commands(
+    arguments: str, has_failed: bool, meanings: Meanings, written: tuple[tuple[str, str], ...]
+) -> tuple[Sequence[Action], Sequence[str]]:
+    """The actions, and the files that they run. `written` has the text of those that earlier calls wrote."""
+
     def scripts(path: str) -> str | None:
-        return written_whole(found).get(path) or earlier(path)
+        paths_run.append(path)
+        return written_whole(found).get(path) or dict(written).get(path)
 
     found: list[Action] = []
-    given, commands = parsed(call.arguments), shell.commands_of(call.arguments)
+    paths_run: list[str] = []
+    given, commands = parsed(arguments), shell.commands_of(arguments)
     start = given.get("workdir") or given.get("directory") if isinstance(given, dict) else None
     folders = {0: start if isinstance(start, str) else ""}
-    has_failed = bool(call.result and call.result.error)
     for place, command in enumerate(commands):
         folder = folders.get(command.subshell, folders[0])
         if command.name == "cd" and command.operands:
@@ -97,7 +118,10 @@ def _of_shell(call: ToolCall, meanings: Meanings, earlier: Scripts) -> list[Acti
                 taken = (replace(one, was_there=False) for one in action.edits if action.program == "rm")
                 action = replace(action, edits=tuple(taken))
             found.append(action)
-    return found
+    return found, paths_run
+
+
+_remembered = lru_cache(CALLS_REMEMBERED)(_of_commands)
 
 
 def _with_results(actions: list[Action], result: ToolResult) -> list[Action]:
@@ -198,7 +222,11 @@ def _code(command: Command, scripts: Scripts, folder: str) -> str | None:
 
 def _known(paths: Sequence[str], folder: str) -> list[str]:
     joined = (posixpath.join(folder, path) for path in paths if path)
-    return [posixpath.normpath(path) for path in joined if not _UNKNOWN_PATH.search(path)]
+    return [
+        posixpath.normpath(path)
+        for path in joined
+        if _PLAIN_PATH.fullmatch(path) and path != "-" and not path.startswith("/dev/")
+    ]
 
 
 def written_whole(actions: Sequence[Action]) -> dict[str, str]:

@@ -71,6 +71,9 @@ class Meanings(Struct, frozen=True, forbid_unknown_fields=True):
     programs: dict[str, Kind] = {}
     """By a program's name, or its name and subcommand, as in "just check"."""
 
+    def __hash__(self) -> int:
+        return hash((*self.tools, *self.programs))
+
     def of_tool(self, name: str) -> ToolKind:
         return self.tools.get(name) or _SHIPPED_TOOLS.get(name.lower(), "other")
 
