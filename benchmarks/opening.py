@@ -6,10 +6,11 @@ from statistics import median
 
 from playwright.sync_api import sync_playwright
 
-from benchmarks.browser import chromium
+from benchmarks.browser import chromium, timed
 from benchmarks.commands import STEPMARK, measure
 
 RUNS = 5
+FIGURE = "[data-testid=stMetricValue]"
 
 
 def run(folder, runs):
@@ -44,8 +45,10 @@ def _opening(page, runs, workspace):
         try:
             url = next(line for line in server.stdout if line.startswith("stepmark is at")).split()[-1]
             listening = time.perf_counter() - started
-            page.goto(url, wait_until="commit")
-            page.wait_for_function("document.querySelector('[data-testid=stMetricValue]')", timeout=120_000)
-            return listening, time.perf_counter() - started
+            page.goto(url)
+            timed(page, FIGURE)
+            shown = time.perf_counter() - started
+            page.wait_for_selector(FIGURE)
+            return listening, shown
         finally:
             server.terminate()
