@@ -23,6 +23,7 @@ _ESCAPE = re.compile(
     | (?<!\\) )""",
     re.VERBOSE,
 )
+_SPELT_ALIKE = {str, int, bool}
 _encoder = json.JSONEncoder(ensure_ascii=False)
 
 
@@ -72,6 +73,13 @@ def parsed(text: str) -> Any:
 
 
 def dumps(value: Any) -> str:
+    """As `json.dumps` writes it. Stored hashes are made of this, so it must never change."""
+    # Most calls' arguments are flat. msgspec is thrice as fast, but spells floats in its own way.
+    if type(value) is dict and _SPELT_ALIKE.issuperset(map(type, [*value, *value.values()])):
+        try:
+            return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+        except (TypeError, ValueError):
+            pass
     return _encoder.encode(value)
 
 

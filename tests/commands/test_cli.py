@@ -57,14 +57,14 @@ def test_output_in_a_narrow_encoding_loses_characters_and_not_the_command(cli):
     assert "??" in cli("runs", env=narrow).stdout
 
 
-def test_help_and_ingest_load_neither_streamlit_nor_a_model_sdk():
+def test_help_and_ingest_load_no_library_that_they_do_not_use():
     write_jsonl("a.jsonl", [refund()])
     for arguments in (["--help"], ["ingest", "a.jsonl"]):
         command = [sys.executable, "-X", "importtime", "-m", "stepmark", *arguments]
         imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
 
         assert "typer" in imported
-        assert not {"streamlit", "anthropic", "openai"} & set(imported)
+        assert not {"streamlit", "anthropic", "openai", "scipy.special"} & set(imported)
 
 
 def test_help_lists_every_command_once_and_in_whole_sentences(cli):

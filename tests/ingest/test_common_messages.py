@@ -2,6 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stepmark_ingest.messages.conversation import Conversation, read_messages
+from stepmark_ingest.messages.dialects import block_of
 
 TEXTS = st.sampled_from(["", "ok", "Error: no", "<think>Hm.</think>So.", "[look] Result: x", '{"a": 1}', " "])
 IDS = st.sampled_from(["", "a", "b"])
@@ -32,3 +33,17 @@ def test_the_short_way_reads_what_the_long_way_does(messages):
     read_messages(thorough, messages)
 
     assert (quick.steps, quick.unread) == (thorough.steps, thorough.unread)
+
+
+ODD = st.sampled_from([None, True, False, 0, 1, "", "a", {}, {"a": 1}, [{"text": "a"}]])
+BLOCKS = st.fixed_dictionaries(
+    {"type": st.just("tool_use")}, optional=dict.fromkeys(("id", "name", "input", "caller"), ODD)
+) | st.fixed_dictionaries(
+    {"type": st.just("tool_result")}, optional=dict.fromkeys(("tool_use_id", "content", "is_error"), ODD)
+)
+
+
+@settings(max_examples=500, deadline=None, derandomize=True)
+@given(BLOCKS)
+def test_anthropics_blocks_are_read_as_with_a_field_of_another_dialect(block):
+    assert block_of(block) == block_of(block | {"status": None})

@@ -32,7 +32,11 @@ def reconciled(
 def at_tier(counted: Usage, *said: Any) -> Usage:
     """With the first tier in `said` that is not the standard one, however spelt: `fast`, `ON_DEMAND_PRIORITY`."""
     for one in filter(None, said):
-        if counted.input_tokens is not None and (tier := _TIER.search(str(one).lower())):
+        if (
+            one != "standard"
+            and counted.input_tokens is not None
+            and (tier := _TIER.search(str(one).lower()))
+        ):
             return replace(ItemisedUsage(**asdict(counted)), tier=tier[0])
     return counted
 

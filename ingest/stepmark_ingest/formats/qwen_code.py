@@ -16,7 +16,7 @@ BOOKKEEPING = {
 
 def recognises(head: Sequence[Any]) -> bool:
     return any(
-        {"sessionId", "uuid"} <= line.keys() and dig(line, "message", "parts") for line in objects(head)
+        dig(line, "message", "parts") and {"sessionId", "uuid"} <= line.keys() for line in objects(head)
     )
 
 

@@ -70,7 +70,8 @@ def looks_failed(result: str, *, succeeded: bool = False) -> bool:
         return _states_bad_exit(value) or (not succeeded and _reports_failure(value))
     end = _plain(result[-EDGE_CHARS:]).rstrip()
     tail = max(len(end) - 160, 0)
-    may_close_with_code = "ode" in end[tail:] and (end.endswith(("]", ">", ")")) or end[-1].isdigit())
+    # The search is slow, and whatever it can find says "exit" or "Exit".
+    may_close_with_code = "xit" in end[tail:] and (end.endswith(("]", ">", ")")) or end[-1].isdigit())
     if stated := EXIT_CODE.match(start) or (may_close_with_code and EXIT_CODE.search(end, tail)):
         return int(stated[stated.lastindex or 1][:9]) != 0
     if succeeded:
