@@ -154,3 +154,12 @@ def test_a_user_s_meanings_apply_to_what_is_already_stored(workspace):
     before = seen()
     settings('[actions.programs]\n"just check" = "test"')
     assert (before, seen()) == ([["other", "unknown"]], [["test", "pass"]])
+
+
+def test_the_same_command_does_what_its_own_session_s_script_does():
+    call = ToolCall("bash", json.dumps({"command": "python fix.py"}))
+    scripts = [{}, *({"fix.py": f"open('{name}', 'a').write('x')"} for name in ("a.py", "b.py")), {}]
+
+    edited = [actions_of(call, SHIPPED, written.get)[0].paths for written in scripts]
+
+    assert edited == [(), ("a.py",), ("b.py",), ()]
