@@ -228,6 +228,15 @@ def test_ingest_and_grade_run_in_other_processes_while_someone_labels(url, page,
     )
 
 
+def test_the_audit_form_does_not_name_the_run(url, page, workspace):
+    add(workspace, refund(), run="famous-model")
+    review(page, url, "r1", run="famous-model")
+
+    page.get_by_role("button", name="Audit").click()
+
+    expect(page.get_by_text("Transcripts to draw from one run")).to_be_visible()
+
+
 def test_an_audit_and_the_current_filter_are_queues(url, page, workspace):
     add(workspace, *(refund(f"t{n}", "Error: no" if n == 4 else "fine") for n in range(9)))
     page.goto(f"{url}/transcripts?where=tool_errors>0")
