@@ -29,6 +29,9 @@ def run(folder):
         ids = workspace.sql("SELECT transcript_id FROM transcripts USING SAMPLE 5 ROWS (reservoir, 0)")
     with browser.dashboard(workspace.path) as page:
         empty = f"empty page: {browser.empty_page(page):.0f} ms"
+        headline = browser.timed(page, ".st-key-headline", path="/")
+        yield "The Overview's headline, at first", f"{headline:.0f} ms", empty, "under 3 s"
+    with browser.dashboard(workspace.path) as page:
         for name, paths, selector, target in (
             *PAGES,
             (

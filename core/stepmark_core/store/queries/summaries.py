@@ -245,6 +245,16 @@ def error_messages(store: Store, selection: Selection, *, limit: int) -> Frame:
     return store.frame(sql, limit=limit)
 
 
+@remembered
+def is_graded(store: Store, selection: Selection) -> bool:
+    own = f"independent_verdicts SEMI JOIN {ROOTS} USING (transcript_id)"
+    return bool(store.column(f"SELECT 1 FROM {own} WHERE {_judged(selection)} LIMIT 1"))
+
+
+def _judged(selection: Selection) -> str:
+    return f"verdict IN ('pass', 'fail') AND NOT {IS_QUESTION} AND {selected(selection)}"
+
+
 def failures(store: Store, selection: Selection) -> Frame:
     """For each `criterion` and `grader`, how many transcripts it `failed` of those that it `answered`. Most first.
 
@@ -265,7 +275,7 @@ def failures(store: Store, selection: Selection) -> Frame:
 @remembered
 def _failures(store: Store, selection: Selection, answers: str) -> Frame:
     """An outcome has one answer from each grader, so only the others need to be gathered by transcript."""
-    own = f"{answers} WHERE verdict IN ('pass', 'fail') AND NOT {IS_QUESTION} AND {selected(selection)}"
+    own = f"{answers} WHERE {_judged(selection)}"
     sql = f"""
     SELECT criterion, grader, count(*) FILTER (failed) AS failed, count(*) AS answered FROM (
         SELECT transcript_id, criterion, grader, verdict = 'fail' AS failed

@@ -1,8 +1,6 @@
 """How the agent did, what it fails on, and what it used."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from typing import Any
 
 import streamlit as st
@@ -10,9 +8,8 @@ import streamlit as st
 import stepmark_services as services
 from stepmark_analysis import rates
 from stepmark_analysis.causes import ranking
-from stepmark_analysis.rates import Rate
 from stepmark_core.model.criterion import SUCCESS_CRITERION
-from stepmark_core.store import Frame, Store
+from stepmark_core.store import Store
 from stepmark_core.store.queries import bases, questions, received, selections, splits, summaries
 from stepmark_core.text import plural
 from stepmark_dashboard.pages.overview import (
@@ -53,13 +50,9 @@ def draw(store: Store) -> None:
         st.markdown(f":orange-badge[Content lost] :small[{note}]")
     by = str(url.value("by", _splits(store, st.query_params.get("by", "run")), default="run"))
     top, above, rest, below = (st.container() for _ in range(4))
-    # DuckDB reads up to 120,000 rows on one core, so the headline and the trend are worked out side by side.
-    with ThreadPoolExecutor(1) as thread:
-        figures = thread.submit(copy_context().run, _figures, store, subject, by)
-        finish_trend = trend.draw(store, subject, above=above, below=below)
-    grouped, found, failures = figures.result()
+    usual_trend = trend.begin(store, subject)
     with top:
-        whole, is_checked = [whole for whole, _ in found], bool(failures["grader"].notna().any())
+        is_checked = summaries.is_graded(store, selection)
         if (
             has_settings
             and subject.is_task_success
@@ -67,18 +60,22 @@ def draw(store: Store) -> None:
         ):
             sessions.draw(store, selection, is_checked=is_checked)
         else:
+            whole = [rates.rate(store, selection, one) for one in (subject.basis, *subject.beside)]
             headline.draw(store, whole, subject, is_checked=is_checked)
         usage.figures(totals, selection)
+    has_causes = subject.is_task_success and not subject.basis.needs_threshold
+    causes = ranking.shares(store, selection, subject.basis, most=TOP_CAUSES) if has_causes else None
+    finish_trend = trend.draw(store, subject, usual_trend, above=above, below=below)
     with rest:
-        if subject.is_task_success and not subject.basis.needs_threshold:
-            _top_causes(ranking.shares(store, selection, subject.basis, most=TOP_CAUSES), subject)
+        if causes and causes.causes:
+            _top_causes(causes, subject)
         ask_box.tracked(questions.tracked(store), answers.tracked(store, selection), selection)
         checked = st.container()
         usage.draw_charts(
             store, selection, totals, tools := summaries.tools(store, selection, medians=by == "tool")
         )
         acted = st.container()
-        breakdowns.criteria(failures, selection)
+        breakdowns.criteria(summaries.failures(store, selection), selection)
         feedback.draw(store, selection, totals.transcripts)
         _split_choice(store, by, _splits(store)[len(SPLITS) :])
         if by == "tool":
@@ -86,7 +83,7 @@ def draw(store: Store) -> None:
         elif by == "failure":
             breakdowns.by_tag(store, selection)
         else:
-            grouped.draw(found, subject)
+            _split(store, subject, by)
     if finish_trend:
         finish_trend()
     if not has_settings:
@@ -101,18 +98,12 @@ def draw(store: Store) -> None:
         actions.draw(store, selection, totals)
 
 
-def _figures(
-    store: Store, subject: Subject, by: str
-) -> tuple[groups.Groups, list[tuple[Rate, list[Rate]]], Frame]:
-    """The groups, each basis's rate in all and in each group, and the failures by criterion."""
+def _split(store: Store, subject: Subject, by: str) -> None:
     selection, success = subject.selection, subject.basis if subject.is_task_success else None
-    grouping = splits.grouping(store, "run" if by in ("tool", "failure") else by, selection, success)
+    grouping = splits.grouping(store, by, selection, success)
     grouped = groups.Groups(store, selection, grouping)
-    found = [
-        rates.split(store, selection, basis, grouping, grouped.tabled)
-        for basis in (subject.basis, *subject.beside)
-    ]
-    return grouped, found, summaries.failures(store, selection)
+    every = (subject.basis, *subject.beside)
+    grouped.draw([rates.split(store, selection, one, grouping, grouped.tabled) for one in every], subject)
 
 
 def _splits(store: Store, wanted: str | None = None) -> list[str]:
@@ -158,8 +149,6 @@ def _controls(store: Store) -> Subject:
 
 
 def _top_causes(causes: ranking.Causes, subject: Subject) -> None:
-    if not causes.causes:
-        return
     about = {"run": subject.selection.run, "basis": subject.basis}
     row = st.container(horizontal=True, vertical_alignment="center")
     row.subheader("Top causes of failure", anchor=False, width="content")

@@ -1,6 +1,8 @@
 """The Overview's chart over time."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
 from typing import get_args
 
@@ -23,19 +25,28 @@ FEWEST_POINTS = 3
 """A line through fewer says no more than a sentence does."""
 
 
+def begin(store: Store, subject: Subject) -> Future[Trend]:
+    """The usual split, on a thread of its own: it is the slowest part of the page, and mostly uses one core."""
+    thread = ThreadPoolExecutor(1)
+    usual = thread.submit(
+        copy_context().run, trend, store, subject.selection, subject.basis, grader=subject.grader
+    )
+    thread.shutdown(wait=False)
+    return usual
+
+
 def draw(
-    store: Store, subject: Subject, *, above: DeltaGenerator, below: DeltaGenerator
+    store: Store, subject: Subject, begun: Future[Trend], *, above: DeltaGenerator, below: DeltaGenerator
 ) -> Callable[[], object] | None:
     """Only a real series goes `above` the rest of the page. Any other is folded away `below` it.
 
     Returns what adds the slices that moved to its sentence, which can wait until the page is drawn.
     """
     selection, by = subject.selection, url.value("per", get_args(By))
-    split = partial(trend, store, selection, subject.basis, grader=subject.grader)
     try:
         # The usual split decides the place, so that choosing another does not move the chart.
-        usual = split(by=None)
-        t = split(by=by) if by else usual
+        usual = begun.result()
+        t = trend(store, selection, subject.basis, by=by, grader=subject.grader) if by else usual
     except UsageError as error:
         above.info(display.plain(error))
         return None
