@@ -18,7 +18,7 @@ PAGES = (
     ("Calibration", ["/calibration"] * 5, TABLE, "under 1 s"),
     ("The list", ["/transcripts"] * 5, TABLE, "under 1 s"),
 )
-SENDING_SECONDS = 100
+SENDING_SECONDS = 120
 
 
 def run(folder):

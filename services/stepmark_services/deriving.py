@@ -2,11 +2,12 @@
 
 import re
 
+from stepmark_core.actions.meanings import Meanings
 from stepmark_core.actions.work import Work
 from stepmark_core.model.selection import EVERYTHING, Selection, Where
 from stepmark_core.settings import load_settings
-from stepmark_core.store import Store
-from stepmark_core.store.queries import actions, selections, transcripts
+from stepmark_core.store import Store, remembered
+from stepmark_core.store.queries import actions, received, selections, transcripts
 from stepmark_core.store.tables.actions import TABLES, save_work
 
 _DERIVED = re.compile(rf"\b({'|'.join(TABLES)}|error_fate)\b", re.IGNORECASE)
@@ -14,10 +15,16 @@ _DERIVED = re.compile(rf"\b({'|'.join(TABLES)}|error_fate)\b", re.IGNORECASE)
 
 def derive(store: Store, selection: Selection = EVERYTHING) -> None:
     """Bring what is stored about actions up to date. With nothing new, it writes nothing."""
-    meanings = load_settings(store.path).actions
+    _derive(store, selection, load_settings(store.path).actions)
+
+
+@remembered
+def _derive(store: Store, selection: Selection, meanings: Meanings) -> None:
+    """What a received trace did is a part of its arrival, so a page that lags does not have to work it out."""
     stamps = actions.outdated(store, selection, meanings)
+    writer = store.for_arrivals() if stamps and stamps.keys() <= received.transcript_ids(store) else store
     for ids in transcripts.in_loads(store, stamps):
-        save_work(store, [Work(one, meanings) for one in transcripts.load(store, ids)], stamps)
+        save_work(writer, [Work(one, meanings) for one in transcripts.load(store, ids)], stamps)
 
 
 def select(store: Store, run: str | None, where: Where) -> Selection:

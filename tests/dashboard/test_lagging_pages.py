@@ -19,9 +19,9 @@ NOTICE = "may leave out what has arrived since"
 
 @pytest.fixture
 def send(workspace, monkeypatch):
-    def send(name, run="live"):
+    def send(name, run="live", tool="lookup"):
         with Receiver(store_of(workspace), quiet_seconds=300, tell=str) as receiver:
-            body = as_json(traced_turn(name, 10), {"stepmark.run": run})
+            body = as_json(traced_turn(name, 10), {"stepmark.run": run}).replace(b"find", tool.encode())
             receiver.receive(body, TRACES, is_json=True, is_compressed=False)
 
     monkeypatch.setattr(remembering, "LAGS_FROM", 1)
@@ -80,6 +80,18 @@ def test_a_monitor_that_finds_nothing_new_is_no_arrival(send, workspace):
     workspace.monitor_once()
 
     assert overview() == ("1", False)
+
+
+def test_working_out_what_a_coding_agent_s_traces_did_does_not_end_the_lag(send, workspace):
+    send("second", tool="bash")
+    remembering.update(store_of(workspace))
+    overview()
+    send("third", tool="bash")
+
+    assert overview() == ("2", True)
+    assert overview() == ("2", True)
+    assert workspace.sql("SELECT count(*) FROM transcripts").iloc[0, 0] == 3
+    assert workspace.sql("SELECT count(*) FROM action_passes").iloc[0, 0] == 2
 
 
 def test_an_answer_that_is_worked_out_again_has_no_part_that_lags(send, workspace):

@@ -175,16 +175,12 @@ def shares(store: Store, selection: Selection, basis: Basis, *, most: int | None
     return _largest(_counts(store, selection, basis)[0], most)
 
 
-def rank(store: Store, selection: Selection, basis: Basis, *, most: int | None = None) -> Causes:
-    found, chosen = _counts(store, selection, basis)
-    found, marked = _largest(found, most), diagnoses.beside_first_bad_steps(store, selection, basis)
-    shown = examples(store, basis.criterion, [id_ for one in found.causes for id_ in chosen[one.name]])
+def noted(store: Store, selection: Selection, basis: Basis, *, most: int | None) -> Causes:
+    """The counts, with all that their sentences say."""
+    found = shares(store, selection, basis, most=most)
+    marked = diagnoses.beside_first_bad_steps(store, selection, basis)
     return dataclasses.replace(
         found,
-        causes=[
-            replace(one, examples=[shown[id_] for id_ in chosen[one.name] if id_ in shown])
-            for one in found.causes
-        ],
         basis_notes=[
             *selection.caveats(),
             *basis.caveats(),
@@ -192,6 +188,18 @@ def rank(store: Store, selection: Selection, basis: Basis, *, most: int | None =
             *(bases.set_aside(store, selection, basis) if found.no_result else ()),
         ],
         step_agreement=proportion(marked["agrees"], marked["cluster"]),
+    )
+
+
+def rank(store: Store, selection: Selection, basis: Basis, *, most: int | None = None) -> Causes:
+    found, chosen = noted(store, selection, basis, most=most), _counts(store, selection, basis)[1]
+    shown = examples(store, basis.criterion, [id_ for one in found.causes for id_ in chosen[one.name]])
+    return dataclasses.replace(
+        found,
+        causes=[
+            replace(one, examples=[shown[id_] for id_ in chosen[one.name] if id_ in shown])
+            for one in found.causes
+        ],
         habits=habits.compare(store, selection, basis),
     )
 

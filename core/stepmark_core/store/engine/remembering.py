@@ -37,7 +37,7 @@ _oldest = ContextVar[Counter[str] | None]("oldest", default=None)
 
 
 def remembered(read: Callable[Concatenate[Store, P], T]) -> Callable[Concatenate[Store, P], T]:
-    """For a function of the workspace and its arguments alone, which writes nothing and reads on its own thread."""
+    """For a function of the workspace and its arguments alone, which reads on its own thread."""
 
     @wraps(read)
     def recalling(store: Store, /, *args: P.args, **kwargs: P.kwargs) -> T:

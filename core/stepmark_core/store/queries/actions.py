@@ -12,7 +12,6 @@ from stepmark_core.store.queries.terms import IS_CODING, ROOTS
 from stepmark_core.text import digest
 
 
-@remembered
 def outdated(store: Store, selection: Selection, meanings: Meanings) -> dict[str, str]:
     """The transcripts that the pass has yet to read as they are now, each with the stamp that will say it has."""
     sql = f"""

@@ -30,6 +30,8 @@ from stepmark_core.store.queries.terms import (
 from stepmark_core.store.queries.transcripts import in_loads
 
 LOOP_CALLS = 3
+MOST_OTHER_PASSES = 20_000
+"""Of other runs, to learn from. Ids are hashes, so the first ones are a random sample."""
 NEARLY_ALL = 0.95
 _DIFF = f"""CASE WHEN contains(metadata, '"{DIFF}"') THEN metadata ->> '{DIFF}' END"""
 
@@ -223,9 +225,12 @@ def signs(store: Store, selection: Selection, basis: Basis) -> Frame:
 def compared(store: Store, selection: Selection, basis: Basis) -> Iterator[Compared]:
     """The selected transcripts, and the passes of every run, since all of those show which tools matter."""
     sql = f"""
-    SELECT serial, (transcript_id, failed) FROM ({outcomes(EVERYTHING, basis)})
-    WHERE regexp_matches(reference, '"(actions|expected_calls|reward_basis)"') AND {HAS_RESULTS}
-        AND (NOT failed OR {selected(selection)}) ORDER BY serial
+    SELECT serial, (transcript_id, failed) FROM (
+        SELECT *, {selected(selection)} AS is_selected FROM ({outcomes(EVERYTHING, basis)})
+        WHERE regexp_matches(reference, '"(actions|expected_calls|reward_basis)"') AND {HAS_RESULTS}
+    ) WHERE is_selected OR NOT failed
+    QUALIFY is_selected OR row_number() OVER (PARTITION BY is_selected ORDER BY transcript_id) <= {MOST_OTHER_PASSES}
+    ORDER BY serial
     """
     known = store.mapping(sql)
     for serials in in_loads(store, known, lambda serial: [known[serial][0]]):

@@ -46,6 +46,10 @@ def is_any_pending(store: Store) -> bool:
     return bool(store.column("SELECT 1 FROM received_traces WHERE is_pending LIMIT 1"))
 
 
+def transcript_ids(store: Store) -> set[str]:
+    return set(store.column("SELECT unnest(transcript_ids) FROM received_traces"))
+
+
 def running(store: Store) -> set[str]:
     return set(store.column("FROM running_transcripts"))
 

@@ -17,7 +17,9 @@ _ITEM = ("transcript_id", "step", "other_id")
 
 def judged(store: Store, ids: Collection[str], table: str) -> set[str]:
     """Those of these transcripts that have a row in `labels` or `verdicts`."""
-    sql = f"SELECT DISTINCT id FROM (SELECT unnest([transcript_id, other_id]) AS id FROM {table}) WHERE id {IDS}"
+    sql = " UNION ".join(
+        f"SELECT {one} FROM {table} WHERE {one} {IDS}" for one in ("transcript_id", "other_id")
+    )
     return set(store.column(sql, ids=[*ids])) if ids else set()
 
 

@@ -1,10 +1,11 @@
 """Why the agent fails, as ranked causes with examples, and what open questions have found."""
 
+from dataclasses import replace
 from functools import partial
 
 import streamlit as st
 
-from stepmark_analysis.causes import ranking
+from stepmark_analysis.causes import habits, ranking
 from stepmark_core.model.basis import Basis
 from stepmark_core.model.diagnosis import RULES
 from stepmark_core.model.selection import Selection
@@ -65,7 +66,7 @@ def _causes(store: Store, selection: Selection, basis: Basis) -> None:
         passing.ask_threshold(store, basis.needs_threshold)
         return
     deriving.derive(store, selection)
-    found = ranking.rank(store, selection, basis, most=LISTED)
+    found = ranking.noted(store, selection, basis, most=LISTED)
     row = st.container(horizontal=True, vertical_alignment="center")
     # Its work is done inside this page, and must not go by answers that lag.
     if found.undiagnosed and row.button(
@@ -98,14 +99,15 @@ def _causes(store: Store, selection: Selection, basis: Basis) -> None:
                 "A model can say why, and whether the user was at fault."
             )
         by_model.draw(store, selection, basis)
-        for section in beside(found):
-            st.subheader(section.title, anchor=False)
-            rendering.section(section, key=section.title)
     known = diagnoses.causes(store, basis.criterion)
     first = found.causes[0].name if found.causes else UNEXPLAINED
     name = url.value("cause", [*known, UNEXPLAINED], default=first)
     with right:
         one_cause.draw(store, selection, basis, known.get(name))
+    with left:
+        for section in beside(replace(found, habits=habits.compare(store, selection, basis))):
+            st.subheader(section.title, anchor=False)
+            rendering.section(section, key=section.title)
 
 
 def _notes(store: Store, selection: Selection) -> None:
