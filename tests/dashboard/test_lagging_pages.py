@@ -6,10 +6,11 @@ import pytest
 from apptest import metrics, opened, text_of
 
 from agent_logs import traced_turn
-from builders import add, label_file, refund
+from builders import add, label_file, refund, wait_until
 from exports import as_json
 from judged import store_of
 from stepmark_core.store.engine import remembering
+from stepmark_dashboard.server import jobs
 from stepmark_ingest.live.export_requests import TRACES
 from stepmark_services.receiving import Receiver
 from watched import define
@@ -92,6 +93,31 @@ def test_working_out_what_a_coding_agent_s_traces_did_does_not_end_the_lag(send,
     assert overview() == ("2", True)
     assert workspace.sql("SELECT count(*) FROM transcripts").iloc[0, 0] == 3
     assert workspace.sql("SELECT count(*) FROM action_passes").iloc[0, 0] == 2
+
+
+def test_the_free_checks_take_in_what_has_arrived(send, workspace):
+    send("second", tool="grep")
+    remembering.update(store_of(workspace))
+    app = opened("overview.page", None, True)
+    send("third", tool="grep")
+
+    next(one for one in app.button if "for free" in one.label).click().run()
+    wait_until(lambda: not jobs.latest(store_of(workspace)).is_running)
+
+    assert workspace.verdicts()["transcript_id"].nunique() == 2
+
+
+def test_a_price_does_not_lag_so_a_click_on_an_old_one_sends_nothing(send, workspace, server):
+    workspace.ask("Is it late?", name="late")
+    send("second")
+    remembering.update(store_of(workspace))
+    app = opened("causes.page", None, True, tab="Questions", question="late")
+    for name in ("third", "fourth", "fifth"):
+        send(name)
+
+    next(one for one in app.button if one.label.startswith("Read the other 1,")).click().run()
+
+    assert jobs.latest(store_of(workspace)) is None and NOTICE in text_of(app)
 
 
 def test_an_answer_that_is_worked_out_again_has_no_part_that_lags(send, workspace):

@@ -83,6 +83,15 @@ def lagging(store: Store) -> Iterator[datetime | None]:
         _oldest.reset(token)
 
 
+@contextmanager
+def without_lag() -> Iterator[None]:
+    token = _oldest.set(None)
+    try:
+        yield
+    finally:
+        _oldest.reset(token)
+
+
 def update(store: Store) -> None:
     """The next answers have all that has arrived by now."""
     _updates.pop(store.changes, None)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 import stepmark_services as services
 from stepmark_core.model.selection import Condition, Selection
 from stepmark_core.store import Store
+from stepmark_core.store.engine import remembering
 from stepmark_core.store.queries import action_totals
 from stepmark_core.store.queries.leads import ContestedPass, Leads
 from stepmark_core.text import excerpt, plural
@@ -80,7 +81,13 @@ def _offer_checks(store: Store, selection: Selection, unchecked: int) -> None:
     if not (job := services.coding.checks_job(store, Options(selection=selection))):
         return
     row = st.container(horizontal=True, vertical_alignment="center")
-    if row.button(f"Check {plural(unchecked, 'coding transcript')}, for free"):
+    # The job is given its transcripts by this page, and a list that lags would lack the unchecked ones.
+    if row.button(
+        f"Check {plural(unchecked, 'coding transcript')}, for free",
+        key="check-free",
+        on_click=remembering.update,
+        args=(store,),
+    ):
         jobs.start(store, *job)
         st.rerun()
     row.caption(
