@@ -245,6 +245,7 @@ def test_a_trial_that_harbor_deleted_to_try_again_leaves_the_job_and_keeps_its_l
     assert figures(workspace) == {"job": (2, 1, 2), "job/retried": (1, 0, 1)}
     assert "Moved 1 trial" in first.warnings[0] and not second.warnings
     assert list(workspace.labels()["run"]) == ["job/retried"]
+    assert [point.run for point in workspace.trend().points] == ["job"]
 
 
 def test_a_finished_trial_whose_folder_was_removed_stays_and_explains_the_figure(workspace):

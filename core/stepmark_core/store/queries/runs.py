@@ -9,6 +9,9 @@ from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import natural
 from stepmark_core.text import dollars, plural
 
+RETRIED = "/retried"
+"""After a job's name, it names the run of the trials that Harbor deleted and tried again."""
+
 
 class Run(Struct, frozen=True):
     run: str

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import catalog
 from stepmark_core.store.engine.store import Store
+from stepmark_core.store.queries.runs import RETRIED
 from stepmark_core.store.tables import feedback, passes
 from stepmark_core.store.tables.run_choice import Runs
 from stepmark_core.store.tables.transcript_writing import mark_inherited
@@ -45,8 +46,8 @@ def move_to_run(store: Store, transcript_id: str, run: str) -> None:
 
 def set_aside_retried(store: Store, discarded: Collection[str], arrived: Collection[str]) -> list[str]:
     """Move each `discarded` attempt that broke off, if one that `arrived` does its task again. Returns where to."""
-    sql = """
-    SELECT transcript_id, run || '/retried' FROM transcripts
+    sql = f"""
+    SELECT transcript_id, run || '{RETRIED}' FROM transcripts
     SEMI JOIN (FROM transcripts WHERE transcript_id IN (SELECT unnest($arrived::TEXT[]))) USING (run, task)
     WHERE transcript_id IN (SELECT unnest($discarded::TEXT[])) AND (ended IS NOT NULL OR score IS NULL)
     """
