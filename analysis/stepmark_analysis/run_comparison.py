@@ -136,11 +136,14 @@ def compare(
     counted = attempts[is_counted & (not basis.needs_threshold)]
     slices, fields_left_out = find_slices(counted)
     causes, causes_note = cause_changes(counted)
-    is_flat = leading and not (direction(leading.figure) or basis.is_estimate or leading.in_scores)
+    # pass@k, and the size of change that could have shown, take every attempt of a run to count the same.
+    is_uneven = (counted.groupby("is_b")[["weight", "task_weight"]].nunique() > 1).to_numpy().any()
+    is_plain = not (basis.needs_threshold or basis.is_estimate or is_uneven)
+    is_flat = is_plain and leading and not direction(leading.figure)
 
     def side_of(run: str, side: str) -> Side:
         counts = fair.loc[changes.index, [f"passes_{side}", f"scored_{side}"]].to_numpy(dtype=int).tolist()
-        trials = [] if basis.needs_threshold or basis.is_estimate else [(passes, n) for passes, n in counts]
+        trials = [(passes, n) for passes, n in counts] if is_plain else []
         results = f"trials_{side}" if basis.is_estimate else f"scored_{side}"
         return Side(
             run=run,

@@ -386,7 +386,7 @@ def test_a_thinned_sample_is_weighed_in_a_comparison_the_shares_of_causes_and_a_
     assert [(one.name, one.count) for one in causes.causes] == [("late", drawn), ("rude", 20)]
     assert causes.causes[0].share.value == pytest.approx(late / (late + 20))
     assert (compared.difference.value, compared.difference.n) == (pytest.approx(20 / every - 1), 40 + drawn)
-    assert compared.b.pass_rate.value == pytest.approx(20 / every)
+    assert compared.b.pass_rate.value == pytest.approx(20 / every) and not compared.b.pass_at_k
     assert compared.causes[0].b == by_cause.checks[0].figure.value == pytest.approx(late / every)
     assert {round(one.figure.value, 9) for one in by_rate.checks if one.name == "pass rate"} == {
         round(20 / every, 9)
