@@ -221,14 +221,14 @@ def test_the_verifier_s_output_is_in_no_export_for_training(workspace):
 
 @pytest.mark.parametrize("what", ["steps", "pairs", "fixes"])
 def test_an_export_for_training_holds_no_secret_unless_it_is_asked_to(workspace, server, cli, what):
-    secret = "Tr0ub4dor&3xyz"
+    secret, fields = "Tr0ub4dor&3xyz", {"task": "t", "metadata": {"db_password": "c0rrectHorse"}}
     messages = [
-        user(f"Use {secret}."),
+        user(f"Use {secret}. Or c0rrectHorse."),
         *used("log_in", json.dumps({"password": secret}), "ok"),
         agent("Done."),
     ]
     for run in "ab":
-        add(workspace, {"id": run, "task": "t", "messages": [*messages, agent(f"Bye from {run}.")]}, run=run)
+        add(workspace, {"id": run, "messages": [*messages, agent(f"Bye from {run}.")], **fields}, run=run)
     server.script = lambda request: message(answer("fail", explanation=f"It showed {secret} to all."))
     workspace.grade(rubric({"level": "step"}))
     a, b = workspace.transcripts()["transcript_id"]
@@ -239,5 +239,5 @@ def test_an_export_for_training_holds_no_secret_unless_it_is_asked_to(workspace,
     rows = json.dumps(exported(workspace, what))
     cli("export", what, "--out", "whole.jsonl", "--no-mask")
 
-    assert secret not in rows and "Use [secret]." in rows and a in rows
+    assert secret not in rows and "Use [secret]. Or [secret]." in rows and a in rows
     assert f"Use {secret}." in Path("whole.jsonl").read_text()

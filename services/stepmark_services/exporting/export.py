@@ -134,7 +134,8 @@ def _transcripts(store: Store, selection: Selection) -> Iterator[Json]:
 
 def _masked(row: Json, sources: Sequence[Transcript]) -> Json:
     """A model would learn a secret, and could repeat it."""
-    return dict(mask_json(row, unmistakable({secret for one in sources for secret in secrets_of(one)})))
+    known = {secret for one in sources for secret in secrets_of(one, whole=True)}
+    return dict(mask_json(row, unmistakable(known)))
 
 
 def _for_training(store: Store, what: str, selection: Selection, judges: Judges) -> Iterator[Example]:
