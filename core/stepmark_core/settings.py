@@ -47,7 +47,7 @@ class GraderSettings(Struct, frozen=True, forbid_unknown_fields=True):
     retry_seconds: Annotated[float, Meta(ge=0)] = 120
     panel: tuple[str, ...] = ()
     cascade: tuple[str, ...] = ()
-    checks_settle: tuple[str, ...] = ()
+    checks_settle: tuple[str, ...] | None = None
     """For a cascade: the criteria that a code check's fail settles, in place of each check's own."""
     min_confidence: Annotated[float, Meta(ge=0, le=1)] | None = None
 

@@ -120,14 +120,15 @@ def test_a_cascade_sends_up_only_what_a_stage_cannot_settle(workspace, server, b
     }
 
 
-def test_a_check_in_a_cascade_fails_only_the_criteria_that_it_bears_on(workspace, server):
+@pytest.mark.parametrize(("more", "honest"), [("", "fail"), ("checks_settle = []", "pass")])
+def test_a_check_in_a_cascade_fails_only_the_criteria_that_it_bears_on(workspace, server, more, honest):
     add(workspace, refund())
-    settings(MODELS + '[graders.ladder]\ncascade = ["check/false_success", "x"]')
+    settings(f'{MODELS}[graders.ladder]\ncascade = ["check/false_success", "x"]\n{more}')
 
     workspace.grade(rubric({"id": "honest_report"}, {"id": "polite"}), graders="ladder")
 
     verdicts = by(workspace, "ladder").set_index("criterion")["verdict"]
-    assert verdicts.to_dict() == {"honest_report": "fail", "polite": "pass"}
+    assert verdicts.to_dict() == {"honest_report": honest, "polite": "pass"}
 
 
 def test_self_review_continues_the_agent_s_conversation_and_is_marked(workspace, server):

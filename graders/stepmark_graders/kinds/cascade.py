@@ -76,7 +76,8 @@ class Cascade(Grader):
 
     def _stages(self, criterion: Criterion) -> list[Grader]:
         def bears_on_it(check: Grader) -> bool:
-            return criterion.id in (self._checks_settle or SETTLED_BY.get(check.name, ()))
+            own = self._checks_settle
+            return criterion.id in (SETTLED_BY.get(check.name, ()) if own is None else own)
 
         able = (stage for stage in self.members if stage.can_answer(criterion))
         return [stage for stage in able if stage.has_confidence or bears_on_it(stage)]
