@@ -48,7 +48,7 @@ def layout(store: Store, selection: Selection) -> tuple[Page, list[Session]]:
         else "This session has no score."
     )
     if not wasted:
-        answer += " Nothing is recorded that got in the agent’s way."
+        answer += " No interruption, failed edit or repeated read is recorded."
     elif (top := wasted[0]).cost_usd:
         answer += (
             f" The costliest thing that got in the way was {plural(top.times, _FRICTIONS[top.kind][0])}, "

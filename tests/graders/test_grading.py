@@ -223,6 +223,10 @@ def test_a_server_of_one_s_own_gets_nothing_that_was_set_for_the_vendor(
     assert "hush" not in str(dict(sent("bare")))
     assert sent("named")["x-team"] == "a:b" and "hush" not in str(dict(server.headers))
     assert sent(f"{api}/m")["x-gateway"] == "hush"
+    for unreadable in ("X-Team a", "X Team: a"):
+        monkeypatch.setenv("OWN", unreadable)
+        with pytest.raises(GraderError, match="Name: value"):
+            workspace.grade(rubric({"question": "Is it sent?"}), graders="named")
 
 
 @pytest.mark.parametrize(

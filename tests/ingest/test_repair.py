@@ -47,7 +47,7 @@ def labelled(workspace):
 @pytest.mark.parametrize("has_grown", [False, True])
 def test_a_label_stays_on_its_step_when_its_number_shifts(workspace, older_reader, has_grown):
     with older_reader() as patch:
-        patch.setattr(claude_code.Thread, "_read_attachment", lambda *_: False)
+        patch.setattr(claude_code.Thread, "_read_attachment", lambda *_, **__: False)
         workspace.ingest(write_jsonl("s.jsonl", INTERRUPTED))
     label(workspace, "s,step_ok,r1,3,fail")
     workspace.grade(rubric({"level": "step", "check": "unanswered_call"}))

@@ -19,7 +19,6 @@ from stepmark_dashboard.server import jobs
 from stepmark_dashboard.widgets import job_progress, navigation, seen, url
 from stepmark_dashboard.widgets.escaping import plain
 from stepmark_graders.rubrics.coding_checks import CODING_CHECKS
-from stepmark_graders.run.options import Options
 from stepmark_graders.run.result import GradeResult
 from stepmark_reports import leads as wording
 
@@ -78,7 +77,9 @@ def _trouble(job: jobs.Job) -> None:
 
 
 def _offer_checks(store: Store, selection: Selection, unchecked: int) -> None:
-    if not (job := services.coding.checks_job(store, Options(selection=selection))):
+    if not (
+        job := services.coding.checks_job(store, replace(paying.last_options(store), selection=selection))
+    ):
         return
     row = st.container(horizontal=True, vertical_alignment="center")
     # The job is given its transcripts by this page, and a list that lags would lack the unchecked ones.

@@ -1,6 +1,7 @@
 """Model APIs behind one small protocol. Each SDK is imported only when it is used."""
 
 import os
+import re
 from importlib import import_module
 from typing import Any, Protocol
 
@@ -14,6 +15,7 @@ from stepmark_graders.prompting.prompt import Prompt, ToolUse
 from stepmark_graders.sending.caching import Marks
 from stepmark_graders.sending.models import Model
 
+_HEADER = re.compile(r"([\w-]+)\s*:\s*([ -~]*)", re.ASCII)
 NO_KEY = "none"
 """The SDKs insist on a key, and a local server wants none."""
 
@@ -86,8 +88,10 @@ def headers_for(model: Model) -> dict[str, str]:
     text = _variable(
         name, f"The headers for {model.name} are missing. Set the variable that its headers_env names."
     )
-    lines = (line.partition(":") for line in text.splitlines())
-    return {header.strip(): value.strip() for header, colon, value in lines if colon}
+    lines = [_HEADER.fullmatch(line.strip()) for line in text.splitlines() if line.strip()]
+    if not all(lines):
+        raise GraderError(f"The headers for {model.name} cannot be read. Write `Name: value` on each line.")
+    return {line[1]: line[2] for line in lines if line}
 
 
 def _variable(name: str, if_missing: str) -> str:
