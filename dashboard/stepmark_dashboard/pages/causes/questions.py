@@ -77,7 +77,7 @@ def _box(store: Store, selection: Selection, below: DeltaGenerator) -> None:
             ":orange[No model is ready, so a new question cannot be asked. Below is what needs none.]"
         )
         with below:
-            _without_a_model(store, selection, st.query_params.get("ask", ""))
+            _without_a_model(store, selection, st.query_params.get("ask", ""), is_new=bool(typed))
             paying.explain(obstacle)
     else:
         some = (
@@ -98,14 +98,15 @@ def _ask(store: Store, typed: str, options: Options, *, reasoning: bool) -> None
         st.error(plain(error))
 
 
-def _without_a_model(store: Store, selection: Selection, typed: str) -> None:
+def _without_a_model(store: Store, selection: Selection, typed: str, *, is_new: bool) -> None:
+    # A changed default would make a second box, beside the first until the page is drawn.
+    if is_new or "words" not in st.session_state:
+        st.session_state["words"] = typed if len(typed.split()) <= 3 else ""
     box = st.container(border=True)
     box.markdown("**With no model**")
     with box.form("search", border=False):
         row = st.container(horizontal=True, vertical_alignment="bottom")
-        words = row.text_input(
-            "Search for these exact words", typed if len(typed.split()) <= 3 else "", max_chars=500
-        )
+        words = row.text_input("Search for these exact words", key="words", max_chars=500)
         if row.form_submit_button("Search") and words.strip():
             navigation.go(
                 "transcripts", **navigation.within(selection, Condition("text", "=", words.strip()))
