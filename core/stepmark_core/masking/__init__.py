@@ -4,14 +4,22 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+import ahocorasick
+
 from stepmark_core.masking import named, shaped
 from stepmark_core.masking.values import SECRET as SECRET
-from stepmark_core.masking.values import Span
+from stepmark_core.masking.values import Places, Span
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.text import dumps, parsed
 
 SHORTEST_KNOWN = 4
 _UNMISTAKABLE = re.compile(r"(?![^A-Z]*[_=][^A-Z]*$)(?=.*[A-Za-z])(?=.*[\d!@#$%^&*])\S{8,200}")
+
+# One pass over a text for all the cues is ten times as quick as one for each.
+_CUES = ahocorasick.Automaton()
+for _cue in shaped.CUES | named.CUES:
+    _CUES.add_word(_cue, _cue)
+_CUES.make_automaton()
 
 
 def mask_secrets(text: str, known: Collection[str] = ()) -> str:
@@ -75,15 +83,24 @@ def unmistakable(secrets: Collection[str]) -> set[str]:
 
 def secret_spans(text: str) -> list[Span]:
     """In order, and apart."""
-    # Lowering some letters outside ASCII would change the text's length.
-    lowered = (text if text.isascii() else text.encode("ascii", "replace").decode()).lower()
+    if not (places := _places(text)):
+        return []
     spans: list[Span] = []
-    for start, end in sorted([*shaped.find(text, lowered), *named.find(text, lowered)]):
+    for start, end in sorted([*shaped.find(text, places), *named.find(text, places)]):
         if spans and start <= spans[-1][1]:
             spans[-1] = spans[-1][0], max(end, spans[-1][1])
         else:
             spans.append((start, end))
     return spans
+
+
+def _places(text: str) -> Places:
+    # Lowering some letters outside ASCII would change the text's length.
+    lowered = (text if text.isascii() else text.encode("ascii", "replace").decode()).lower()
+    places: Places = {}
+    for last, cue in _CUES.iter(lowered):
+        places.setdefault(cue, []).append(last + 1 - len(cue))
+    return places
 
 
 def model_names(models: set[str]) -> re.Pattern[str] | None:

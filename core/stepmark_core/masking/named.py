@@ -8,6 +8,7 @@ from typing import Literal
 from stepmark_core.masking.values import (
     BREAK,
     QUOTE,
+    Places,
     Span,
     Value,
     is_placeholder,
@@ -20,8 +21,10 @@ Kind = Literal["secret", "token", "maybe", "header"]
 """Any value of a `secret` is one. That of a `token` needs a digit, and that of a `maybe` must look random."""
 
 LONGEST_NAME = 80
-_HINTS = re.findall(
-    r"\w+", "pass pw psk secret token key cred auth sig sessid pin _pat otp cvv cvc jwt phrase cookie"
+CUES = frozenset(
+    re.findall(
+        r"\w+", "pass pw psk secret token key cred auth sig sessid pin _pat otp cvv cvc jwt phrase cookie"
+    )
 )
 _NAME_START = re.compile(r"(?:(?![nrt]\\)[\w.-])+", re.ASCII)
 """Matched backwards. In JSON, a line break or a tab ends in a letter."""
@@ -110,25 +113,17 @@ _PATH = re.compile(
 )
 
 
-def find(text: str, lowered: str) -> Iterator[Span]:
+def find(text: str, places: Places) -> Iterator[Span]:
     at = 0
-    for hint in sorted(_hints(lowered)):
-        if hint < at or not (rest := _NAME_REST.match(text, hint)):
+    for cue in sorted(start for word, starts in places.items() if word in CUES for start in starts):
+        if cue < at or not (rest := _NAME_REST.match(text, cue)):
             continue
-        start = _NAME_START.match(text[max(hint - LONGEST_NAME, 0) : hint][::-1])
-        name, at = text[hint - (start.end() if start else 0) : rest.end()], rest.end()
+        start = _NAME_START.match(text[max(cue - LONGEST_NAME, 0) : cue][::-1])
+        name, at = text[cue - (start.end() if start else 0) : rest.end()], rest.end()
         if kind := kind_of(name):
             spans = list(_values(text, at, name, kind))
             yield from spans
             at = max([at, *(end for _, end in spans)])
-
-
-def _hints(lowered: str) -> Iterator[int]:
-    """This is many times quicker than one pattern for them all."""
-    for hint in _HINTS:
-        at = -1
-        while (at := lowered.find(hint, at + 1)) >= 0:
-            yield at
 
 
 @lru_cache(maxsize=4096)

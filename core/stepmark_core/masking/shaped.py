@@ -1,9 +1,13 @@
 """Secrets that are known by their own shape, or by their place in a URL, a header or a command."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TypeVar
 
-from stepmark_core.masking.values import QUOTE, WORD_START, Span, is_placeholder, literal_at, value_at
+from stepmark_core.masking.values import QUOTE, WORD_START, Places, Span, is_placeholder, literal_at, value_at
+
+T = TypeVar("T")
 
 # Each vendor's prefixes, and what follows them.
 _TOKENS = {
@@ -26,9 +30,6 @@ _TOKENS = {
     "ABSK bedrock-api-key-": r"[A-Za-z0-9+/=]{60,}",
     "eyJ": r"[\w-]{8,2000}\.eyJ[\w-]{8,}\.[\w-]{8,}",
 }
-_AFTER_PREFIX = {
-    prefix: re.compile(rest, re.ASCII) for some, rest in _TOKENS.items() for prefix in some.split()
-}
 _WORD_START = re.compile(WORD_START)
 
 # A file is often shown with line numbers, as a diff, or as strings in a program.
@@ -45,7 +46,7 @@ def _flag(programs: str, flag: str) -> str:
     return rf"{program}(?:(?!\\n|[ ][|;&]|{program})[^\n]|(?<=\\)\n|(?<=\\)\\n){{0,600}}?[\s\"'](?:{flag})"
 
 
-# Each pattern is tried only on text that holds one of its words. Its groups are secrets.
+# Each pattern is tried only on text that holds one of its cues. Its groups are secrets.
 _PATTERNS = {
     # Only key material is taken, so that a forged opening line cannot hide the text after it.
     "private key": rf"""-----BEGIN[ ][A-Z0-9 ]{{0,20}}PRIVATE[ ]KEY(?:[ ]BLOCK)?-----
@@ -113,36 +114,29 @@ _NO_COOKIE = {
 _SHORTEST_COOKIE = 6
 
 
-def _compiled(patterns: dict[str, str]) -> list[tuple[list[str], re.Pattern[str]]]:
-    return [(words.split(","), re.compile(pattern, re.VERBOSE)) for words, pattern in patterns.items()]
+def find(text: str, places: Places) -> Iterator[Span]:
+    for cue, starts in places.items():
+        for prefix, rest in _TOKENS_BY_CUE.get(cue, ()):
+            yield from _tokens(prefix, rest, text, starts)
+    for rule in {rule for cue in places for rule in _RULES_BY_CUE.get(cue, ())}:
+        yield from rule(text)
 
 
-_COMPILED_PATTERNS, _COMPILED_LEADS = _compiled(_PATTERNS), _compiled(_LEADS)
+def _tokens(prefix: str, rest: re.Pattern[str], text: str, starts: list[int]) -> Iterator[Span]:
+    done = 0
+    for start in starts:
+        opens = start >= done and text.startswith(prefix, start) and _WORD_START.match(text, start)
+        if opens and (found := rest.match(text, start + len(prefix))):
+            yield start, (done := found.end())
 
 
-def find(text: str, lowered: str) -> Iterator[Span]:
-    def matches(patterns: list[tuple[list[str], re.Pattern[str]]]) -> Iterator[re.Match[str]]:
-        for words, pattern in patterns:
-            if any(word in lowered for word in words):
-                yield from pattern.finditer(text)
+def _groups(pattern: re.Pattern[str], text: str) -> Iterator[Span]:
+    return (found.span(1) for found in pattern.finditer(text) if not is_placeholder(found[1]))
 
-    yield from _tokens(text)
-    yield from (found.span(1) for found in matches(_COMPILED_PATTERNS) if not is_placeholder(found[1]))
-    for lead in matches(_COMPILED_LEADS):
+
+def _after_leads(pattern: re.Pattern[str], text: str) -> Iterator[Span]:
+    for lead in pattern.finditer(text):
         yield from literal_at(text, lead.end())
-    if "curl" in lowered or " -a " in lowered:
-        yield from _passwords_of_users(text)
-    if "cookie" in lowered or "curl" in lowered:
-        yield from _cookies(text)
-
-
-def _tokens(text: str) -> Iterator[Span]:
-    for prefix, after in _AFTER_PREFIX.items():
-        at = text.find(prefix)
-        while at >= 0:
-            if rest := _WORD_START.match(text, at) and after.match(text, at + len(prefix)):
-                yield at, rest.end()
-            at = text.find(prefix, rest.end() if rest else at + 1)
 
 
 def _passwords_of_users(text: str) -> Iterator[Span]:
@@ -172,3 +166,26 @@ def _cookies(text: str) -> Iterator[Span]:
             if entry[1].lower() not in _NO_COOKIE:
                 spans = literal_at(text, entry.end())
                 yield from ((start, end) for start, end in spans if end - start >= _SHORTEST_COOKIE)
+
+
+def _by_cue(entries: Iterable[tuple[str, T]]) -> dict[str, list[T]]:
+    found: dict[str, list[T]] = {}
+    for cues, entry in entries:
+        for cue in cues.lower().split(","):
+            found.setdefault(cue, []).append(entry)
+    return found
+
+
+_TOKENS_BY_CUE = _by_cue(
+    (prefix, (prefix, re.compile(rest, re.ASCII)))
+    for prefixes, rest in _TOKENS.items()
+    for prefix in prefixes.split()
+)
+_RULES: list[tuple[str, Callable[[str], Iterator[Span]]]] = [
+    *((cues, partial(_groups, re.compile(pattern, re.VERBOSE))) for cues, pattern in _PATTERNS.items()),
+    *((cues, partial(_after_leads, re.compile(pattern, re.VERBOSE))) for cues, pattern in _LEADS.items()),
+    ("curl, -a ", _passwords_of_users),
+    ("cookie,curl", _cookies),
+]
+_RULES_BY_CUE = _by_cue(_RULES)
+CUES = frozenset([*_TOKENS_BY_CUE, *_RULES_BY_CUE])

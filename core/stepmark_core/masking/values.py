@@ -11,6 +11,8 @@ SECRET = "[secret]"
 LONGEST_VALUE = 8000
 JUDGED_CHARS = 120
 Span = tuple[int, int]
+Places = dict[str, list[int]]
+"""Where each cue starts in a text, in any letter case. A cue is a word without which a rule need not be tried."""
 
 QUOTE = r"""\\{0,7}["'`]"""
 BREAK = r"(?:\r?\n|(?:\\{1,4}r)?\\{1,4}n)"
