@@ -1,6 +1,7 @@
 // What a coding agent changed: each edit in its step, and all the files together.
 import { diff, long } from "./content.js";
 import { el, folded } from "./dom.js";
+import { counted } from "./gist.js";
 
 // A diff may have a million lines, so only so much is drawn at a time.
 const FILES_AT_ONCE = 100;
@@ -8,7 +9,6 @@ const LINES_AT_ONCE = 400;
 const LINES_OPEN = 1200;
 const HOWS = { create: "Creates", write: "Writes", change: "Edits", delete: "Deletes", restore: "Restores" };
 
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const drawCut = (count, noun) => count > 0 && el("div.quiet.pad", null, `Not shown: ${counted(count, `more ${noun}`)}. \`stepmark sql\` has them all.`);
 
 function paged(items, size, noun, draw) {

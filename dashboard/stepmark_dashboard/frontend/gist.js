@@ -17,15 +17,15 @@ export function endLines(text) {
 }
 
 const isNested = (value) => value !== null && typeof value === "object" && !JSON.isRawJSON(value);
-const counted = (list) => `${list.length} item${list.length === 1 ? "" : "s"}`;
+export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 // JSON on one line, with the plain fields before the nested ones.
 export function dataLine(value) {
   if (typeof value === "string") return endLines(value).join(" … ");
   if (!isNested(value)) return JSON.stringify(value);
-  if (Array.isArray(value)) return cut(value.length > 1 ? `${counted(value)}, the first: ${dataLine(value[0])}` : value.map(dataLine).join("") || "[]");
+  if (Array.isArray(value)) return cut(value.length > 1 ? `${counted(value.length, "item")}, the first: ${dataLine(value[0])}` : value.map(dataLine).join("") || "[]");
   const fields = Object.entries(value).sort(([, a], [, b]) => isNested(a) - isNested(b));
-  const shown = (field) => (Array.isArray(field) ? counted(field) : isNested(field) ? `{${dataLine(field)}}` : dataLine(field));
+  const shown = (field) => (Array.isArray(field) ? counted(field.length, "item") : isNested(field) ? `{${dataLine(field)}}` : dataLine(field));
   return cut(fields.map(([name, field]) => `${name}: ${shown(field)}`).join(", "));
 }
 
