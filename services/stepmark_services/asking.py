@@ -15,7 +15,7 @@ from stepmark_core.model.finding import Finding, Marked
 from stepmark_core.model.label import MARKED, Label
 from stepmark_core.model.selection import EVERYTHING
 from stepmark_core.model.verdict import Item
-from stepmark_core.store import Store
+from stepmark_core.store import Store, without_lag
 from stepmark_core.store.queries import labels, questions, received, reviewing, transcripts
 from stepmark_core.store.queries import rubrics as stored
 from stepmark_core.store.tables import rubrics as tables
@@ -98,6 +98,7 @@ def grader_for(store: Store, question: Criterion, options: Options) -> str:
     return next(iter(options.graders), reader if reader and reader != RECORDED else DEFAULT_GRADER).strip()
 
 
+@without_lag()
 def ask(
     store: Store,
     question: Criterion,
@@ -148,6 +149,7 @@ def require_ready(store: Store, question: Criterion, options: Options) -> None:
     grading.require_ready(store, _alone(question), options)
 
 
+@without_lag()
 def estimate(store: Store, question: Criterion, options: Options) -> AskResult:
     """A dry run that is quick on any workspace, and tells nobody of its progress."""
     quiet = replace(options, on_progress=None, on_status=None, on_notice=None, budget=None)
@@ -183,6 +185,7 @@ def _alone(question: Criterion) -> Rubric:
     return Rubric(name=ASKED, criteria=(question,))
 
 
+@without_lag()
 def save(store: Store, question: Criterion) -> None:
     with store.transaction():
         rubric = stored.load(store).get(ASKED) or Rubric(
@@ -194,6 +197,7 @@ def save(store: Store, question: Criterion) -> None:
         tables.save_rubric(store, replace(rubric, criteria=tuple(criteria.values())))
 
 
+@without_lag()
 def try_wording(
     store: Store, question: Criterion, options: Options, *, but: list[str] | None = None
 ) -> Account:
@@ -216,6 +220,7 @@ def named(store: Store, name: str) -> Criterion:
     return question
 
 
+@without_lag()
 def mark(
     store: Store,
     name: str,

@@ -7,7 +7,7 @@ from stepmark_core.model.criterion import SUCCESS_CRITERION, Rubric
 from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.model.transcript import Transcript
 from stepmark_core.settings import load_settings
-from stepmark_core.store import Store
+from stepmark_core.store import Store, without_lag
 from stepmark_core.store.queries import actions, bases, summaries
 from stepmark_core.store.queries import leads as stored_leads
 from stepmark_core.store.queries.leads import ContestedPass, Leads
@@ -42,11 +42,16 @@ def work_of(store: Store, transcript: Transcript) -> Work:
     return Work(transcript, load_settings(store.path).actions)
 
 
+def free_checks(store: Store) -> list[str]:
+    """The workspace's own rubric of this name may have criteria for a model, and nobody has agreed to pay."""
+    return [one.id for one in rubrics.named(store, CHECKS_RUBRIC).criteria if one.check]
+
+
+@without_lag()
 def checks_job(store: Store, options: Options) -> tuple[Rubric, Options] | None:
     """The free `coding_checks` on the selection's coding transcripts, and no others. None if there are none."""
     ids, rubric = coding_ids(store, options.selection), rubrics.named(store, CHECKS_RUBRIC)
-    # The workspace's own rubric of this name may have criteria for a model, and nobody has agreed to pay.
-    free = [one.id for one in rubric.criteria if one.check]
+    free = free_checks(store)
     return (rubric, replace(options, only=ids, criteria=free)) if ids and free else None
 
 

@@ -14,7 +14,7 @@ from stepmark_core.model.criterion import SUCCESS_CRITERION, Criterion, Rubric
 from stepmark_core.model.diagnosis import Cause
 from stepmark_core.model.selection import Selection
 from stepmark_core.remedies import diagnose_first, remedy
-from stepmark_core.store import Store
+from stepmark_core.store import Store, without_lag
 from stepmark_core.store.queries import bases, diagnoses, outcomes, questions, transcripts
 from stepmark_core.store.queries import rubrics as stored_rubrics
 from stepmark_core.store.queries.results import UNEXPLAINED, UNGROUPED
@@ -46,6 +46,7 @@ class DiagnoseResult(ranking.Causes, Diagnosed):
         return super().spending() + left
 
 
+@without_lag()
 def diagnose(
     store: Store,
     *,
@@ -97,6 +98,7 @@ def diagnose(
     return DiagnoseResult(**vars(ranked), **vars(spent), compared_tools=found.compared_tools)
 
 
+@without_lag()
 def group_findings(
     store: Store,
     question: Criterion,
@@ -119,6 +121,7 @@ def group_findings(
     ).run()
 
 
+@without_lag()
 def rename(store: Store, name: str, new_name: str, criterion: str | None = None, *, merge: bool) -> str:
     """With `merge`, another cause's name joins the two. It holds for later diagnoses. Returns the name as spelt."""
     with store.reading(), store.transaction():
@@ -132,6 +135,7 @@ def rename(store: Store, name: str, new_name: str, criterion: str | None = None,
     return new_name
 
 
+@without_lag()
 def reassign(store: Store, transcript_id: str, name: str | None, criterion: str | None = None) -> None:
     """A name that is not a cause's yet makes a new one. None makes the failure unexplained."""
     with store.reading(), store.transaction():
@@ -143,6 +147,7 @@ def reassign(store: Store, transcript_id: str, name: str | None, criterion: str 
         )
 
 
+@without_lag()
 def draft_criterion(store: Store, name: str, criterion: str | None = None) -> Criterion:
     """Add a criterion that fails where this cause occurs. It holds the cause's description, and no diagnosis."""
     with store.reading(), store.transaction():

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from stepmark_core.errors import GraderError, StepmarkError, UsageError
 from stepmark_core.model.criterion import Rubric
 from stepmark_core.settings import load_settings
-from stepmark_core.store import Store
-from stepmark_core.store.queries import transcripts
+from stepmark_core.store import Store, without_lag
+from stepmark_core.store.queries import summaries, transcripts, verdicts
 from stepmark_graders.probes import probing
 from stepmark_graders.rubrics.loading import load_rubric, path_of, rubric_of
 from stepmark_graders.run import grading
@@ -47,6 +47,7 @@ def from_file(
     return found, options
 
 
+@without_lag()
 def grade(store: Store, rubric: Rubric, options: Options) -> GradeResult:
     if not options.dry_run and any(criterion.check for criterion in rubric.criteria):
         derive(store, options.selection)
@@ -72,7 +73,7 @@ def require_ready(store: Store, rubric: Rubric, options: Options, models: Iterab
 
 def obstacle(store: Store, rubric: Rubric, options: Options) -> StepmarkError | None:
     """Why the selection could not be graded. Nothing is sent."""
-    outlines = transcripts.outlines(store, transcripts.ids(store, options.selection))
+    outlines = transcripts.outlines(store, options.only or transcripts.ids(store, options.selection))
     try:
         require_ready(store, rubric, options, {one.model for one in outlines.values()})
     except (GraderError, UsageError) as error:
@@ -80,9 +81,21 @@ def obstacle(store: Store, rubric: Rubric, options: Options) -> StepmarkError | 
     return None
 
 
+@without_lag()
 def estimate(store: Store, rubric: Rubric, options: Options) -> GradeResult:
     """A dry run that is quick on any workspace."""
     return grade(store, rubric, replace(options, dry_run=True, rough=True))
+
+
+@without_lag()
+def extent(store: Store, options: Options) -> object:
+    """What the workspace holds of the work. An estimate stands for as long as this and the settings are the same."""
+    held = (
+        transcripts.outlines(store, options.only)
+        if options.only
+        else summaries.gradable(store, options.selection, "step")
+    )
+    return held, verdicts.last_seq(store)
 
 
 def configured(store: Store, options: Options) -> Options:

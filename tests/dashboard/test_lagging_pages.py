@@ -1,6 +1,12 @@
 """The pages of a large workspace, while traces arrive."""
 
+import ast
+import inspect
+import pkgutil
+from contextlib import suppress
 from datetime import timedelta
+from functools import reduce
+from importlib import import_module
 
 import pytest
 from apptest import metrics, opened, text_of
@@ -10,12 +16,29 @@ from builders import add, label_file, refund, wait_until
 from exports import as_json
 from judged import store_of
 from stepmark_core.store.engine import remembering
+from stepmark_dashboard.pages.grade import paying
 from stepmark_dashboard.server import jobs
 from stepmark_ingest.live.export_requests import TRACES
+from stepmark_services import deriving, diagnosing
 from stepmark_services.receiving import Receiver
 from watched import define
 
 NOTICE = "may leave out what has arrived since"
+LAGGING = ("pages.overview", "pages.causes", "pages.calibration", "widgets")
+MAY_LAG = {
+    "It only feeds the screen": """
+        aligning.alignment.free_name aligning.alignment.latest aligning.guiding.is_accepted asking.changes
+        asking.grader_for asking.question_for asking.require_ready coding.are_unscored_sessions coding.coding_ids
+        coding.contested_passes coding.free_checks coding.leads coding.work_of deriving.derive deriving.select
+        grading.obstacle monitoring.statuses.status trending.trend
+    """,
+    "It stores only what it is given": """
+        aligning.alignment.note_look asking.track blindness.note_shown exporting.tasks.remember notes.add notes.remove
+    """,
+    "It names the transcripts that the page has counted, and just those are priced": "coding.leads_job",
+    "It reads inside its transaction, where nothing is remembered": "runs.delete runs.rename runs.set_pass_at",
+    "It runs on a download's own thread": "exporting.tasks.choose",
+}
 
 
 @pytest.fixture
@@ -107,6 +130,22 @@ def test_the_free_checks_take_in_what_has_arrived(send, workspace):
     assert workspace.verdicts()["transcript_id"].nunique() == 2
 
 
+def test_a_service_that_is_called_inside_the_lag_works_on_all_that_has_arrived(send, workspace):
+    send("second", tool="bash")
+    store = store_of(workspace)
+    store.remembers = True
+    deriving.derive(store)
+    remembering.update(store)
+    overview()
+    send("third", tool="bash")
+
+    with remembering.lagging(store):
+        deriving.derive(store)
+        assert store.column("SELECT count(*) FROM action_passes") == [1]
+        diagnosing.diagnose(store)
+        assert store.column("SELECT count(*) FROM action_passes") == [2]
+
+
 def test_a_price_does_not_lag_so_a_click_on_an_old_one_sends_nothing(send, workspace, server):
     workspace.ask("Is it late?", name="late")
     send("second")
@@ -130,3 +169,33 @@ def test_an_answer_that_is_worked_out_again_has_no_part_that_lags(send, workspac
 
     with remembering.lagging(store):
         assert (inner(store), outer(store)) == (1, 2)
+
+
+def services_named_in(package):
+    for found in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
+        yield from services_named_by(import_module(found.name))
+
+
+def services_named_by(module):
+    for node in ast.walk(tree := ast.parse(inspect.getsource(module))):
+        if isinstance(node, ast.ImportFrom) and node not in tree.body:
+            yield from (pkgutil.resolve_name(f"{node.module}.{one.name}") for one in node.names)
+        elif isinstance(node, ast.Name | ast.Attribute):
+            first, *rest = ast.unparse(node).split(".")
+            with suppress(KeyError, AttributeError):
+                yield reduce(getattr, rest, vars(module)[first])
+
+
+def test_each_service_that_these_pages_use_leaves_the_lag_or_is_known_not_to_need_to():
+    lagging = {
+        f"{one.__module__.removeprefix('stepmark_services.')}.{one.__name__}"
+        for one in (
+            *services_named_by(paying),
+            *(one for name in LAGGING for one in services_named_in(f"stepmark_dashboard.{name}")),
+        )
+        if inspect.isfunction(one)
+        and one.__module__.startswith("stepmark_services")
+        and "store" in inspect.signature(one).parameters
+        and not inspect.getsource(one).startswith("@without_lag()")
+    }
+    assert lagging == set(" ".join(MAY_LAG.values()).split())

@@ -1,7 +1,7 @@
 """Improving a grader from the labels, and proving it."""
 
 from stepmark_core.errors import UsageError
-from stepmark_core.store import Store
+from stepmark_core.store import Store, without_lag
 from stepmark_graders.run.options import Options
 from stepmark_services.aligning.alignment import Alignment, Request, free_name, latest, note_look
 from stepmark_services.aligning.guiding import accept, guide, is_accepted, withdraw
@@ -19,6 +19,7 @@ __all__ = [
 ]
 
 
+@without_lag()
 def align(store: Store, request: Request, options: Options) -> Alignment:
     """`options.graders` are the graders to improve on."""
     if request.method == "guidance":

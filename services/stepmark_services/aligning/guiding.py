@@ -15,7 +15,7 @@ from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import Criterion, Rubric
 from stepmark_core.model.selection import shuffled
 from stepmark_core.remedies import remedy
-from stepmark_core.store import Store
+from stepmark_core.store import Store, without_lag
 from stepmark_core.store.queries import alignments, diagnoses, transcripts
 from stepmark_core.store.queries import rubrics as stored_rubrics
 from stepmark_core.store.tables.rubrics import save_rubric
@@ -101,6 +101,7 @@ def guide(store: Store, request: Request, options: Options) -> Alignment:
     return result
 
 
+@without_lag()
 def accept(store: Store, name: str) -> Criterion:
     """Put proposed guidance in force. Verdicts under the wording before it are hidden, and nothing is deleted."""
     with store.reading(), store.transaction():
@@ -108,6 +109,7 @@ def accept(store: Store, name: str) -> Criterion:
         return _reword(store, proposal.old, proposal.new)
 
 
+@without_lag()
 def withdraw(store: Store, name: str) -> Criterion:
     """Go back to the wording from before, and its verdicts."""
     with store.reading(), store.transaction():

@@ -85,6 +85,7 @@ def lagging(store: Store) -> Iterator[datetime | None]:
 
 @contextmanager
 def without_lag() -> Iterator[None]:
+    """For a service that stores or prices what it works out, since a page that lags may call it."""
     token = _oldest.set(None)
     try:
         yield

@@ -13,7 +13,6 @@ from stepmark_core.errors import StepmarkError
 from stepmark_core.model.criterion import SUCCESS_CRITERION, Rubric
 from stepmark_core.model.selection import Condition
 from stepmark_core.store import Store
-from stepmark_core.store.engine import remembering
 from stepmark_core.store.queries import alignments
 from stepmark_core.store.queries.verdict_counts import Grading
 from stepmark_core.text import digest
@@ -101,12 +100,7 @@ def _ask(known: LabelledItems, gradings: Sequence[Grading], result: Calibration)
         if method == "guidance":
             is_imported = any(one.was_made_elsewhere for one in gradings if one.grader in graders)
             _ask_for_guidance(store, request, options, DEFAULT_GRADER if is_imported else "")
-        elif st.button(
-            "Replace the critic" if is_replacing else "Train the critic",
-            type="primary",
-            on_click=remembering.update,
-            args=(store,),
-        ):
+        elif st.button("Replace the critic" if is_replacing else "Train the critic", type="primary"):
             with st.spinner("Training"):
                 services.aligning.align(store, request, options)
             st.rerun()

@@ -10,7 +10,6 @@ from stepmark_core.model.basis import Basis
 from stepmark_core.model.diagnosis import RULES
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
-from stepmark_core.store.engine import remembering
 from stepmark_core.store.queries import bases, diagnoses
 from stepmark_core.store.queries import questions as stored_questions
 from stepmark_core.store.queries.results import UNEXPLAINED
@@ -68,13 +67,8 @@ def _causes(store: Store, selection: Selection, basis: Basis) -> None:
     deriving.derive(store, selection)
     found = ranking.noted(store, selection, basis, most=LISTED)
     row = st.container(horizontal=True, vertical_alignment="center")
-    # Its work is done inside this page, and must not go by answers that lag.
     if found.undiagnosed and row.button(
-        f"Diagnose {plural(found.undiagnosed, 'failure')}, for free",
-        type="primary",
-        key="diagnose-free",
-        on_click=remembering.update,
-        args=(store,),
+        f"Diagnose {plural(found.undiagnosed, 'failure')}, for free", type="primary", key="diagnose-free"
     ):
         with st.spinner("Diagnosing"):
             diagnosing.diagnose(store, basis=basis, selection=selection)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import TypeVar
 
 import streamlit as st
@@ -15,8 +14,7 @@ from stepmark_core.model.criterion import Rubric
 from stepmark_core.model.verdict import SELF_REVIEW
 from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
-from stepmark_core.store.engine import remembering
-from stepmark_core.store.queries import alignments, summaries, verdicts
+from stepmark_core.store.queries import alignments
 from stepmark_dashboard.server import jobs
 from stepmark_dashboard.widgets import display, navigation, url
 from stepmark_graders.run.options import Options
@@ -133,16 +131,14 @@ def kept(store: Store, work: object, options: Options, dry_run: Callable[[], A])
         options.max_cost,
         options.batch,
     )
-    # Unless it is given its transcripts, the job will pay for all that have arrived.
-    with nullcontext() if options.only else remembering.without_lag():
-        held = summaries.gradable(store, options.selection, "step"), verdicts.last_seq(store)
-        job = jobs.latest(store)
-        key = work, asked, held, load_settings(store.path), job and (job, job.is_running)
-        known: list[tuple[object, A]] = st.session_state.setdefault("estimates", [])
-        if (found := next((result for own, result in known if own == key), None)) is None:
-            with st.spinner("Working out the cost"):
-                found = dry_run()
-            known[:] = [(key, found), *known][:ESTIMATES_KEPT]
+    held = services.grading.extent(store, options)
+    job = jobs.latest(store)
+    key = work, asked, held, load_settings(store.path), job and (job, job.is_running)
+    known: list[tuple[object, A]] = st.session_state.setdefault("estimates", [])
+    if (found := next((result for own, result in known if own == key), None)) is None:
+        with st.spinner("Working out the cost"):
+            found = dry_run()
+        known[:] = [(key, found), *known][:ESTIMATES_KEPT]
     return found
 
 

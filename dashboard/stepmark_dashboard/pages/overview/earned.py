@@ -9,7 +9,6 @@ from msgspec.structs import replace
 import stepmark_services as services
 from stepmark_core.model.selection import Condition, Selection
 from stepmark_core.store import Store
-from stepmark_core.store.engine import remembering
 from stepmark_core.store.queries import action_totals
 from stepmark_core.store.queries.leads import ContestedPass, Leads
 from stepmark_core.text import excerpt, plural
@@ -39,7 +38,7 @@ def draw(store: Store, selection: Selection, coding_ids: Sequence[str]) -> None:
     else:
         if job and job.rubric.name in (services.coding.CHECKS_RUBRIC, services.coding.LEADS_RUBRIC):
             _trouble(job)
-        if unchecked:
+        if unchecked and services.coding.free_checks(store):
             _offer_checks(store, selection, unchecked)
         if leads.ids:
             _offer_model(store, selection)
@@ -77,19 +76,10 @@ def _trouble(job: jobs.Job) -> None:
 
 
 def _offer_checks(store: Store, selection: Selection, unchecked: int) -> None:
-    if not (
-        job := services.coding.checks_job(store, replace(paying.last_options(store), selection=selection))
-    ):
-        return
     row = st.container(horizontal=True, vertical_alignment="center")
-    # The job is given its transcripts by this page, and a list that lags would lack the unchecked ones.
-    if row.button(
-        f"Check {plural(unchecked, 'coding transcript')}, for free",
-        key="check-free",
-        on_click=remembering.update,
-        args=(store,),
-    ):
-        jobs.start(store, *job)
+    if row.button(f"Check {plural(unchecked, 'coding transcript')}, for free", key="check-free"):
+        if job := services.coding.checks_job(store, replace(paying.last_options(store), selection=selection)):
+            jobs.start(store, *job)
         st.rerun()
     row.caption(
         "For edited tests, a solution that was looked up, an untested last edit and scratch files.",
