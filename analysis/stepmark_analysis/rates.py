@@ -12,7 +12,7 @@ from stepmark_core.stats.corrected_rate import audit_groups, corrected_rate
 from stepmark_core.stats.intervals import Figure, by_cluster, clustered_mean, clustered_rate, proportion
 from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import summaries
-from stepmark_core.store.queries.splits import Grouping, Split
+from stepmark_core.store.queries.splits import Grouping
 from stepmark_core.store.queries.terms import UNGRADED
 
 WEIGHED = "A monitor sampled the transcripts unevenly, so each counts for as many as it was drawn from."
@@ -42,16 +42,12 @@ def rate(store: Store, selection: Selection, basis: Basis) -> Rate:
 @remembered
 def split(
     store: Store, selection: Selection, basis: Basis, by: Grouping, parts: Sequence[str | None]
-) -> tuple[Rate, list[Rate]]:
-    """The rate in all, and that of each of these parts, where None is "not recorded"."""
+) -> list[Rate]:
+    """The rate of each of these parts, where None is "not recorded"."""
     rows = summaries.results(store, selection, basis, by=by)
     places = rows.groupby(rows["part"].astype("str").fillna("")).indices
-    # A field's parts may overlap, so they do not add up to the whole.
-    whole = rate(store, selection, basis) if isinstance(by, Split) else _rate(rows, basis)
     rows = rows.drop(columns="part")
-    return whole, [
-        _rate(rows.iloc[np.asarray(places.get(part or "", []), dtype=int)], basis) for part in parts
-    ]
+    return [_rate(rows.iloc[np.asarray(places.get(part or "", []), dtype=int)], basis) for part in parts]
 
 
 def sample(rows: pd.DataFrame) -> pd.DataFrame:

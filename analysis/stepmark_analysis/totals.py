@@ -40,7 +40,7 @@ def stats_by(store: Store, by: str, selection: Selection) -> Frame:
     grouping = splits.grouping(store, by, selection)
     frame = summaries.grouped(store, grouping, selection)
     parts = list(frame["part"].astype("str").fillna(""))
-    found = rates.split(store, selection, bases.recorded(store, selection), grouping, parts)[1]
+    found = rates.split(store, selection, bases.recorded(store, selection), grouping, parts)
     frame["passed"] = pd.array([one.passes if one.decided else None for one in found], dtype="Int64")
     frame["failed"] = pd.array(
         [one.decided - one.passes if one.decided else None for one in found], dtype="Int64"

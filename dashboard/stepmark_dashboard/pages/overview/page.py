@@ -51,6 +51,7 @@ def draw(store: Store) -> None:
     by = str(url.value("by", _splits(store, st.query_params.get("by", "run")), default="run"))
     top, above, rest, below = (st.container() for _ in range(4))
     usual_trend = trend.begin(store, subject)
+    whole = [rates.rate(store, selection, one) for one in (subject.basis, *subject.beside)]
     with top:
         is_checked = summaries.is_graded(store, selection)
         if (
@@ -60,7 +61,6 @@ def draw(store: Store) -> None:
         ):
             sessions.draw(store, selection, is_checked=is_checked)
         else:
-            whole = [rates.rate(store, selection, one) for one in (subject.basis, *subject.beside)]
             headline.draw(store, whole, subject, is_checked=is_checked)
         usage.figures(totals, selection)
     has_causes = subject.is_task_success and not subject.basis.needs_threshold
@@ -83,7 +83,7 @@ def draw(store: Store) -> None:
         elif by == "failure":
             breakdowns.by_tag(store, selection)
         else:
-            _split(store, subject, by)
+            _split(store, subject, whole, by)
     if finish_trend:
         finish_trend()
     if not has_settings:
@@ -98,12 +98,13 @@ def draw(store: Store) -> None:
         actions.draw(store, selection, totals)
 
 
-def _split(store: Store, subject: Subject, by: str) -> None:
+def _split(store: Store, subject: Subject, whole: Sequence[rates.Rate], by: str) -> None:
     selection, success = subject.selection, subject.basis if subject.is_task_success else None
     grouping = splits.grouping(store, by, selection, success)
     grouped = groups.Groups(store, selection, grouping)
-    every = (subject.basis, *subject.beside)
-    grouped.draw([rates.split(store, selection, one, grouping, grouped.tabled) for one in every], subject)
+    grouped.draw(
+        [(one, rates.split(store, selection, one.basis, grouping, grouped.tabled)) for one in whole], subject
+    )
 
 
 def _splits(store: Store, wanted: str | None = None) -> list[str]:
