@@ -6,10 +6,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import streamlit as st
 
-from stepmark_core.errors import UsageError
 from stepmark_core.model.monitor import Alarm
 from stepmark_core.model.selection import Selection
-from stepmark_core.settings import load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import monitor_results, monitors
 from stepmark_dashboard.widgets import navigation, selection_bar
@@ -21,29 +19,15 @@ REFRESH_SECONDS = 30
 LATE = timedelta(hours=2)
 
 
-def draw(store: Store) -> bool:
-    """Returns whether the settings can be read."""
-    if (defined := _defined(store)) is not None and (defined or monitors.monitors(store)):
-        st.fragment(_draw_all, run_every=REFRESH_SECONDS)(store)
-    return defined is not None
+def draw(store: Store, defined: Set[str]) -> None:
+    if defined or monitors.monitors(store):
+        st.fragment(_draw_all, run_every=REFRESH_SECONDS)(store, defined)
 
 
-def _defined(store: Store) -> Set[str] | None:
-    try:
-        return load_settings(store.path).monitors.keys()
-    except UsageError as error:
-        st.error(
-            plain(f"{error} Until it is put right, this page leaves out monitors and what coding agents did.")
-        )
-        return None
-
-
-def _draw_all(store: Store) -> None:
+def _draw_all(store: Store, defined: Set[str]) -> None:
     """One that these settings lack is shown while another process runs it."""
     from stepmark_services.monitoring.statuses import status
 
-    if (defined := _defined(store)) is None:
-        return
     now, stored = datetime.now(UTC), monitors.monitors(store)
     shown = (one for name, one in stored.items() if name in defined or now - one.checked_at < LATE)
     for one in sorted(

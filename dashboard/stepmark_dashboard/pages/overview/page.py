@@ -8,7 +8,9 @@ import streamlit as st
 import stepmark_services as services
 from stepmark_analysis import rates
 from stepmark_analysis.causes import ranking
+from stepmark_core.errors import UsageError
 from stepmark_core.model.criterion import SUCCESS_CRITERION
+from stepmark_core.settings import Settings, load_settings
 from stepmark_core.store import Store
 from stepmark_core.store.queries import bases, questions, received, selections, splits, summaries
 from stepmark_core.text import plural
@@ -33,7 +35,8 @@ SPLITS = ("run", "model", "task", "tool", "cause", "failure")
 
 
 def draw(store: Store) -> None:
-    has_settings = monitors.draw(store)
+    if settings := _settings(store):
+        monitors.draw(store, set(settings.monitors))
     if navigation.needs_transcripts(store):
         return
     subject = _controls(store)
@@ -54,11 +57,7 @@ def draw(store: Store) -> None:
     whole = [rates.rate(store, selection, one) for one in (subject.basis, *subject.beside)]
     with top:
         is_checked = summaries.is_graded(store, selection)
-        if (
-            has_settings
-            and subject.is_task_success
-            and services.coding.are_unscored_sessions(store, selection)
-        ):
+        if settings and subject.is_task_success and services.coding.are_unscored_sessions(store, selection):
             sessions.draw(store, selection, is_checked=is_checked)
         else:
             headline.draw(store, whole, subject, is_checked=is_checked)
@@ -86,7 +85,7 @@ def draw(store: Store) -> None:
             _split(store, subject, whole, by)
     if finish_trend:
         finish_trend()
-    if not has_settings:
+    if not settings:
         return
     # Last, since the first visit works out what every coding agent did.
     with checked:
@@ -96,6 +95,15 @@ def draw(store: Store) -> None:
             earned.draw(store, selection, coding_ids)
     with acted:
         actions.draw(store, selection, totals)
+
+
+def _settings(store: Store) -> Settings | None:
+    try:
+        return load_settings(store.path)
+    except UsageError as error:
+        lacking = "Until it is put right, this page leaves out monitors and what coding agents did."
+        st.error(display.plain(f"{error} {lacking}"))
+        return None
 
 
 def _split(store: Store, subject: Subject, whole: Sequence[rates.Rate], by: str) -> None:
