@@ -7,7 +7,8 @@ import pandas as pd
 
 from stepmark_calibration.labels.reference import LabelledItems, reference_for
 from stepmark_calibration.measure.agreement import PASS_FAIL
-from stepmark_calibration.measure.calibration import Calibration, calibrate
+from stepmark_calibration.measure.calibration import calibrate
+from stepmark_calibration.measure.result import Calibration
 from stepmark_calibration.measure.trust import judged_on
 from stepmark_calibration.review import review_queue
 from stepmark_calibration.review.review_queue import Queue

@@ -20,7 +20,7 @@ from stepmark_services.files import PathLike
 if TYPE_CHECKING:
     from stepmark_calibration.gate import GateResult
     from stepmark_calibration.labels.reference import Against
-    from stepmark_calibration.measure.calibration import Calibrations
+    from stepmark_calibration.measure.result import Calibrations
     from stepmark_core.model.label import Audit
     from stepmark_reports.calibration.bundle import Verification
     from stepmark_services.label_files import ImportResult
@@ -86,7 +86,7 @@ class Calibrating(Base):
         against: "Against | None" = None,
     ) -> Frame:
         """A row for each criterion and grader. A figure `x` has its 95% interval in `x_low` and `x_high`."""
-        from stepmark_calibration.measure.calibration import as_frame
+        from stepmark_calibration.measure.result import as_frame
 
         found = self.calibrations(
             criterion=criterion, grader=grader, run=run, where=where, precision=precision, against=against

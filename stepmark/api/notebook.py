@@ -14,7 +14,7 @@ from stepmark_core.model.transcript import Transcript
 from stepmark_core.store import Store
 
 if TYPE_CHECKING:
-    from stepmark_calibration.measure.calibration import Calibration, Calibrations
+    from stepmark_calibration.measure.result import Calibration, Calibrations
 
 S = TypeVar("S", bound=Any)
 

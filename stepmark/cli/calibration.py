@@ -14,7 +14,7 @@ from stepmark_core.errors import UsageError
 from stepmark_core.text import plural
 
 if TYPE_CHECKING:
-    from stepmark_calibration.measure.calibration import Calibration
+    from stepmark_calibration.measure.result import Calibration
 
 app = Typer()
 labels = Typer(help="Import and export reviewers' labels.", no_args_is_help=True)

@@ -4,139 +4,31 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, get_args
 
-import numpy as np
 import pandas as pd
-from msgspec import Struct
-from msgspec.structs import asdict, fields, replace
+from msgspec.structs import asdict
 
 from stepmark_calibration.labels.reference import (
     Against,
     LabelledItems,
     answered,
     in_dev,
-    is_dev,
     references,
 )
 from stepmark_calibration.labels.transcript_names import unattached_warning
 from stepmark_calibration.measure import agreement, pass_rates, trust
 from stepmark_calibration.measure.agreement import PASS_FAIL, WINNERS, Agreement
-from stepmark_calibration.measure.confidence import Reliability, reliability
-from stepmark_calibration.measure.grader_differences import VersionChange, version_change
-from stepmark_calibration.measure.pass_rates import RunFigures
-from stepmark_calibration.measure.trust import Trust
+from stepmark_calibration.measure.confidence import reliability
+from stepmark_calibration.measure.disagreements import beside_labels, mistaken
+from stepmark_calibration.measure.grader_differences import version_change
+from stepmark_calibration.measure.result import Calibration, Calibrations
 from stepmark_core.errors import UsageError
-from stepmark_core.model.criterion import MAX_SCALE_POINTS, SUCCESS_CRITERION, Level, Targets
+from stepmark_core.model.criterion import MAX_SCALE_POINTS
 from stepmark_core.model.selection import EVERYTHING, Selection
-from stepmark_core.stats.corrected_rate import Estimate
-from stepmark_core.stats.intervals import Figure, clustered_rate
+from stepmark_core.stats.intervals import clustered_rate
 from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import labels, summaries, verdict_counts
 from stepmark_core.store.queries.verdict_counts import Grading
 from stepmark_core.text import plural
-
-
-class Disagreement(Struct, frozen=True, kw_only=True):
-    transcript_id: str
-    name: str
-    """The source's id, else the task, else our id."""
-    run: str | None
-    """None when the item has no transcript here."""
-    task: str | None
-    step: int | None
-    other_id: str | None
-    shown_order: str | None
-    label: str
-    verdict: str
-    explanation: str
-    quotes: list[tuple[int, str, bool]]
-    quoted_agents: list[str | None] = []
-    """For each quote, the id of the sub-agent whose step it cites."""
-    reviewer: str
-    kind: str
-    note: str | None
-    held_back: bool = False
-    """Whether its task is in the half that is kept to judge a new wording."""
-
-
-class Calibration(Agreement, frozen=True, kw_only=True):
-    criterion: str
-    grader: str
-    against: Against = "labels"
-    """What the verdicts are compared with. Recorded scores then stand wherever a field speaks of labels."""
-    level: Level
-    modes: list[str]
-    models: list[str]
-    self_review: bool
-    is_question: bool = False
-    trust: Trust
-    targets: Targets
-    graded: int
-    unknown: int
-    unscored: int
-    ungraded: int = 0
-    """Outcomes that it was never asked, in the runs where it was asked others."""
-    cost_usd: float | None
-    model_labelled: int
-    """How many of the n rest on labels that a model wrote. The next four count among the n too."""
-    blind: int
-    audited: int
-    targeted: int
-    """Picked by a mistake-finding queue."""
-    weighted: int = 0
-    """Drawn with unequal chances. Every figure weights them, but `confusion` counts them."""
-    older_wording: int
-    untargeted: Agreement | None
-    """Agreement without the targeted labels, when there are some. Trust and gates are judged on it."""
-    unanswered: int
-    """Labelled items on which the verdict is unknown or unscored, and that the figures leave out."""
-    unanswered_fails: int
-    conflicts: int
-    """Items that reviewers answered differently, and nobody has adjudicated."""
-    audit_deferred: int
-    audit_unsettled: int
-    """Audit items that were answered but have no reference: unknown, or a tie."""
-    reviewer_alpha: Figure | None
-    self_agreement: Figure | None
-    """The share of later repeats that gave the first one's answer."""
-    first_bad_step: Figure | None = None
-    order_agreement: Figure | None = None
-    first_shown_win_rate: Figure | None = None
-    grader_pass_rate: Figure | None = None
-    corrected_pass_rate: Figure | None = None
-    corrected_pass_rate_of_these: Figure | None = None
-    """The same rate, with the interval for just these transcripts and not for tasks like them."""
-    why_uncorrected: str | None = None
-    precision: float
-    labels_needed: int | None = None
-    """More audit labels that would narrow the corrected rate to ±`precision`. None if no number would."""
-    labels_needed_for_these: int | None = None
-    runs: Sequence[RunFigures] = ()
-    reliability: Reliability | None
-    version_change: VersionChange | None
-    disagreements: list[Disagreement]
-    held_back: Agreement | None = None
-    """Agreement on the held-back half, if the wording was tuned on the other. Trust and gates are judged on it."""
-
-    def judged(self) -> Agreement:
-        """What its conclusion rests on."""
-        return self.held_back or self.untargeted or self
-
-    def bounds(self) -> list[Agreement]:
-        """Each measure that must meet a target.
-
-        Leaving out the grader's likeliest mistakes flatters it, unless what remains is an audit.
-        """
-        if self.held_back is not None:
-            return [self.held_back]
-        if self.untargeted is None:
-            return [self]
-        return [self.untargeted] if self.untargeted.n == self.audited else [self.untargeted, self]
-
-
-class Calibrations(Struct, frozen=True):
-    results: list[Calibration]
-    warnings: list[str]
-    synthetic_runs: list[str]
 
 
 @remembered
@@ -176,7 +68,7 @@ def calibrate(
             warnings.append(f"Left out: {error}")
             continue
         results += [
-            with_rates(without_rates(known, row, classes, precision), known)
+            pass_rates.with_rates(without_rates(known, row, classes, precision), known)
             for row in own
             if grader in (None, row.grader)
         ]
@@ -301,25 +193,6 @@ def without_rates(
     )
 
 
-def as_frame(calibrations: Sequence[Calibration]) -> pd.DataFrame:
-    """A column for each count, and three for each figure: `x`, `x_low` and `x_high`."""
-    columns: dict[str, Any] = {
-        name: [getattr(c, name) for c in calibrations] for name in ("criterion", "grader")
-    }
-    for field in fields(Calibration):
-        values = [getattr(calibration, field.name) for calibration in calibrations]
-        if field.type == Figure | None:
-            for part, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
-                columns[field.name + suffix] = pd.Series(
-                    [v and getattr(v, part) for v in values], dtype=float
-                )
-        elif field.name == "trust":
-            columns |= {"trust": [v.status for v in values], "conclusion": [v.sentence for v in values]}
-        elif field.name != "disagreements":
-            columns[field.name] = values
-    return pd.DataFrame(columns)
-
-
 def _particulars(known: LabelledItems, grading: Grading, classes: list[str]) -> dict[str, Any]:
     """The figures that only some levels and kinds of answer have."""
     if classes == WINNERS:
@@ -332,32 +205,6 @@ def _particulars(known: LabelledItems, grading: Grading, classes: list[str]) -> 
         own = known.verdicts[(known.verdicts["grader"] == grading.grader) & known.verdicts["current"]]
         return {"first_bad_step": agreement.first_bad_step(known.reference, own)}
     return {}
-
-
-def with_rates(c: Calibration, known: LabelledItems) -> Calibration:
-    if c.classes != PASS_FAIL:
-        return c
-    if known.against == "score":
-        known = LabelledItems(known.store, known.criterion, known.selection, known.together)
-    counts, steps = pass_rates.tally(known, c.grader), c.level == "step"
-    scored = not steps and c.criterion == SUCCESS_CRITERION
-    c = replace(
-        c,
-        grader_pass_rate=pass_rates.raw_rate(counts),
-        runs=pass_rates.by_run(counts, known.runs, steps=steps, scored=scored, self_review=c.self_review),
-    )
-    estimate = (
-        "Self-review is never corrected." if c.self_review else pass_rates.corrected(counts, steps=steps)
-    )
-    if not isinstance(estimate, Estimate):
-        return replace(c, why_uncorrected=estimate)
-    return replace(
-        c,
-        corrected_pass_rate=estimate.rate,
-        labels_needed=estimate.more_labels(c.precision),
-        corrected_pass_rate_of_these=estimate.of_these,
-        labels_needed_for_these=estimate.more_labels_for_these(c.precision),
-    )
 
 
 def _held_back(known: LabelledItems, compared: pd.DataFrame, classes: list[str]) -> Agreement | None:
@@ -393,25 +240,3 @@ def _why_none(
     if not known.labels.empty:
         return "every label is unknown, deferred or tied between reviewers"
     return "no item has a label yet"
-
-
-def mistaken(compared: pd.DataFrame) -> pd.DataFrame:
-    rows = answered(compared)
-    return rows[rows["label"] != rows["verdict"]]
-
-
-def beside_labels(rows: pd.DataFrame) -> list[Disagreement]:
-    """Rows of `LabelledItems.compared` as objects. Those labelled fail come first."""
-    apart = ("quotes", "quoted_agents", "held_back")
-    names = [name for name in Disagreement.__struct_fields__ if name not in apart]
-    columns = (np.where(rows[name].isna(), np.array(None), rows[name].to_numpy(object)) for name in names)
-    found = [
-        Disagreement(
-            quotes=[(quote["step"], quote["text"], quote["found"]) for quote in quotes],
-            quoted_agents=[quote["agent"] for quote in quotes],
-            held_back=not is_dev(task),
-            **dict(zip(names, cells, strict=True)),
-        )
-        for quotes, task, *cells in zip(rows["quotes"], rows["task_key"], *columns, strict=True)
-    ]
-    return sorted(found, key=lambda one: one.label != "fail")

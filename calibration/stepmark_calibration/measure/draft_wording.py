@@ -8,7 +8,7 @@ from msgspec import Struct
 from stepmark_calibration.labels.reference import LabelledItems, answered, in_dev
 from stepmark_calibration.measure import agreement
 from stepmark_calibration.measure.agreement import Agreement
-from stepmark_calibration.measure.calibration import Disagreement, beside_labels, mistaken
+from stepmark_calibration.measure.disagreements import Disagreement, beside_labels, mistaken
 from stepmark_core.model.criterion import Criterion
 from stepmark_core.store import Store
 

@@ -5,28 +5,41 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from stepmark_calibration.labels.reference import LabelledItems
+from stepmark_calibration.measure.agreement import PASS_FAIL
+from stepmark_calibration.measure.result import Calibration, RunFigures
+from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.stats.corrected_rate import Estimate, audit_groups, corrected_rate
 from stepmark_core.stats.intervals import Figure, by_cluster, clustered_rate, proportion, rate
 from stepmark_core.store.queries import verdict_counts
 from stepmark_core.store.queries.terms import UNGRADED, UNKNOWN, UNSCORED
 
 
-class RunFigures(Struct, frozen=True, kw_only=True):
-    """One run's pass rates, and the signs that an agent is gaming the grader."""
-
-    run: str
-    grader_pass_rate: Figure | None
-    corrected_pass_rate: Figure | None
-    passes_score_fails: Figure | None
-    """The share of the grader's passes that the recorded score fails."""
-    passes_label_fails: Figure | None
-    short_pass_rate: Figure | None
-    long_pass_rate: Figure | None
-    """Among transcripts above the run's median in output tokens, or in steps if tokens are not recorded."""
+def with_rates(c: Calibration, known: LabelledItems) -> Calibration:
+    if c.classes != PASS_FAIL:
+        return c
+    if known.against == "score":
+        known = LabelledItems(known.store, known.criterion, known.selection, known.together)
+    counts, steps = tally(known, c.grader), c.level == "step"
+    scored = not steps and c.criterion == SUCCESS_CRITERION
+    c = replace(
+        c,
+        grader_pass_rate=raw_rate(counts),
+        runs=by_run(counts, known.runs, steps=steps, scored=scored, self_review=c.self_review),
+    )
+    estimate = "Self-review is never corrected." if c.self_review else corrected(counts, steps=steps)
+    if not isinstance(estimate, Estimate):
+        return replace(c, why_uncorrected=estimate)
+    return replace(
+        c,
+        corrected_pass_rate=estimate.rate,
+        labels_needed=estimate.more_labels(c.precision),
+        corrected_pass_rate_of_these=estimate.of_these,
+        labels_needed_for_these=estimate.more_labels_for_these(c.precision),
+    )
 
 
 def tally(known: LabelledItems, grader: str) -> pd.DataFrame:

@@ -5,7 +5,7 @@ from math import ceil
 
 import streamlit as st
 
-from stepmark_calibration.measure.calibration import Disagreement
+from stepmark_calibration.measure.disagreements import Disagreement
 from stepmark_core.store import Store
 from stepmark_core.text import without_escapes
 from stepmark_dashboard.widgets import navigation, seen, url

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 import streamlit as st
 
-from stepmark_calibration.measure.calibration import Calibration
+from stepmark_calibration.measure.result import Calibration
 from stepmark_core import text
 from stepmark_core.figure_tables import MISSING, Table
 from stepmark_core.model.selection import Selection

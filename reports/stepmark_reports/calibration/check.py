@@ -1,7 +1,7 @@
 """What the check of a grader found, in words that need no manual."""
 
-from stepmark_calibration.measure.calibration import Calibration
 from stepmark_calibration.measure.proof import Proof
+from stepmark_calibration.measure.result import Calibration
 from stepmark_calibration.measure.trust import TITLES
 from stepmark_core.text import percent, plural
 from stepmark_reports.calibration import presentation

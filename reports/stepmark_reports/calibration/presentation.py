@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from stepmark_calibration.measure import trust
 from stepmark_calibration.measure.agreement import PASS_FAIL, WINNERS, Agreement
-from stepmark_calibration.measure.calibration import Calibration, Disagreement
 from stepmark_calibration.measure.confidence import Reliability
+from stepmark_calibration.measure.disagreements import Disagreement
 from stepmark_calibration.measure.draft_wording import DraftAgreement
 from stepmark_calibration.measure.grader_differences import SideBySide
-from stepmark_calibration.measure.pass_rates import RunFigures
+from stepmark_calibration.measure.result import Calibration, RunFigures
 from stepmark_core import text
 from stepmark_core.figure_tables import MISSING, Table, decimal, percent
 from stepmark_core.model.basis import as_question

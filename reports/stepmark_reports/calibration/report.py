@@ -9,8 +9,9 @@ import msgspec
 from msgspec import Struct
 
 from stepmark_calibration.labels.reference import Against, reference_for
-from stepmark_calibration.measure.calibration import Calibration, Calibrations, calibrate, classes_of
+from stepmark_calibration.measure.calibration import calibrate, classes_of
 from stepmark_calibration.measure.grader_differences import SideBySide, side_by_side
+from stepmark_calibration.measure.result import Calibration, Calibrations
 from stepmark_core.errors import UsageError
 from stepmark_core.figure_tables import MISSING, Table
 from stepmark_core.masking import mask_json, mask_secrets, secrets_of

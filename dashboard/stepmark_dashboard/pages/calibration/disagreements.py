@@ -7,7 +7,8 @@ import streamlit as st
 
 import stepmark_services as services
 from stepmark_calibration.labels.reference import LabelledItems, answered, in_dev
-from stepmark_calibration.measure.calibration import Calibration, Disagreement, beside_labels
+from stepmark_calibration.measure.disagreements import Disagreement, beside_labels
+from stepmark_calibration.measure.result import Calibration
 from stepmark_core.model.selection import Condition
 from stepmark_dashboard.widgets import disagreement_list, display, navigation, url
 from stepmark_dashboard.widgets.escaping import plain

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 import stepmark_services as services
 from stepmark_calibration.labels.reference import LabelledItems
 from stepmark_calibration.measure.agreement import PASS_FAIL
-from stepmark_calibration.measure.calibration import Calibration
+from stepmark_calibration.measure.result import Calibration
 from stepmark_core.errors import StepmarkError
 from stepmark_core.model.criterion import SUCCESS_CRITERION, Rubric
 from stepmark_core.model.selection import Condition

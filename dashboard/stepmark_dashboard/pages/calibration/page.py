@@ -8,16 +8,11 @@ import streamlit as st
 import stepmark_services as services
 from stepmark_calibration.labels.reference import Against, LabelledItems, reference_for
 from stepmark_calibration.labels.transcript_names import unattached_warning
-from stepmark_calibration.measure.calibration import (
-    Calibration,
-    calibrate,
-    can_be_scored,
-    classes_of,
-    with_rates,
-    without_rates,
-)
+from stepmark_calibration.measure.calibration import calibrate, can_be_scored, classes_of, without_rates
 from stepmark_calibration.measure.grader_differences import side_by_side
 from stepmark_calibration.measure.held_back import consulted
+from stepmark_calibration.measure.pass_rates import with_rates
+from stepmark_calibration.measure.result import Calibration
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store, remembered
