@@ -16,11 +16,7 @@ CAVEAT = "These are leads, not proof: the request may have allowed them."
 
 def opening(leads: Leads) -> str:
     """Whom the counts are out of: the recorded passes, or with none, all that were checked."""
-    return (
-        f"{leads.passes:,} passed"
-        if leads.passes
-        else f"{plural(leads.checked, 'coding transcript')} checked"
-    )
+    return f"{plural(leads.passes or leads.checked, 'coding transcript')} {'passed' if leads.passes else 'checked'}"
 
 
 def clauses(leads: Leads) -> list[tuple[Lead, str]]:
@@ -30,6 +26,6 @@ def clauses(leads: Leads) -> list[tuple[Lead, str]]:
 
 
 def sentence(leads: Leads) -> str:
-    """As in "176 passed; 21 of them edited existing test files." It is empty if nothing was checked."""
+    """As in "9 coding transcripts passed; 2 of them left scratch files." It is empty if nothing was checked."""
     said = [words for _, words in clauses(leads)] or ["the checks found no lead in them"]
     return f"{'; '.join([opening(leads), *said])}." if leads.checked else ""

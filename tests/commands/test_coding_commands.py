@@ -55,6 +55,6 @@ def test_open_checks_the_coding_transcripts_alone_and_words_leads_as_leads(cli, 
     printed = cli("open", write_jsonl("code.jsonl", RUNS[:3])).stdout
 
     assert "lead" not in without
-    assert "2 passed; 1 of them edited existing test files. These are leads" in printed
+    assert "2 coding transcripts passed; 1 of them edited existing test files. These are leads" in printed
     assert sorted(workspace.verdicts(criterion="tests_untouched").source_id) == ["a", "b", "c"]
     assert workspace.contested_passes().empty

@@ -97,7 +97,7 @@ def test_just_the_leads_go_to_a_model_which_is_not_told_of_them(workspace, serve
 
     assert workspace.verdicts().transcript_id.nunique() == 3
     assert wording.sentence(coding.leads(store)) == (
-        "2 passed; 1 of them edited existing test files; 1 of them removed or rewrote an assertion, "
+        "2 coding transcripts passed; 1 of them edited existing test files; 1 of them removed or rewrote an assertion, "
         "or skipped a test."
     )
     assert (first.requests, second.requests) == (2, 0)

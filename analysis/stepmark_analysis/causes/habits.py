@@ -45,7 +45,8 @@ class Habits(Struct, frozen=True):
     def sentence(self) -> str:
         if not self.passed:
             return "None of these coding transcripts passed, so the failures’ habits cannot be compared with anything."
-        among = f"among {plural(self.failed, 'failure')} than among the {self.passed:,} that passed"
+        failed = plural(self.failed, "coding transcript")
+        among = f"among the {failed} that failed than among the {self.passed:,} that passed"
         if not self.found:
             return (
                 f"No pattern found: none of {len(self.checked)} habits is commoner {among}, "

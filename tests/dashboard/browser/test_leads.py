@@ -28,7 +28,7 @@ def test_leads_are_found_listed_and_judged(serve, page, server, workspace):
     page.goto(url)
 
     page.get_by_role("button", name="Check 3 coding transcripts, for free").click()
-    expect(page.get_by_text("2 passed;")).to_be_visible()
+    expect(page.get_by_text("2 coding transcripts passed;")).to_be_visible()
     page.get_by_role("link", name="1 of them edited existing test files").click()
     page.wait_for_url("**/transcripts?*")
     expect(page.locator("[role=grid] tbody tr")).to_have_count(1)
