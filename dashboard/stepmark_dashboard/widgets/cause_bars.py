@@ -12,7 +12,7 @@ def draw(found: Causes, *, is_narrow: bool = False) -> str | None:
     """Returns the name of the cause that was clicked. The page must then be drawn again, or left."""
     shown, counts = found.table(), [*(one.count for one in found.causes), found.unexplained]
     frame = pd.DataFrame(shown.rows, columns=shown.columns).assign(Failures=counts)
-    frame = frame[["Cause", "Failures", "Share", "Blame"]]
+    frame = frame[["Cause", "Failures", "Share", *(["Blame"] if frame["Blame"].any() else [])]]
     clicks = st.session_state.get("causes_clicked", 0)
     with st.container(gap=None, horizontal_alignment="right"):
         look = {"rows": len(frame), "right": ["Share"], "Failures": display.bar_column(counts)}

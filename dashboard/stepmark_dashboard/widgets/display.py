@@ -148,7 +148,7 @@ def send_buttons(render: Callable[[str], bytes], *, name: str) -> None:
 
 def bar_column(counts: Iterable[int]) -> Any:
     return st.column_config.ProgressColumn(
-        format="%d", min_value=0, max_value=max(1, *counts), color="#e69f00", width=110
+        format="%,d", min_value=0, max_value=max(1, *counts), color="#e69f00", width=110
     )
 
 
