@@ -79,9 +79,21 @@ def test_with_no_key_the_leads_have_a_price_and_cannot_be_sent(workspace):
 
     app = opened("overview.page")
 
-    assert asking(app).disabled and "ANTHROPIC_API_KEY" in text_of(app)
+    assert "ANTHROPIC_API_KEY" not in text_of(app)
+    asking(app).click().run()
+    assert "ANTHROPIC_API_KEY" in text_of(app) and jobs.latest(Store()) is None
     assert "for about $0.0" in asking(app).label.replace("\\", "")
     assert not any("for free" in one.label for one in app.button)
+
+
+def test_a_grader_that_cannot_be_priced_leaves_the_rest_of_the_overview(workspace):
+    add(workspace, EDITS_A_TEST)
+    workspace.grade("coding_checks")
+
+    app = opened("overview.page", {"grade-choices": {"grader": ["nobody"]}})
+
+    assert "A model cannot be asked about the leads" in text_of(app) and "nobody" in text_of(app)
+    assert "By action" in [one.value for one in app.subheader]
 
 
 def test_the_leads_are_sent_within_the_grade_page_s_limit(workspace, server):

@@ -7,6 +7,7 @@ import streamlit as st
 from msgspec.structs import replace
 
 import stepmark_services as services
+from stepmark_core.errors import StepmarkError
 from stepmark_core.model.selection import Condition, Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import action_totals
@@ -92,21 +93,26 @@ def _offer_model(store: Store, selection: Selection) -> None:
         store, replace(paying.last_options(store), selection=selection)
     )
     (grader,), those = options.graders, f"the {plural(len(options.only or ()), 'transcript')} with a lead"
-    obstacle, estimate = paying.quote(store, rubric, options)
-    if estimate and estimate.reused and not (estimate.requests or estimate.to_grade or estimate.cannot_ask):
+    try:
+        estimate = paying.estimate(store, rubric, options)
+    except StepmarkError as error:
+        st.caption(plain(f"A model cannot be asked about the leads. {error}"))
+        return
+    if estimate.reused and not (estimate.requests or estimate.to_grade or estimate.cannot_ask):
         st.caption(plain(f"{grader} has read {those}."))
         return
     row = st.container(horizontal=True, vertical_alignment="center")
-    price = f", for {estimate.price()}" if estimate else ""
     # With no key, a button is known by its label, so a click on a price that has since changed sends nothing.
-    if row.button(plain(f"Ask a model about the leads{price}"), disabled=bool(obstacle)):
-        jobs.start(store, rubric, options)
-        st.rerun()
+    if row.button(plain(f"Ask a model about the leads, for {estimate.price()}")):
+        # Looking for a credential imports the model's SDK, which takes longer than the rest of the page.
+        if obstacle := services.grading.obstacle(store, rubric, options):
+            paying.explain(obstacle)
+        else:
+            jobs.start(store, rubric, options)
+            st.rerun()
     limit = "no cost limit" if options.max_cost is None else f"a limit of ${options.max_cost:g}"
     how = f"{grader} reads {those}, passed or not, {'as a batch, ' if options.batch else ''}with {limit}."
-    row.caption(
-        plain(f"{how} {obstacle or 'The Grade page sets the grader and the limit.'}"), width="stretch"
-    )
+    row.caption(plain(f"{how} The Grade page sets the grader and the limit."), width="stretch")
 
 
 def _contested(store: Store, selection: Selection, found: Sequence[ContestedPass]) -> None:
