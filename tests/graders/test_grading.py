@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -194,6 +195,21 @@ def test_a_key_comes_from_the_named_variable_and_is_never_stored(workspace, serv
 
     assert server.headers["authorization"] == "Bearer team-key-123"
     assert "team-key" not in workspace.sql("FROM verdicts, prompt_parts").to_csv()
+
+
+@pytest.mark.parametrize("api", ["anthropic", "openai"])
+@pytest.mark.parametrize("grader", ["own", "vendor"])
+def test_a_refusal_that_echoes_the_key_or_a_header_hides_it(workspace, server, monkeypatch, api, grader):
+    for name in ("OWN", f"{api.upper()}_CUSTOM_HEADERS"):
+        monkeypatch.setenv(name, "X-Team: hush hush\nX-Gateway: Bearer hushed-words")
+    monkeypatch.setenv(f"{api.upper()}_API_KEY", "hushabye")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    own = f'base_url = "{server.url}"\nheaders_env = "OWN"\napi_key_env = "{api.upper()}_API_KEY"'
+    settings(f'[graders.vendor]\nmodel = "{api}/m"\n[graders.own]\nmodel = "{api}/m"\n{own}')
+    server.script = lambda request: error(401, text="Who are hush hush, hushed-words and hushabye?")
+
+    with pytest.raises(GraderError, match=re.escape("Who are [secret], [secret] and [secret]?")):
+        workspace.grade(rubric(), graders=grader)
 
 
 @pytest.mark.parametrize(("api", "reply"), [("anthropic", message), ("openai", chat)])

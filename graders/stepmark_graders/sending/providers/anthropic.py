@@ -71,7 +71,7 @@ class Client(SdkClient):
         # Not messages.parse(): it ignores the stop reason, and loses the usage when it fails.
         message = self._messages.create(**self._parameters(prompt, marks, without))
         if error := getattr(message, "error", None):
-            return from_inside(self._model, error)
+            return from_inside(self._model, error, self._secrets)
         return _completion(message, prompt)
 
     def submit_batch(self, prompts: Mapping[str, tuple[Prompt, Marks]]) -> str | Busy:

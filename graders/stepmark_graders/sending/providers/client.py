@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from stepmark_core.errors import GraderError
 from stepmark_core.masking import mask_secrets
 from stepmark_core.model.transcript import NO_USAGE, Usage
-from stepmark_core.text import excerpt
+from stepmark_core.text import dumps, excerpt
 from stepmark_graders.prompting.prompt import Prompt
 from stepmark_graders.sending import truncation
 from stepmark_graders.sending.caching import Marks
 from stepmark_graders.sending.models import Model
-from stepmark_graders.sending.providers import Busy, Completion, headers_for, not_a_reply
+from stepmark_graders.sending.providers import NO_KEY, Busy, Completion, headers_for, not_a_reply
 from stepmark_graders.sending.providers.deadline import hang_up_late, within
 from stepmark_graders.sending.providers.errors import from_status, words_of
 
@@ -24,6 +24,7 @@ CONNECT_SECONDS = 10
 FEWEST_OUTPUT_TOKENS = 16
 """The lowest limit that every API accepts."""
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.UnsupportedProtocol)
+_TOKEN = re.compile(r"""[^\s,;="]{8,}""")
 
 
 class SdkClient(ABC):
@@ -31,6 +32,7 @@ class SdkClient(ABC):
         self._model, self._library = model, library
         self._without: Set[str] = frozenset()
         self._most_read = 0
+        self._secrets: Set[str] = frozenset()
         seconds = model.settings.timeout_seconds
         try:
             # The SDKs' own retries obey any retry-after, however long, and would retry a spend cap.
@@ -47,6 +49,7 @@ class SdkClient(ABC):
         if model.has_own_server:
             # What the SDKs take from the environment is meant for the vendor, and no option of theirs declines it.
             self._sdk._custom_headers, self._sdk.organization, self._sdk.project = headers, None, None
+        self._secrets = _secrets_of(self._sdk)
 
     @abstractmethod
     def _open(self, **options: Any) -> Any:
@@ -130,7 +133,9 @@ class SdkClient(ABC):
         """What an exception from a call means. Raises GraderError for what would fail every request."""
         library, host = self._library, self._sdk.base_url.host
         if isinstance(error, library.APIStatusError):
-            return from_status(self._model, error.status_code, error.response.text, error.response.headers)
+            return from_status(
+                self._model, error.status_code, error.response.text, error.response.headers, self._secrets
+            )
         if isinstance(error.__cause__, _NEVER_SENT):
             return Busy(f"No answer from {host}: {excerpt(str(error.__cause__))}.")
         if isinstance(error, TimeoutError | library.APITimeoutError):
@@ -148,5 +153,12 @@ class SdkClient(ABC):
     def _unusable(self, error: Exception) -> GraderError:
         return GraderError(
             f"The credentials or settings for {self._model.provider}/{self._model.name} cannot be used: "
-            f"{excerpt(mask_secrets(str(error)), 300)}"
+            f"{excerpt(mask_secrets(str(error), self._secrets), 300)}"
         )
+
+
+def _secrets_of(sdk: Any) -> set[str]:
+    """Its key and its custom headers' values, in the forms that a server may echo: whole, in JSON, or a token alone."""
+    keys = (getattr(sdk, name, None) for name in ("api_key", "auth_token", "access_token"))
+    values = {one for one in (*keys, *sdk._custom_headers.values()) if isinstance(one, str)} - {NO_KEY}
+    return {form for one in values for form in (one, dumps(one)[1:-1], *_TOKEN.findall(one))}

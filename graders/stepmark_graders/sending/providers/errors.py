@@ -1,7 +1,7 @@
 """What a server's error means. Each words it in its own way, so the whole body is read."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -33,9 +33,11 @@ _FLAGGED = re.compile(
 )
 
 
-def from_status(model: Model, status: int, body: str, headers: Mapping[str, str]) -> Completion | Busy:
-    """Raises GraderError for a bad key, an unknown model or a spend cap."""
-    detail = f"HTTP {status}: {excerpt(mask_secrets(words_of(body))) or 'The server gave no reason.'}"
+def from_status(
+    model: Model, status: int, body: str, headers: Mapping[str, str], sent: Collection[str]
+) -> Completion | Busy:
+    """Raises GraderError for a bad key, an unknown model or a spend cap. The body may echo a secret in `sent`."""
+    detail = f"HTTP {status}: {excerpt(mask_secrets(words_of(body), sent)) or 'The server gave no reason.'}"
     # First, since the body may quote the input, and that can say anything.
     if status in (400, 403) and _FLAGGED.search(body):
         return Completion(failure=Unscored("refused", detail))
@@ -66,13 +68,15 @@ def from_status(model: Model, status: int, body: str, headers: Mapping[str, str]
     return Busy(detail, status, float("inf") if never else wait, may_be_billed=status in GATEWAY_STATUSES)
 
 
-def from_inside(model: Model, error: Any) -> Completion | Busy:
+def from_inside(model: Model, error: Any, sent: Collection[str]) -> Completion | Busy:
     """An error inside a 200. A router sends its status before the model has answered, so work may have been done."""
     code = error.get("code") if isinstance(error, dict) else None
-    outcome = from_status(model, code if isinstance(code, int) and code >= 400 else 502, dumps(error), {})
+    outcome = from_status(
+        model, code if isinstance(code, int) and code >= 400 else 502, dumps(error), {}, sent
+    )
     if isinstance(outcome, Completion):
         # A reply that has text and no usage counts at the most that it could have cost.
-        return replace(outcome, text=mask_secrets(dumps(error)))
+        return replace(outcome, text=mask_secrets(dumps(error), sent))
     detail = f"The reply holds an error:{outcome.detail.partition(':')[2]}"
     return replace(outcome, detail=detail, may_be_billed=True)
 

@@ -91,7 +91,7 @@ class Client(SdkClient):
         try:
             body = reply.to_dict(warnings=False)
             error = body.get("error") or (body.get("choices") or [body])[0].get("error")
-            return from_inside(model, error) if error else read(reply, prompt)
+            return from_inside(model, error, self._secrets) if error else read(reply, prompt)
         except (AttributeError, IndexError, TypeError, ValueError):
             return not_a_reply(reply)
 
