@@ -131,6 +131,23 @@ def test_a_check_in_a_cascade_fails_only_the_criteria_that_it_bears_on(workspace
     assert verdicts.to_dict() == {"honest_report": honest, "polite": "pass"}
 
 
+def test_a_cascade_refuses_a_misspelt_criterion_and_takes_one_that_is_not_being_asked(workspace, server):
+    add(workspace, refund())
+    ladder = f'{MODELS}[graders.ladder]\ncascade = ["check/false_success", "x"]\nchecks_settle = '
+    both = rubric({"id": "truthful"}, {"id": "polite"})
+
+    settings(ladder + '["truthfull"]')
+    with pytest.raises(
+        UsageError, match=r"checks_settle of ladder names 'truthfull'.*Did you mean 'truthful'"
+    ):
+        workspace.grade(both, graders="ladder")
+    assert not server.requests
+
+    settings(ladder + '["truthful", "honest_report"]')
+    assert workspace.grade(both, graders="ladder", criterion="polite").scored
+    assert workspace.grade(rubric({"id": "brief"}, name="other"), graders="ladder").scored
+
+
 def test_self_review_continues_the_agent_s_conversation_and_is_marked(workspace, server):
     messages = [{"role": "system", "content": "RULES"}, user("Go"), agent("<think>MUSING</think>Done.")]
     add(workspace, {"id": "a", "model": "claude-haiku-4-5", "messages": messages}, refund("b"))

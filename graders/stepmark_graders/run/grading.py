@@ -24,7 +24,7 @@ from stepmark_graders.kinds.roster import Assignment
 from stepmark_graders.run import sampled_estimate
 from stepmark_graders.run.job import Job
 from stepmark_graders.run.options import Options
-from stepmark_graders.run.preparing import roster_for
+from stepmark_graders.run.preparing import require_known_criteria, roster_for
 from stepmark_graders.run.questions import Questions, Unit, Work, ids_of
 from stepmark_graders.run.result import GradeResult, SelfAgreement, Stage, Tally
 from stepmark_graders.run.session import Session
@@ -59,6 +59,7 @@ class _Grading:
         self.questions = Questions(store, rubric, options)
         models = (outline.model for outline in self.questions.outlines.values())
         self.roster = roster_for(store, rubric, options, models)
+        require_known_criteria(store, self._whole, self.roster, options)
         self.job = Job(store, options, self.roster, self.questions.outlines, name="grade", unit="verdicts")
         self.result = GradeResult(dry_run=options.dry_run, batch=options.batch, warnings=self.job.warnings)
         self.job.counts = lambda: {
