@@ -126,13 +126,8 @@ def trend(
         timeline.verdicts(store, selection, basis.criterion, grader),
     )
     names = runs.names(store, selection)
-    aside = {name + runs.RETRIED for name in names}
-    if retried := {place: name for place, name in enumerate(names, 1) if name in aside}:
-        rows = rows[~rows["place"].isin(retried)].reset_index(drop=True)
     by = by or _fitting(rows)
     rows, notes = _timed(rows, by)
-    if retried:
-        notes.append(f"Left out, since Harbor tried these trials again: {some_named([*retried.values()])}.")
     if by == "run" and (chosen := reruns_among(rows, basis)):
         rows = rows[~rows["place"].isin(chosen)].reset_index(drop=True)
         left_out = some_named([names[place - 1] for place in chosen])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from agent_logs import claude_turn, session, trajectory
-from builders import label_file, write_jsonl
+from builders import label_file, rubric, write_jsonl
 from harness_files import figures, upload, write, zipped
 from stepmark_core.store import Store
 
@@ -246,6 +246,36 @@ def test_a_trial_that_harbor_deleted_to_try_again_leaves_the_job_and_keeps_its_l
     assert "Moved 1 trial" in first.warnings[0] and not second.warnings
     assert list(workspace.labels()["run"]) == ["job/retried"]
     assert [point.run for point in workspace.trend().points] == ["job"]
+
+
+def test_a_retried_trial_is_in_no_figure_for_all_runs_and_is_lost_to_nothing(workspace, server):
+    write("job/a__1/agent/trajectory.json", said("First."))
+    result("a__1", {"reward": 0}, exception_info={"exception_type": "AgentTimeoutError"})
+    workspace.ingest("job")
+    workspace.import_labels(label_file("a__1,ok,r1,human,fail"))
+    shutil.rmtree("job/a__1")
+    write("job/a__2/agent/trajectory.json", said("Second."))
+    result("a__2", {"reward": 1})
+    workspace.ingest("job")
+    workspace.rename_run("job", "monday")
+    workspace.grade(rubric())
+
+    def counted(**selection):
+        stats = workspace.stats(**selection)
+        return stats["transcripts"], stats["passed"], len(workspace.transcripts(**selection))
+
+    assert counted() == counted(where="task=a") == (1, 1, 1)
+    assert counted(run="job/retried") == (1, 0, 1)
+    assert counted(where=["run=monday", "run=job/retried"]) == (2, 1, 2)
+    assert sorted(workspace.runs()["run"]) == ["job/retried", "monday"]
+    assert list(workspace.calibrate(criterion="ok")["n"]) == [1]
+    workspace.export("tables", "out", format="jsonl")
+    workspace.export("transcripts", "all.jsonl")
+    exported = ("all.jsonl", "out/transcripts.jsonl", "out/verdicts.jsonl", "out/labels.jsonl")
+    assert [len(Path(one).read_text().splitlines()) for one in exported] == [2, 2, 2, 1]
+
+    workspace.delete_run("job/retried", with_labels=True)
+    assert figures(workspace) == {"monday": (1, 1, 1)} and workspace.labels().empty
 
 
 def test_a_finished_trial_whose_folder_was_removed_stays_and_explains_the_figure(workspace):

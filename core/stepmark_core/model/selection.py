@@ -140,6 +140,8 @@ class Selection(Struct, frozen=True):
     """The workspace holds only the transcripts that fit, as a report's data does, and not their metadata."""
     pinned: tuple[str, ...] | None = None
     """The transcripts that fitted when some work began, if the work itself changes which ones fit."""
+    has_retried: bool = False
+    """Whether all runs include the trials that Harbor deleted and tried again. In a figure they do not."""
 
     @classmethod
     def of(cls, run: str | None, where: Where) -> "Selection":
@@ -157,6 +159,15 @@ class Selection(Struct, frozen=True):
 
     def __str__(self) -> str:
         return (self.run or "all runs") + (f" where {', '.join(self.conditions)}" if self.where else "")
+
+    @property
+    def with_retried(self) -> "Selection":
+        """For what must lose nothing: exports, people's labels and notes, and the verdicts that those test."""
+        return replace(self, has_retried=True)
+
+    @property
+    def names_runs(self) -> bool:
+        return self.run is not None or any((one.field, one.operator) == ("run", "=") for one in self.where)
 
     @property
     def conditions(self) -> list[str]:

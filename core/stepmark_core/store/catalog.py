@@ -22,11 +22,12 @@ class Table(Struct, frozen=True):
 
     def rows_of(self, selection: Selection, *, running: bool = True) -> str:
         """The condition that finds the rows that go with a selection, with or without what is still running."""
-        theirs = f"FROM transcripts WHERE {selected(selection, running=True)}"
+        whole = selection.with_retried
+        theirs = f"FROM transcripts WHERE {selected(whole, running=True)}"
         return {
             "run": f"(run IS NULL OR run IN (SELECT run {theirs}))",
-            "transcript": selected(selection, running=running),
-            "item": selected(selection, "transcript_id", "other_id", running=running),
+            "transcript": selected(whole, running=running),
+            "item": selected(whole, "transcript_id", "other_id", running=running),
             "image": f"image_id IN (SELECT unnest(image_ids) {theirs})",
             "workspace": "true",
         }["workspace" if selection == EVERYTHING and self.owner in ("run", "image") else self.owner]

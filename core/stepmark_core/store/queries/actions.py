@@ -20,7 +20,7 @@ def outdated(store: Store, selection: Selection, meanings: Meanings) -> dict[str
         tool_errors_marked, tool_errors_inferred, inherited_steps, cost_usd
     ) AS wanted
     FROM transcripts LEFT JOIN action_passes USING (transcript_id)
-    WHERE {selected(selection, running=True)} AND stamp IS DISTINCT FROM wanted AND (
+    WHERE {selected(selection.with_retried, running=True)} AND stamp IS DISTINCT FROM wanted AND (
         stamp IS NOT NULL OR contains(metadata, '"{DIFF}"')
         OR serial IN (SELECT serial FROM tool_calls WHERE lower(tool) IN (SELECT unnest($tools::TEXT[])))
     ) ORDER BY serial

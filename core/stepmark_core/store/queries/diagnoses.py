@@ -68,7 +68,8 @@ def frame(
     """The columns of `current_diagnoses`, with each transcript's `run`, `task` and `name`."""
     sql = f"""
     SELECT d.*, t.run, t.task, {NAME} AS name FROM current_diagnoses d JOIN transcripts t USING (transcript_id)
-    WHERE {selected(selection)} AND ($ids IS NULL OR transcript_id IN (SELECT unnest($ids::TEXT[])))
+    WHERE {selected(selection.with_retried)}
+        AND ($ids IS NULL OR transcript_id IN (SELECT unnest($ids::TEXT[])))
         AND ($criterion IS NULL OR criterion = $criterion)
     ORDER BY run, source, record, criterion
     """
@@ -156,7 +157,7 @@ def notes(store: Store, selection: Selection = EVERYTHING, *, words: str = "") -
     """The columns of `all_notes`, with each transcript's `run` and `name`. The latest come first."""
     sql = f"""
     SELECT n.*, t.run, {NAME} AS name FROM all_notes n LEFT JOIN transcripts t USING (transcript_id)
-    WHERE {selected(selection)}
+    WHERE {selected(selection.with_retried)}
         AND contains(lower(concat_ws(' ', note, array_to_string(tags, ' '), reviewer)), lower($words))
     ORDER BY n.created_at DESC, transcript_id, step
     """
@@ -168,6 +169,6 @@ def tags(store: Store, selection: Selection = EVERYTHING) -> Frame:
     sql = f"""
     SELECT mode(tag ORDER BY tag DESC) AS tag, count(DISTINCT transcript_id) AS transcripts
     FROM (SELECT transcript_id, unnest(tags) AS tag FROM all_notes) SEMI JOIN transcripts USING (transcript_id)
-    WHERE {selected(selection)} GROUP BY {tag_key("tag")} ORDER BY transcripts DESC, 1
+    WHERE {selected(selection.with_retried)} GROUP BY {tag_key("tag")} ORDER BY transcripts DESC, 1
     """
     return store.frame(sql)

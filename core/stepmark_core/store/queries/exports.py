@@ -73,7 +73,7 @@ def copy(store: Store, table: Table, path: Path, format: Format, selection: Sele
 
 def ids(store: Store, selection: Selection = EVERYTHING) -> list[str]:
     """Of transcripts and sub-agents. Stored order keeps a load's rows close together in the file."""
-    chosen = selected(selection, running=True)
+    chosen = selected(selection.with_retried, running=True)
     return store.column(f"SELECT transcript_id FROM transcripts WHERE {chosen} ORDER BY serial")
 
 

@@ -51,7 +51,7 @@ def labels(store: Store, criteria: Sequence[str], selection: Selection) -> Frame
     ) USING (criterion, item)
     LEFT JOIN disputes USING (criterion, item)
     LEFT JOIN (SELECT seq, blind FROM settled_labels WHERE {own}) s ON s.seq = l.seq
-    LEFT JOIN transcripts t USING (transcript_id) WHERE {selected(selection)} ORDER BY l.seq
+    LEFT JOIN transcripts t USING (transcript_id) WHERE {selected(selection.with_retried)} ORDER BY l.seq
     """
     return store.frame(sql)
 
@@ -106,7 +106,7 @@ def labelled_strata(store: Store, criteria: Sequence[str], selection: Selection)
 def _selected_strata(audits: str, selection: Selection, condition: str = "true") -> str:
     return f"""
     FROM ({strata_by_criterion(audits, condition)}) v SEMI JOIN transcripts USING (transcript_id)
-    WHERE {selected(selection)}
+    WHERE {selected(selection.with_retried)}
     """
 
 
@@ -159,7 +159,7 @@ def census_runs(store: Store, criterion: str, selection: Selection) -> list[str]
     """The runs in which every graded item has a label, so that it does not matter how each was picked."""
     sql = f"""
     SELECT run FROM (SELECT transcript_id, {ITEM} AS item FROM current_verdicts WHERE criterion = $criterion)
-    JOIN transcripts USING (transcript_id) WHERE {selected(selection)} GROUP BY run
+    JOIN transcripts USING (transcript_id) WHERE {selected(selection.with_retried)} GROUP BY run
     HAVING bool_and(item IN (SELECT {ITEM} FROM current_labels WHERE criterion = $criterion AND NOT deferred))
     """
     return store.column(sql, criterion=criterion)
@@ -180,7 +180,8 @@ def scores(store: Store, selection: Selection) -> Frame:
 
 def _scored(selection: Selection) -> str:
     return f"""transcript_id IN (
-        SELECT transcript_id FROM transcripts WHERE passed IS NOT NULL AND parent_id IS NULL AND {selected(selection)}
+        SELECT transcript_id FROM transcripts
+        WHERE passed IS NOT NULL AND parent_id IS NULL AND {selected(selection.with_retried)}
         ORDER BY transcript_id LIMIT {MOST_SCORES}
     )"""
 
@@ -194,7 +195,7 @@ def verdicts(store: Store, criteria: Sequence[str], selection: Selection, *, sco
         v.criterion_version IS NULL AS made_elsewhere,
         version IS NOT DISTINCT FROM c.criterion_version AS current
     FROM verdicts v LEFT JOIN current_criteria c USING (criterion)
-    WHERE {on_criteria(criteria)} AND NOT stale AND repeat = 1 AND {wanted} AND {selected(selection)}
+    WHERE {on_criteria(criteria)} AND NOT stale AND repeat = 1 AND {wanted} AND {selected(selection.with_retried)}
     QUALIFY row_number() OVER (
         PARTITION BY criterion, item, grader, shown_order, version ORDER BY verdict IS NOT NULL DESC, v.seq DESC
     ) = 1

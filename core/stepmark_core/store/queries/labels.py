@@ -58,7 +58,8 @@ def frame(store: Store, selection: Selection = EVERYTHING, *, criterion: str | N
     """The columns of `current_labels`, with each transcript's `run`, `task` and `source_id`."""
     sql = f"""
     SELECT l.*, t.run, t.task, t.source_id FROM current_labels l LEFT JOIN transcripts t USING (transcript_id)
-    WHERE {selected(selection, running=True)} AND ($criterion IS NULL OR l.criterion = $criterion) ORDER BY l.seq
+    WHERE {selected(selection.with_retried, running=True)}
+        AND ($criterion IS NULL OR l.criterion = $criterion) ORDER BY l.seq
     """
     return store.frame(sql, criterion=criterion)
 
@@ -87,7 +88,7 @@ def audit_progress(
     ) USING (audit_id)
     WHERE {selection == EVERYTHING} OR audit_id IN (
         SELECT audit_id FROM (SELECT audit_id, unnest(population) AS transcript_id FROM audits)
-        WHERE {selected(selection)}
+        WHERE {selected(selection.with_retried)}
     ) ORDER BY audit_id
     """
     return store.structs(AuditProgress, sql, criterion=criterion)

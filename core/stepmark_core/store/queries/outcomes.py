@@ -226,7 +226,7 @@ def compared(store: Store, selection: Selection, basis: Basis) -> Iterator[Compa
     """The selected transcripts, and the passes of every run, since all of those show which tools matter."""
     sql = f"""
     SELECT serial, (transcript_id, failed) FROM (
-        SELECT *, {selected(selection)} AS is_selected FROM ({outcomes(EVERYTHING, basis)})
+        SELECT *, {selected(selection)} AS is_selected FROM ({outcomes(EVERYTHING.with_retried, basis)})
         WHERE regexp_matches(reference, '"(actions|expected_calls|reward_basis)"') AND {HAS_RESULTS}
     ) WHERE is_selected OR NOT failed
     QUALIFY is_selected OR row_number() OVER (PARTITION BY is_selected ORDER BY transcript_id) <= {MOST_OTHER_PASSES}

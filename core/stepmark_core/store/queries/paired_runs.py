@@ -103,7 +103,7 @@ def pairs(store: Store, a: str, b: str, selection: Selection = EVERYTHING) -> li
     """
     sql = f"""
     WITH attempts AS (
-        SELECT transcript_id, run, {TASK} AS name, {selected(selection)} AS is_selected,
+        SELECT transcript_id, run, {TASK} AS name, {selected(selection.with_retried)} AS is_selected,
             row_number() OVER (PARTITION BY run, name ORDER BY {IN_TURN}) AS place
         FROM transcripts t WHERE parent_id IS NULL AND run IN ($a, $b)
     )
@@ -128,7 +128,7 @@ def grader_models(store: Store, run: str, basis: Basis) -> frozenset[str]:
 def latest_pair(store: Store) -> list[str]:
     """The latest two runs that have a task in common, the earlier first. Empty if no two have."""
     sql = f"""
-    WITH places AS ({runs.places()})
+    WITH places AS ({runs.places(EVERYTHING)})
     SELECT run FROM places WHERE place IN (
         SELECT unnest(max(latest)) FROM (
             SELECT max(place, 2) AS latest

@@ -165,7 +165,7 @@ def small_runs(store: Store, selection: Selection, *, most: int) -> list[str]:
 def undiagnosed_runs(store: Store, selection: Selection, basis: Basis, *, most: int) -> list[str]:
     """Those of the `small_runs` that have failures, and no diagnosis on this criterion."""
     sql = f"""
-    SELECT run FROM ({outcomes(EVERYTHING, basis)}) WHERE list_contains($runs::TEXT[], run) GROUP BY run
+    SELECT run FROM ({outcomes(EVERYTHING.with_retried, basis)}) WHERE list_contains($runs::TEXT[], run) GROUP BY run
     HAVING bool_or(failed)
         AND NOT bool_or(transcript_id IN (SELECT transcript_id FROM diagnoses WHERE criterion = $criterion))
     ORDER BY min(serial)

@@ -36,6 +36,7 @@ def labellers(store: Store, selection: Selection) -> list[Labeller]:
     sql = f"""
     SELECT reviewer, kind, count(*) AS labels, count(*) FILTER (blind) AS blind,
         count(*) FILTER (implied) AS implied, list(DISTINCT picked ORDER BY picked) AS picked
-    FROM current_labels WHERE NOT deferred AND {selected(selection)} GROUP BY reviewer, kind ORDER BY reviewer, kind
+    FROM current_labels WHERE NOT deferred AND {selected(selection.with_retried)}
+    GROUP BY reviewer, kind ORDER BY reviewer, kind
     """
     return store.structs(Labeller, sql)

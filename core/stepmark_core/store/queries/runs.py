@@ -9,9 +9,6 @@ from stepmark_core.store.queries.selections import selected
 from stepmark_core.store.queries.terms import natural
 from stepmark_core.text import dollars, plural
 
-RETRIED = "/retried"
-"""After a job's name, it names the run of the trials that Harbor deleted and tried again."""
-
 
 class Run(Struct, frozen=True):
     run: str
@@ -25,7 +22,7 @@ class Run(Struct, frozen=True):
     pass_at: float | None
 
 
-def places(selection: Selection = EVERYTHING) -> str:
+def places(selection: Selection = EVERYTHING.with_retried) -> str:
     """A query for each `run` and its `place`: by its first recorded time, and then naturally by name."""
     return f"""
     SELECT run, row_number() OVER (ORDER BY min(started_at), {natural("run")}) AS place
@@ -34,7 +31,7 @@ def places(selection: Selection = EVERYTHING) -> str:
 
 
 @remembered
-def names(store: Store, selection: Selection = EVERYTHING) -> list[str]:
+def names(store: Store, selection: Selection = EVERYTHING.with_retried) -> list[str]:
     return store.column(f"{places(selection)} ORDER BY place")
 
 

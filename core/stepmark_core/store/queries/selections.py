@@ -11,7 +11,6 @@ from stepmark_core.errors import UsageError
 from stepmark_core.model.selection import (
     BY_CRITERION,
     COLUMN_FIELDS,
-    EVERYTHING,
     FEEDBACK,
     RESULTS,
     Condition,
@@ -32,6 +31,13 @@ FIELDS_LISTED = 60
 MAX_DOTS = 8
 SUGGESTED_FROM = 2000
 SUGGESTED_VALUES = 200
+RETRIED = "/retried"
+"""After a job's name, it names the run of the trials that Harbor deleted and tried again."""
+
+_RETRIED_IDS = f"""
+SELECT transcript_id FROM transcripts
+WHERE run IN (SELECT run FROM runs INTERSECT SELECT unnest([run, first_name]) || '{RETRIED}' FROM runs)
+"""
 
 
 def select(store: Store, run: str | None = None, where: Where = None) -> Selection:
@@ -51,18 +57,27 @@ def select(store: Store, run: str | None = None, where: Where = None) -> Selecti
 def selected(selection: Selection, *columns: str, running: bool = False) -> str:
     """A condition that holds where any of these id columns names a selected transcript, or one's sub-agent.
 
-    Half a transcript would skew any figure, so one that is still running is selected only with `running`.
+    Half a transcript would skew any figure, so one that is still running is selected only with `running`. A
+    trial that Harbor tried again would count twice, so it is selected only by its run's name, or `with_retried`.
     """
     columns = columns or ("transcript_id",)
-    return f"({' AND '.join([_fits(selection, columns), *([] if running else map(finished, columns))])})"
+    left_out = [] if running else ["FROM running_transcripts"]
+    if not (selection.has_retried or selection.names_runs):
+        left_out.append(_RETRIED_IDS)
+    others = [_outside(column, " UNION ALL ".join(left_out)) for column in columns if left_out]
+    return f"({' AND '.join([_fits(selection, columns), *others])})"
 
 
 def finished(column: str = "transcript_id") -> str:
-    return f"NOT coalesce({column} IN (FROM running_transcripts), false)"
+    return _outside(column, "FROM running_transcripts")
+
+
+def _outside(column: str, ids: str) -> str:
+    return f"NOT coalesce({column} IN ({ids}), false)"
 
 
 def _fits(selection: Selection, columns: tuple[str, ...]) -> str:
-    if selection == EVERYTHING:
+    if selection.run is None and not selection.where and selection.pinned is None:
         return "true"
     tests = [] if selection.run is None else [f"run = {literal(selection.run)}"]
     if selection.pinned is not None:
@@ -77,7 +92,7 @@ def _fits(selection: Selection, columns: tuple[str, ...]) -> str:
 def is_empty(store: Store, selection: Selection) -> bool:
     """Whether its conditions leave no transcript."""
     return bool(selection.where) and not store.column(
-        f"SELECT 1 FROM transcripts WHERE {selected(selection, running=True)} LIMIT 1"
+        f"SELECT 1 FROM transcripts WHERE {selected(selection.with_retried, running=True)} LIMIT 1"
     )
 
 

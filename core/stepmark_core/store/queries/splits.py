@@ -105,7 +105,7 @@ def parted(by: Grouping) -> str:
             if isinstance(by, ByAnswer)
             else f"CASE WHEN failed THEN coalesce(cause, '{UNEXPLAINED}') ELSE '{NO_FAILURE}' END"
         )
-        failures = f"SELECT transcript_id, failed FROM ({outcomes(EVERYTHING, by.basis)})"
+        failures = f"SELECT transcript_id, failed FROM ({outcomes(EVERYTHING.with_retried, by.basis)})"
         return f"""(
         SELECT transcripts.*, {part} AS part FROM transcripts LEFT JOIN ({failures}) USING (transcript_id)
         LEFT JOIN {diagnosed(by.basis)} USING (transcript_id)

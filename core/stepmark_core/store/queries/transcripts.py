@@ -137,7 +137,7 @@ def get(store: Store, transcript_id: str) -> Transcript:
 
 def ids(store: Store, selection: Selection = EVERYTHING) -> list[str]:
     """Every selected, finished transcript that counts as one: sub-agents whose parent is here are left out."""
-    chosen = f"parent_id IS NULL AND {selected(selection)}"
+    chosen = f"parent_id IS NULL AND {selected(selection.with_retried)}"
     return store.column(f"SELECT transcript_id FROM transcripts WHERE {chosen} ORDER BY run, source, record")
 
 

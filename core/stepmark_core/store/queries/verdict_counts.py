@@ -100,7 +100,8 @@ def _sided(criteria: Sequence[str], selection: Selection) -> str:
 def totals(store: Store, criteria: Sequence[str], grader: str, selection: Selection) -> Frame:
     """One grader's verdicts for each `criterion` and `side`, counted in `n`, and their `cost_usd` if any has one."""
     sql = f"""
-    SELECT criterion, side, count(*) AS n, sum(v.cost_usd) AS cost_usd FROM {_sided(criteria, selection)}
+    SELECT criterion, side, count(*) AS n, sum(v.cost_usd) AS cost_usd
+    FROM {_sided(criteria, selection.with_retried)}
     WHERE t.parent_id IS NULL GROUP BY ALL
     """
     return store.frame(sql, grader=grader)

@@ -151,7 +151,8 @@ def frame(store: Store, selection: Selection = EVERYTHING, *, criterion: str | N
     sql = f"""
     SELECT v.* EXCLUDE (reply, key, stale), t.run, t.task, t.source_id
     FROM current_verdicts v LEFT JOIN transcripts t USING (transcript_id)
-    WHERE {selected(selection, running=True)} AND ($criterion IS NULL OR v.criterion = $criterion) ORDER BY v.seq
+    WHERE {selected(selection.with_retried, running=True)}
+        AND ($criterion IS NULL OR v.criterion = $criterion) ORDER BY v.seq
     """
     return store.frame(sql, criterion=criterion)
 

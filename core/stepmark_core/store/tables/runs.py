@@ -5,7 +5,7 @@ from collections.abc import Collection
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import catalog
 from stepmark_core.store.engine.store import Store
-from stepmark_core.store.queries.runs import RETRIED
+from stepmark_core.store.queries.selections import RETRIED
 from stepmark_core.store.tables import feedback, passes
 from stepmark_core.store.tables.run_choice import Runs
 from stepmark_core.store.tables.transcript_writing import mark_inherited
