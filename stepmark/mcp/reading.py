@@ -1,7 +1,6 @@
 """Tools that read transcripts: list, search, show and SQL."""
 
 import re
-from collections.abc import Collection
 from typing import Annotated
 
 import pandas as pd
@@ -11,24 +10,22 @@ import stepmark_services as services
 from stepmark.mcp.replies import PAGE_CHARS, PAGE_ITEMS, REPLY_CHARS, Reply, cited, page_of, require_offset
 from stepmark.mcp.session import Offset, Run, Session, Where
 from stepmark_core.errors import WorkspaceError
-from stepmark_core.masking import SECRET, mask_fields, unmistakable
 from stepmark_core.store.engine.brief_query import brief_query
+from stepmark_core.store.engine.masked_views import Masking
 from stepmark_core.store.queries import browsing
 from stepmark_core.text import excerpt, plural
 from stepmark_reports import search_hits, transcript_text
-from stepmark_reports.plain_text import Clean, cleaner, cut, result_of
+from stepmark_reports.plain_text import cleaner, cut, result_of
 
 SQL_ROWS = 100
-SCANNED_STEPS = 50_000
-"""In a workspace of up to this many steps, every transcript's secrets are known to `sql`. It takes a few seconds."""
-SHORTEST_PIECE = 6
-NAMED_CHARS = 200
+SECRETS_SECONDS = 20
+"""How long one query may spend on finding the secrets of the transcripts whose text it reads."""
 
 Transcript = Annotated[
     str | int, Field(description="Its id. With `run`, a task that has one attempt will do.")
 ]
 
-_ID = re.compile(r"\b[0-9a-f]{16}\b")
+_CLEAN = cleaner(())
 _SET_ADVICE = re.compile(r" Use SET \w+.*")
 """DuckDB may advise a setting, which cannot be changed here."""
 
@@ -108,41 +105,43 @@ class Reading(Session):
         """
         self.catch_up()
         services.deriving.derive_for(self.store, query)
-        try:
-            names, rows = brief_query(self.store, query, limit=SQL_ROWS + 1, offset=offset)
-        except WorkspaceError as error:
-            # DuckDB quotes a value that it cannot convert.
-            clean = self.cleaner(_ID.findall(query), or_all_within=SCANNED_STEPS)
-            raise WorkspaceError(clean(_SET_ADVICE.sub("", str(error)))) from error
-        ids = {*_ID.findall(" ".join([query, *(cell[:NAMED_CHARS] for row in rows for cell in row if cell)]))}
-        known = unmistakable(self.secrets(ids, or_all_within=SCANNED_STEPS))
-        clean, most = cleaner(known), max(PAGE_CHARS // max(len(names) * min(len(rows), 10), 1), 40)
-        lines = (
-            "\t".join(_cell(*pair, clean, known, most) for pair in zip(names, row, strict=True))
-            for row in rows[:SQL_ROWS]
-        )
+        names, rows = self._masked_rows(query, offset)
+        most = max(PAGE_CHARS // max(len(names) * min(len(rows), 10), 1), 40)
+        lines = ("\t".join(_cell(cell, most) for cell in row) for row in rows[:SQL_ROWS])
         shown, more = page_of(lines, offset, None)
         if not more and len(rows) > SQL_ROWS:
             more = f"For more rows, call again with offset={offset + SQL_ROWS}."
         was_cut = any(len(cell or "") > most + 40 for row in rows[: len(shown)] for cell in row)
         return Reply(
-            ["\t".join(excerpt(clean(name), 60) for name in names), *(shown or ["(no rows)"])],
+            ["\t".join(excerpt(_CLEAN(name), 60) for name in names), *(shown or ["(no rows)"])],
             [
                 more,
                 "Long values are cut. Select fewer rows or columns to see more of each." if was_cut else "",
             ],
         )
 
+    def _masked_rows(self, query: str, offset: int) -> tuple[list[str], list[tuple[str | None, ...]]]:
+        """Only running a query tells whose text it reads. It is run again if any of those turns out to have secrets.
 
-def _cell(name: str, value: str | None, clean: Clean, known: Collection[str], most: int) -> str:
+        They are found between runs, since that is slow and a query holds the file.
+        """
+        known: dict[str, set[str]] = {}
+        while True:
+            masking, failure = Masking({id_: cleaner(own) for id_, own in known.items()}), None
+            try:
+                page = brief_query(self.store, query, masking, limit=SQL_ROWS + 1, offset=offset)
+            except WorkspaceError as error:
+                # DuckDB quotes a value that it cannot convert.
+                failure = WorkspaceError(_SET_ADVICE.sub("", str(error)))
+            if not (found := self.secrets(masking.read, seconds=SECRETS_SECONDS)).items() <= known.items():
+                known |= found
+            elif failure:
+                raise failure
+            else:
+                return page
+
+
+def _cell(value: str | None, most: int) -> str:
     if value is None:
         return "NULL"
-    text = clean(value)
-    if len(text) <= NAMED_CHARS:
-        text = str(mask_fields({name: text})[name])
-    # substr() may have cut through a secret.
-    for secret in known:
-        for size in range(min(len(secret), len(text)), SHORTEST_PIECE - 1, -1):
-            text = text[:-size] + SECRET if text.endswith(secret[:size]) else text
-            text = SECRET + text[size:] if text.startswith(secret[-size:]) else text
-    return "\\n".join(cut(text, most).replace("\t", "\\t").splitlines()) or '""'
+    return "\\n".join(cut(_CLEAN(value), most).replace("\t", "\\t").splitlines()) or '""'

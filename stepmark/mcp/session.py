@@ -1,6 +1,8 @@
 """What the tools of one server share."""
 
+import math
 import threading
+import time
 from collections.abc import Iterable
 from typing import Annotated
 from urllib.parse import urlencode
@@ -55,16 +57,22 @@ class Session:
             raise UsageError(" ".join([*why, "Try fewer conditions."]))
         return selection
 
-    def cleaner(self, ids: Iterable[str], *, or_all_within: int = 0) -> Clean:
+    def cleaner(self, ids: Iterable[str]) -> Clean:
         """It masks these transcripts' secrets wherever they stand, with or without their names."""
-        return cleaner(self.secrets(ids, or_all_within=or_all_within))
+        return cleaner({secret for own in self.secrets(ids).values() for secret in own})
 
-    def secrets(self, ids: Iterable[str], *, or_all_within: int = 0) -> set[str]:
-        hashes = reading.contents(self.store, list(ids), or_all_within=or_all_within)
-        unread = (id_ for id_, one in hashes.items() if (id_, one) not in self._secrets)
-        for one in transcripts.each(self.store, unread):
+    def secrets(self, ids: Iterable[str], *, seconds: float = math.inf) -> dict[str, set[str]]:
+        """By id, for those that have any. What was found before the time ran out is kept for the next call."""
+        hashes, until = reading.contents(self.store, ids), time.monotonic() + seconds
+        unread = [id_ for id_, one in hashes.items() if (id_, one) not in self._secrets]
+        for done, one in enumerate(transcripts.each(self.store, unread)):
+            if done and time.monotonic() > until:
+                raise UsageError(
+                    f"The query reads the text of {len(hashes):,} transcripts, and the search for their secrets has "
+                    f"{len(unread) - done:,} to go. Filter by transcript_id, use `search`, or call again to go on."
+                )
             self._secrets[one.transcript_id, hashes[one.transcript_id]] = secrets_of(one, whole=True)
-        return {secret for key in hashes.items() for secret in self._secrets.get(key, ())}
+        return {id_: own for id_, one in hashes.items() if (own := self._secrets.get((id_, one)))}
 
     def link(self, page: str, selection: Selection | None = None, /, **query: object) -> str:
         """Empty if no dashboard is running."""

@@ -16,6 +16,9 @@ import released
 from builders import SHARED, add, agent, needs_shared, refund, start, used, user
 from coding import bash, session
 from scripted_server import answer, error, message, text_of
+from stepmark import UsageError
+from stepmark.mcp import reading
+from stepmark_core.store import Store, catalog
 
 KEY = "Zq81xT0pLm44vB"
 
@@ -146,6 +149,47 @@ def test_a_secret_is_hidden_wherever_it_was_named_and_in_stored_json(workspace):
         ]
 
     assert all("[secret]" in text and not re.search(f"{KEY}|{thought}|{given}", text) for text in replies)
+
+
+def test_sql_reads_only_masked_text_however_it_cuts_it(workspace):
+    said = [
+        user(f"password={KEY}"),
+        *used("login", {"as": KEY}, f"Hello {KEY}."),
+        agent(f"I typed {KEY} in."),
+    ]
+    one, _ = add(
+        workspace, {"id": "a", "messages": said}, {"id": "b", "messages": [user("Hi"), agent("Hello")]}
+    )
+    workspace.add_note(one.transcript_id, f"It typed {KEY}", reviewer="Ann")
+    pieces = "SELECT array_to_string(regexp_extract_all({}, '.{{1,3}}'), '|') FROM {}"
+
+    with serving(workspace) as call:
+        for column, table in (
+            ("text", "steps"),
+            ("opening", "transcript_totals"),
+            ("arguments ->> 'as'", "main.tool_calls"),
+            ("result", "tool_calls"),
+            ("note", "all_notes"),
+        ):
+            joined = call("sql", query=pieces.format(column, table)).replace("|", "")
+            assert "[secret]" in joined and KEY[3:9] not in joined
+        assert "\nHello\n" in call("sql", query="SELECT text FROM steps WHERE text LIKE 'Hel%'")
+        assert "without the database" in call("sql", query=f"FROM {workspace.path.stem}.steps", fails=True)
+
+
+def test_sql_looks_for_secrets_only_in_the_text_that_it_reads_and_goes_on_where_it_stopped(
+    workspace, monkeypatch
+):
+    add(workspace, *({"id": name, "messages": [user(f"password={KEY}"), agent(KEY)]} for name in "ab"))
+    monkeypatch.setattr(reading, "SECRETS_SECONDS", -1)
+    sql = reading.Reading(Store(workspace.path), None).sql
+    query = "SELECT DISTINCT reverse(text) FROM steps WHERE step = 2"
+
+    assert sql("SELECT count(*) FROM steps").data[1:] == ["4"]
+    with pytest.raises(UsageError, match=r"text of 2 transcripts.* has 1 to go"):
+        sql(query)
+    assert sql(query).data[1:] == ["[secret]"[::-1]]
+    assert all(sql(f"FROM {table.name}").data[1:] for table in catalog.TABLES)
 
 
 def test_findings_pays_for_no_criterion_that_was_added_to_the_free_checks(workspace, server):

@@ -7,6 +7,7 @@ import duckdb
 
 from stepmark_core.errors import WorkspaceError
 from stepmark_core.store.engine.lease import WATCH_SECONDS, lease_of
+from stepmark_core.store.engine.masked_views import Masking
 from stepmark_core.store.engine.store import Store, refused
 
 MOST_SECONDS = 20.0
@@ -16,13 +17,14 @@ CELL_CHARS = 100_000
 
 
 def brief_query(
-    store: Store, sql: str, *, limit: int, offset: int
+    store: Store, sql: str, masking: Masking, *, limit: int, offset: int
 ) -> tuple[list[str], list[tuple[str | None, ...]]]:
     """The columns' names, and the rows as text. It is as read-only as `Store.user_query`."""
     store.require()
     store.create()
     lease, done, why = lease_of(store.path), threading.Event(), list[str]()
     with lease.read_only() as connection:
+        masking.apply(connection, sql)
 
         def watch() -> None:
             began = free = time.monotonic()

@@ -1,6 +1,6 @@
 """Finding transcripts and steps for a reader who has no dashboard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -144,13 +144,12 @@ def failed(store: Store, selection: Selection, criterion: str, grader: str) -> l
     return store.structs(Failed, sql, criterion=criterion, grader=grader)
 
 
-def contents(store: Store, ids: Sequence[str], *, or_all_within: int) -> dict[str, str]:
-    """The content hashes of those of these ids that exist, or of all if the workspace has so few steps."""
+def contents(store: Store, ids: Iterable[str]) -> dict[str, str]:
+    """The content hashes of those of these ids that exist."""
     sql = """
-    SELECT transcript_id, content_hash FROM transcripts
-    WHERE transcript_id IN (SELECT unnest($ids::TEXT[])) OR (SELECT sum(steps) FROM transcripts) <= $steps
+    SELECT transcript_id, content_hash FROM transcripts WHERE transcript_id IN (SELECT unnest(string_split($ids, ' ')))
     """
-    return store.mapping(sql, ids=ids, steps=or_all_within)
+    return store.mapping(sql, ids=" ".join(ids))
 
 
 def small_runs(store: Store, selection: Selection, *, most: int) -> list[str]:
