@@ -174,7 +174,15 @@ def test_sql_reads_only_masked_text_however_it_cuts_it(workspace):
             joined = call("sql", query=pieces.format(column, table)).replace("|", "")
             assert "[secret]" in joined and KEY[3:9] not in joined
         assert "\nHello\n" in call("sql", query="SELECT text FROM steps WHERE text LIKE 'Hel%'")
-        assert "without the database" in call("sql", query=f"FROM {workspace.path.stem}.steps", fails=True)
+        database = re.search(r"workspace_\w+", call("sql", query="SHOW DATABASES"))[0]
+        for stored in (
+            f"{workspace.path.stem}.steps",
+            f"{database}.steps",
+            "query_table(current_database() || '.steps')",
+            f"read_duckdb('{workspace.path}', table_name = 'steps')",
+            f"read_blob('{workspace.path}')",
+        ):
+            call("sql", query=f"FROM {stored}", fails=True)
 
 
 def test_sql_looks_for_secrets_only_in_the_text_that_it_reads_and_goes_on_where_it_stopped(

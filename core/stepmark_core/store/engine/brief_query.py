@@ -2,6 +2,7 @@
 
 import threading
 import time
+from secrets import token_hex
 
 import duckdb
 
@@ -23,8 +24,9 @@ def brief_query(
     store.require()
     store.create()
     lease, done, why = lease_of(store.path), threading.Event(), list[str]()
-    with lease.read_only() as connection:
-        masking.apply(connection, sql)
+    # A query cannot name the tables behind the views, because DuckDB takes no name that the query looks up itself.
+    with lease.read_only(attached_as := f"workspace_{token_hex()}") as connection:
+        masking.apply(connection, attached_as)
 
         def watch() -> None:
             began = free = time.monotonic()

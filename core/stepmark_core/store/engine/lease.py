@@ -103,17 +103,24 @@ class Lease:
                 self._state.notify_all()
 
     @contextmanager
-    def read_only(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        """A connection that can write nothing and open no other file. It cannot coexist with the shared one."""
+    def read_only(self, attached_as: str | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
+        """A connection that can write nothing and open no other file. It cannot coexist with the shared one.
+
+        With `attached_as`, its own database is empty, and the workspace can be reached only by that name.
+        """
         with self._state:
             self.release()
             self._lock()
             try:
-                with self._connect(read_only=True) as connection:
+                with self._connect(read_only=True, attached_as=attached_as) as connection:
                     connection.execute(
                         "SET python_enable_replacements = false; SET autoload_known_extensions = false;"
-                        "SET enable_external_access = false; SET lock_configuration = true"
+                        "SET enable_external_access = false"
                     )
+                    if attached_as:
+                        # DuckDB still lets a query open an attached file by its path.
+                        connection.execute("SET disabled_filesystems = 'LocalFileSystem'")
+                    connection.execute("SET lock_configuration = true")
                     yield connection
             finally:
                 self._held.release()
@@ -191,10 +198,15 @@ class Lease:
                 f"Cannot write beside {self.path}: {error.strerror}. Use a folder that you can write to."
             ) from error
 
-    def _connect(self, *, read_only: bool) -> duckdb.DuckDBPyConnection:
+    def _connect(self, *, read_only: bool, attached_as: str | None = None) -> duckdb.DuckDBPyConnection:
         deadline = time.monotonic() + FOREIGN_WAIT_SECONDS
         while True:
             try:
+                if attached_as:
+                    attach = (
+                        f"ATTACH {duckdb.ConstantExpression(str(self.path))} AS {attached_as} (READ_ONLY)"
+                    )
+                    return duckdb.connect(config={"temp_directory": ""}).execute(attach).execute(_SETTINGS)
                 return duckdb.connect(self.path, read_only=read_only).execute(_SETTINGS)
             except duckdb.Error as error:
                 holder = re.search(r"(?:held|open) in\s+(.*?\(PID \d+\))", str(error), re.DOTALL)

@@ -1,6 +1,5 @@
 """Views that stand in for the tables that hold text, so that a query can cut, split or quote only what is masked."""
 
-import re
 from collections.abc import Callable, Mapping
 
 import duckdb
@@ -8,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb.func import PythonUDFType
 
-from stepmark_core.errors import WorkspaceError
 from stepmark_core.masking import mask_secrets
 
 RECORDED = {
@@ -40,25 +38,22 @@ class Masking:
         self.read: set[str] = set()
         """The transcripts whose text was read. Nothing may be shown until the secrets of all of them were given."""
 
-    def apply(self, connection: duckdb.DuckDBPyConnection, query: str) -> None:
-        """A temporary view hides the table of its name, from the workspace's own views too."""
-        tables = sorted({*RECORDED, *WRITTEN, *WITHHELD})
-        ((database,),) = connection.execute("SELECT current_database()").fetchall()
-        if re.search(rf"""\b{re.escape(database)}"?\."?(main"?\."?)?({"|".join(tables)})\b""", query, re.I):
-            raise WorkspaceError("Name a table without the database's name before it.")
+    def apply(self, connection: duckdb.DuckDBPyConnection, database: str) -> None:
+        """Give each of its tables and views a temporary view. The database's own views then read those too."""
         for name, function in (("masked_recorded", self._recorded), ("masked_written", self._written)):
             connection.create_function(name, function, ["TEXT", "TEXT"], "TEXT", type=PythonUDFType.ARROW)
-        for table in tables:
-            source = '"{}".main.{}'.format(database.replace('"', '""'), table)
-            types = {row[0]: row[1] for row in connection.execute(f"DESCRIBE {source}").fetchall()}
-            columns = [f"'[withheld]' AS {column}" for column in WITHHELD.get(table, ())] + [
-                f"{_masked(function, column, types)} AS {column}"
-                for function, listed in (("masked_recorded", RECORDED), ("masked_written", WRITTEN))
-                for column in listed.get(table, ())
-            ]
-            connection.execute(
-                f"CREATE TEMP VIEW {table} AS SELECT * REPLACE ({', '.join(columns)}) FROM {source}"
-            )
+        for (table,) in connection.execute(f"SHOW TABLES FROM {database}").fetchall():
+            source = f"{database}.{table}"
+            columns = [f"'[withheld]' AS {column}" for column in WITHHELD.get(table, ())]
+            if table in RECORDED or table in WRITTEN:
+                types = {row[0]: row[1] for row in connection.execute(f"DESCRIBE {source}").fetchall()}
+                columns += [
+                    f"{_masked(function, column, types)} AS {column}"
+                    for function, listed in (("masked_recorded", RECORDED), ("masked_written", WRITTEN))
+                    for column in listed.get(table, ())
+                ]
+            replaced = f"REPLACE ({', '.join(columns)})" if columns else ""
+            connection.execute(f"CREATE TEMP VIEW {table} AS SELECT * {replaced} FROM {source}")
 
     def _recorded(self, texts: pa.ChunkedArray, ids: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         if pc.any(pc.is_in(ids, self._ids)).as_py():
