@@ -191,6 +191,14 @@ def test_ordinary_code_and_prose_are_left_alone(code):
     assert list(map(mask_secrets, texts)) == texts
 
 
+@pytest.mark.parametrize("number", [12345678, 1234.5, 1.5e30])
+def test_a_secret_that_is_a_number_leaves_json_that_parses_at_every_depth(number):
+    text, wanted = json.dumps({"pin": number, "n": 1}), json.dumps({"pin": "[secret]", "n": 1})
+    for _ in range(4):
+        assert mask_secrets(text) == wanted
+        text, wanted = json.dumps({"body": text}), json.dumps({"body": wanted})
+
+
 def test_fields_are_masked_by_their_names_and_their_neighbours():
     fields = {"pin": 4821, "field": "password", "value": "marmalade", "db": {"passwd": 'a"b\\'}, "order": 7}
 

@@ -14,6 +14,8 @@ from stepmark_core.text import dumps, parsed
 
 SHORTEST_KNOWN = 4
 _UNMISTAKABLE = re.compile(r"(?![^A-Z]*[_=][^A-Z]*$)(?=.*[A-Za-z])(?=.*[\d!@#$%^&*])\S{8,200}")
+_NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?")
+_NAME_END = re.compile(r'(\\*"):\s?\Z')
 
 # One pass over a text for all the cues is ten times as quick as one for each.
 _CUES = ahocorasick.Automaton()
@@ -30,9 +32,9 @@ def mask_secrets(text: str, known: Collection[str] = ()) -> str:
     parts: list[str] = []
     done = 0
     for start, end in secret_spans(text):
-        # A number in JSON becomes a string, so that the JSON still parses.
-        is_number = text[start:end].isdigit() and text[max(start - 3, 0) : start].rstrip().endswith('":')
-        parts += text[done:start], dumps(SECRET) if is_number else SECRET
+        # A number in JSON becomes a string, quoted as its name is, so that the JSON and any around it still parse.
+        name = _NUMBER.fullmatch(text, start, end) and _NAME_END.search(text, max(start - 10, 0), start)
+        parts += text[done:start], f"{name[1]}{SECRET}{name[1]}" if name else SECRET
         done = end
     return "".join([*parts, text[done:]])
 
