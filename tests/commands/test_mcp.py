@@ -185,6 +185,27 @@ def test_sql_reads_only_masked_text_however_it_cuts_it(workspace):
             call("sql", query=f"FROM {stored}", fails=True)
 
 
+def test_sql_masks_what_is_cut_from_a_call_and_keeps_its_json_whole(workspace):
+    calls = [
+        bash(f"export API_TOKEN={KEY}"),
+        bash(f"./{KEY} && echo 1 > {KEY}.py"),
+        bash("""curl -d '{"pin": 4821}' localhost"""),
+    ]
+    (one,) = add(workspace, session(*calls))
+    workspace.add_note(one.transcript_id, "It leaks", reviewer="Ann", tags=[f"shows {KEY}"])
+    sql = reading.Reading(Store(workspace.path), None).sql
+
+    for query in (
+        "SELECT program FROM actions",
+        "SELECT paths FROM actions",
+        "SELECT path FROM changed_files",
+        "SELECT tags FROM all_notes",
+        "SELECT arguments ->> 'command' FROM tool_calls",
+    ):
+        said = "\n".join(sql(query).data)
+        assert "[secret]" in said and KEY not in said and "4821" not in said
+
+
 def test_sql_looks_for_secrets_only_in_the_text_that_it_reads_and_goes_on_where_it_stopped(
     workspace, monkeypatch
 ):

@@ -13,15 +13,17 @@ RECORDED = {
     "transcripts": ("opening", "reference", "metadata", "verifier_output"),
     "steps": ("text", "reasoning", "raw"),
     "tool_calls": ("arguments", "result", "error_message"),
+    "actions": ("program", "paths"),
+    "changed_files": ("path",),
 }
-"""A transcript's secrets are found in these, so those of a transcript that has none need no masking."""
+"""Secrets are found in these, or in what they are cut from. So those of a transcript that has none need no masking."""
 WRITTEN = {
     "transcripts": ("tools",),
     "verdicts": ("explanation", "quotes", "fix", "reply", "details"),
     "prompt_parts": ("text",),
     "replies": ("completion",),
-    "labels": ("note",),
-    "notes": ("note",),
+    "labels": ("note", "tags"),
+    "notes": ("note", "tags"),
     "diagnoses": ("title", "note", "quotes"),
     "feedback": ("comment",),
     "received_feedback": ("comment",),
