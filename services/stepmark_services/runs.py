@@ -42,7 +42,10 @@ def set_pass_at(store: Store, names: Sequence[str], pass_at: float | None) -> li
         for run in names:
             select(store, run)
         passes.set_pass_at(store, names, None if pass_at is None else float(pass_at))
-        ranges, deciding = summaries.score_ranges(store), summaries.pass_marks(store, Selection())
+        ranges, deciding = (
+            summaries.score_ranges(store),
+            summaries.pass_marks(store, Selection().with_retried),
+        )
     warnings = []
     for run in names if pass_at is not None else ():
         if run not in ranges:

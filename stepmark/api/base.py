@@ -11,7 +11,7 @@ import stepmark_services as services
 from stepmark_core.model.selection import Selection, Where
 from stepmark_core.store import Store
 from stepmark_core.store.queries import received
-from stepmark_core.store.queries.selections import hidden_metadata, is_empty
+from stepmark_core.store.queries.selections import hidden_metadata, is_empty, only_retried
 from stepmark_services.files import PathLike
 
 T = TypeVar("T", bound=PathLike)
@@ -53,9 +53,8 @@ class Base:
     def _select(self, run: str | None, where: Where) -> Selection:
         self._catch_up()
         if is_empty(self._store, selection := services.deriving.select(self._store, run, where)):
-            warnings.warn(
-                f"No transcript is selected: none fits {', '.join(selection.conditions)}.", stacklevel=3
-            )
+            none = f"No transcript is selected: none fits {', '.join(selection.conditions)}."
+            warnings.warn(only_retried(self._store, selection) or none, stacklevel=3)
         for sentence in hidden_metadata(self._store, selection):
             warnings.warn(sentence, stacklevel=3)
         return selection

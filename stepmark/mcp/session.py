@@ -15,7 +15,7 @@ from stepmark_core.masking import secrets_of
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import reading, received, transcripts
-from stepmark_core.store.queries.selections import hidden_metadata, is_empty
+from stepmark_core.store.queries.selections import hidden_metadata, is_empty, only_retried
 from stepmark_graders.run.options import Options
 from stepmark_graders.sending.budget import Budget
 from stepmark_reports.plain_text import Clean, cleaner
@@ -54,7 +54,7 @@ class Session:
         selection = services.deriving.select(self.store, run, where)
         if is_empty(self.store, selection):
             why = [f"No transcript is in {selection}.", *hidden_metadata(self.store, selection)]
-            raise UsageError(" ".join([*why, "Try fewer conditions."]))
+            raise UsageError(" ".join([*why, only_retried(self.store, selection) or "Try fewer conditions."]))
         return selection
 
     def cleaner(self, ids: Iterable[str]) -> Clean:

@@ -8,7 +8,10 @@ import pytest
 from agent_logs import claude_turn, session, trajectory
 from builders import label_file, rubric, write_jsonl
 from harness_files import figures, upload, write, zipped
+from stepmark_core.model.selection import EVERYTHING
 from stepmark_core.store import Store
+from stepmark_core.store.queries import diagnoses
+from stepmark_services.runs import set_pass_at
 
 
 def said(*messages, **fields):
@@ -269,6 +272,8 @@ def test_a_retried_trial_is_in_no_figure_for_all_runs_and_is_lost_to_nothing(wor
     assert counted(where=["run=monday", "run=job/retried"]) == (2, 1, 2)
     assert sorted(workspace.runs()["run"]) == ["job/retried", "monday"]
     assert list(workspace.calibrate(criterion="ok")["n"]) == [1]
+    workspace.report("report.md")
+    assert "Transcripts: 2. Runs: job/retried, monday." in Path("report.md").read_text()
     workspace.export("tables", "out", format="jsonl")
     workspace.export("transcripts", "all.jsonl")
     exported = ("all.jsonl", "out/transcripts.jsonl", "out/verdicts.jsonl", "out/labels.jsonl")
@@ -276,6 +281,29 @@ def test_a_retried_trial_is_in_no_figure_for_all_runs_and_is_lost_to_nothing(wor
 
     workspace.delete_run("job/retried", with_labels=True)
     assert figures(workspace) == {"monday": (1, 1, 1)} and workspace.labels().empty
+
+
+def test_a_retried_trial_is_left_out_whatever_becomes_of_its_job_and_is_there_when_named(workspace):
+    result("a__1", {"reward": 0}, exception_info={"exception_type": "AgentTimeoutError"})
+    result("b__1", {"reward": 1})
+    workspace.ingest("job")
+    workspace.add_note(workspace.transcripts()["transcript_id"][0], "Slow", reviewer="Ann", tags=["slow"])
+    workspace.rename_run("job", "monday")
+    shutil.rmtree("job/a__1")
+    result("a__2", {"reward": 1})
+    workspace.ingest("job")
+    workspace.rename_run("monday", "tuesday")
+    store = Store(workspace.path)
+
+    assert workspace.stats()["transcripts"] == 2
+    assert diagnoses.tags(store, EVERYTHING).empty and list(diagnoses.tags(store)["tag"]) == ["slow"]
+    with pytest.warns(UserWarning, match="Only trials that Harbor tried again fit"):
+        assert workspace.transcripts(where="ended=AgentTimeoutError").empty
+    assert workspace.compare("monday/retried", "tuesday").tasks == 1
+    assert not set_pass_at(store, ["monday/retried"], 0)
+
+    workspace.delete_run("tuesday")
+    assert workspace.stats()["transcripts"] == 0
 
 
 def test_a_finished_trial_whose_folder_was_removed_stays_and_explains_the_figure(workspace):

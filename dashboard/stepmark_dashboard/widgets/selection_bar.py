@@ -73,7 +73,10 @@ def conditions(
     )
     selection = deriving.select(store, run, given)
     if not may_be_empty and selections.is_empty(store, selection):
-        st.info("No transcript fits these filters. Clear one to see more.")
+        st.info(
+            selections.only_retried(store, selection)
+            or "No transcript fits these filters. Clear one to see more."
+        )
         st.stop()
     return selection
 

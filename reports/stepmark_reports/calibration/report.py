@@ -79,8 +79,8 @@ def build_report(
         return Report(
             conclusion=presentation.conclusion(calibrations),
             context=context or _context(store, selection, found),
-            runs=runs.names(store, selection),
-            transcripts=summaries.gradable(store, selection, "outcome"),
+            runs=runs.names(store, selection.with_retried),
+            transcripts=summaries.gradable(store, selection.with_retried, "outcome"),
             criteria={id_: criterion for id_, criterion in rubrics.criteria(store).items() if id_ in graded},
             calibrations=calibrations,
             side_by_side=_side_by_side(store, selection, calibrations),

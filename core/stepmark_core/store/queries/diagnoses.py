@@ -164,11 +164,11 @@ def notes(store: Store, selection: Selection = EVERYTHING, *, words: str = "") -
     return store.frame(sql, words=words)
 
 
-def tags(store: Store, selection: Selection = EVERYTHING) -> Frame:
+def tags(store: Store, selection: Selection = EVERYTHING.with_retried) -> Frame:
     """Each `tag` in its commonest spelling, with how many `transcripts` have it. Most first."""
     sql = f"""
     SELECT mode(tag ORDER BY tag DESC) AS tag, count(DISTINCT transcript_id) AS transcripts
     FROM (SELECT transcript_id, unnest(tags) AS tag FROM all_notes) SEMI JOIN transcripts USING (transcript_id)
-    WHERE {selected(selection.with_retried)} GROUP BY {tag_key("tag")} ORDER BY transcripts DESC, 1
+    WHERE {selected(selection)} GROUP BY {tag_key("tag")} ORDER BY transcripts DESC, 1
     """
     return store.frame(sql)

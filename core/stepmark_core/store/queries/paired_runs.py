@@ -202,5 +202,5 @@ def _attempts(selection: Selection, basis: Basis) -> str:
     return f"""
     SELECT * EXCLUDE (passed), NOT failed AS passed, passed AS scored_pass, {TASK} AS name,
         tool_errors_marked + tool_errors_inferred AS tool_errors
-    FROM ({outcomes(selection, basis, "transcript_totals", for_rate=True)}) t WHERE run IN ($a, $b)
+    FROM ({outcomes(selection.with_retried, basis, "transcript_totals", for_rate=True)}) t WHERE run IN ($a, $b)
     """

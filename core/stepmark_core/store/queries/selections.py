@@ -34,10 +34,9 @@ SUGGESTED_VALUES = 200
 RETRIED = "/retried"
 """After a job's name, it names the run of the trials that Harbor deleted and tried again."""
 
-_RETRIED_IDS = f"""
-SELECT transcript_id FROM transcripts
-WHERE run IN (SELECT run FROM runs INTERSECT SELECT unnest([run, first_name]) || '{RETRIED}' FROM runs)
-"""
+_RETRIED_IDS = (
+    f"SELECT transcript_id FROM transcripts SEMI JOIN (FROM runs WHERE suffix(run, '{RETRIED}')) USING (run)"
+)
 
 
 def select(store: Store, run: str | None = None, where: Where = None) -> Selection:
@@ -92,8 +91,14 @@ def _fits(selection: Selection, columns: tuple[str, ...]) -> str:
 def is_empty(store: Store, selection: Selection) -> bool:
     """Whether its conditions leave no transcript."""
     return bool(selection.where) and not store.column(
-        f"SELECT 1 FROM transcripts WHERE {selected(selection.with_retried, running=True)} LIMIT 1"
+        f"SELECT 1 FROM transcripts WHERE {selected(selection, running=True)} LIMIT 1"
     )
+
+
+def only_retried(store: Store, selection: Selection) -> str | None:
+    """What to say of a selection that `is_empty`, if it would not be with the retried trials."""
+    said = f"Only trials that Harbor tried again fit. Figures leave them out unless you name their run, JOB{RETRIED}."
+    return None if is_empty(store, selection.with_retried) else said
 
 
 def narrower_audits(selection: Selection) -> str:
