@@ -212,6 +212,17 @@ def test_a_refusal_that_echoes_the_key_or_a_header_hides_it(workspace, server, m
         workspace.grade(rubric(), graders=grader)
 
 
+@pytest.mark.parametrize("api", ["anthropic", "openai"])
+def test_a_reply_that_is_no_message_is_stored_without_the_key(workspace, server, monkeypatch, api):
+    monkeypatch.setenv("OWN", "hushabye")
+    settings(f'[graders.own]\nmodel = "{api}/m"\nbase_url = "{server.url}"\napi_key_env = "OWN"')
+    server.script = lambda request: {"detail": "Who is hushabye?"}
+
+    assert workspace.grade(rubric(), graders="own").unscored
+
+    assert "Who is [secret]?" in workspace.sql("SELECT reply FROM verdicts")["reply"][0]
+
+
 @pytest.mark.parametrize(("api", "reply"), [("anthropic", message), ("openai", chat)])
 def test_a_server_of_one_s_own_gets_nothing_that_was_set_for_the_vendor(
     workspace, server, monkeypatch, api, reply

@@ -63,6 +63,13 @@ class SdkClient(ABC):
         """What a request can do without, in the order to give it up, each with the words that reject it."""
 
     def complete(self, prompt: Prompt, marks: Marks) -> Completion | Busy:
+        """A failed reply is stored too, and may be a gateway's page that echoes the key."""
+        outcome = self._answered(prompt, marks)
+        if isinstance(outcome, Completion) and outcome.failure and outcome.text:
+            return replace(outcome, text=mask_secrets(outcome.text, self._secrets))
+        return outcome
+
+    def _answered(self, prompt: Prompt, marks: Marks) -> Completion | Busy:
         """A rejected request is not billed, so it is put another way at once. The way that works is kept."""
         without = set(self._without)
         while True:

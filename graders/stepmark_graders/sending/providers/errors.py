@@ -76,7 +76,7 @@ def from_inside(model: Model, error: Any, sent: Collection[str]) -> Completion |
     )
     if isinstance(outcome, Completion):
         # A reply that has text and no usage counts at the most that it could have cost.
-        return replace(outcome, text=mask_secrets(dumps(error), sent))
+        return replace(outcome, text=dumps(error))
     detail = f"The reply holds an error:{outcome.detail.partition(':')[2]}"
     return replace(outcome, detail=detail, may_be_billed=True)
 
