@@ -68,7 +68,7 @@ def _example(
 ) -> None:
     """`listed` is the query for the cause's failures, which the viewer's Previous and Next then keep to."""
     with st.container(border=True, gap="xxsmall"):
-        row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall")
+        row = st.container(horizontal=True, vertical_alignment="center", gap="xsmall", wrap=False)
         row.markdown(f"**{plain(one.title)}** :gray[:small[· {plain(one.run)}]]", width="stretch")
         with row:
             title = f"Open {one.steps()}".strip()
