@@ -19,7 +19,7 @@ def opened(page, state=None, lags=False, /, **query):
         "from stepmark_core.store import Store\n"
         "from stepmark_dashboard.widgets import arrivals, navigation\n"
         f"from stepmark_dashboard.pages.{page} import draw\n"
-        "others = dict.fromkeys(['transcripts', 'review', 'grade', 'calibration', 'causes', 'compare'], print)\n"
+        "others = dict.fromkeys('transcripts review grade calibration causes compare upload'.split(), print)\n"
         f"store = Store(); store.remembers = {lags}\n"
         "navigation.run(store, {'overview': arrivals.lagging(draw)} | others)",
         default_timeout=60,

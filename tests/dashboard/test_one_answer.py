@@ -140,3 +140,11 @@ def test_after_a_rewording_the_overview_says_where_the_verdicts_went(workspace):
     said = text_of(opened("overview.page"))
 
     assert "verdicts on 2 transcripts are under an earlier wording" in said and "no grader" not in said
+
+
+def test_the_compare_page_takes_retried_trials_only_when_they_are_named(workspace):
+    for run, score in (("job", 1), ("job/retried", 0)):
+        add(workspace, refund() | {"id": run, "task": "a", "score": score}, run=run)
+
+    assert [one.value for one in opened("compare").header] == ["Comparing takes two runs"]
+    assert [*metrics(opened("compare", b="job/retried")).values()][:2] == ["100%", "0%"]

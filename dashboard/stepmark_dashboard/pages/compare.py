@@ -10,7 +10,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from stepmark_analysis.run_comparison import Comparison, both, compare, first_difference
 from stepmark_core.model.basis import Basis
-from stepmark_core.model.selection import Selection
+from stepmark_core.model.selection import EVERYTHING, Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import bases, paired_runs, questions, runs, transcripts
 from stepmark_core.store.queries.paired_runs import Attempt
@@ -38,7 +38,9 @@ COMPACT: dict[str, Any] = {"label_visibility": "collapsed", "width": 150}
 def draw(store: Store) -> None:
     if navigation.needs_transcripts(store):
         return
-    names = runs.names(store)
+    # Retried trials all broke off, so the page compares them only if the address names their run.
+    offered = {*runs.names(store, EVERYTHING), st.query_params.get("a"), st.query_params.get("b")}
+    names = [name for name in runs.names(store) if name in offered]
     if len(names) < 2:
         st.header("Comparing takes two runs", anchor=False)
         st.write("Add another agent's attempts at the same tasks, under another run name.")
@@ -58,7 +60,7 @@ def _choices(
     with places[0]:
         a = display.choose_run("Run A", names, key="a", default=earlier, **look)
     with places[1]:
-        rival = latest if a == earlier else paired_runs.rivals(store, a)[0]
+        rival = latest if a == earlier else next(filter(names.__contains__, paired_runs.rivals(store, a)))
         b = display.choose_run("Run B", [name for name in names if name != a], key="b", default=rival, **look)
     with places[2]:
         criterion = display.choose("Criterion", bases.criteria(store), key="criterion", **look)
