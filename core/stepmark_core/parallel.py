@@ -22,6 +22,11 @@ def cores() -> int:
     return 1 if multiprocessing.current_process().daemon else os.cpu_count() or 1
 
 
+def loads_at_once() -> int:
+    """How many loads of transcripts to keep in the processes' hands. More would only wait for the one writer."""
+    return min(cores(), 4)
+
+
 def processes() -> Executor:
     """One on each core. Unlike the standard pool, loky's is safe beside threads and does not run the user's script."""
     import loky

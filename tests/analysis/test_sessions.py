@@ -1,17 +1,22 @@
 """What got in the way of a coding session, and what that cost."""
 
+import shutil
+
 import pytest
 
-from builders import SHARED, add, agent, needs_shared, user
+from builders import FIXTURES, SHARED, add, agent, needs_shared, user
 from coding import bash, session
 from judged import store_of
+from stepmark import Workspace
 from stepmark_core.actions.frictions import frictions
 from stepmark_core.actions.spending import Costs, spending
 from stepmark_core.actions.work import Work
 from stepmark_core.model.selection import EVERYTHING
 from stepmark_core.model.transcript import Step, ToolCall, ToolResult, Transcript, Usage
+from stepmark_core.parallel import processes
 from stepmark_core.prices import cost_usd
-from stepmark_core.store.queries import sessions
+from stepmark_core.store.queries import sessions, transcripts
+from stepmark_core.store.tables.actions import TABLES
 from stepmark_services import coding, deriving
 
 MODEL = "claude-sonnet-4-5"
@@ -130,3 +135,22 @@ def test_a_user_s_sql_finds_the_frictions_worked_out(workspace):
     add(workspace, session(bash("cat a.py"), bash("cat a.py")))
 
     assert list(workspace.sql("FROM frictions")["kind"]) == ["read_again"]
+
+
+def test_actions_worked_out_on_every_core_are_the_same(workspace, monkeypatch):
+    workspace.ingest(FIXTURES)
+    workspace.close()
+    shutil.copyfile(workspace.path, "alone.duckdb")
+    queries = [f"FROM {table} ORDER BY ALL" for table in (*TABLES, "tool_calls")]
+    with Workspace("alone.duckdb") as alone:
+        expected = [alone.sql(query) for query in queries]
+    started = []
+    monkeypatch.setattr(transcripts, "LOAD_BYTES", 200_000)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr(deriving, "PARALLEL_FROM_LOADS", 2)
+    monkeypatch.setattr(deriving, "processes", lambda: started.append(True) or processes())
+
+    found = [workspace.sql(query) for query in queries]
+
+    assert started and len(found[0]) > 0
+    assert [one.to_csv() for one in found] == [one.to_csv() for one in expected]

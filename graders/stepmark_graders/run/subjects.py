@@ -7,7 +7,7 @@ from stepmark_core.actions.meanings import Meanings
 from stepmark_core.actions.work import Work
 from stepmark_core.errors import GraderError
 from stepmark_core.model.transcript import Transcript
-from stepmark_core.parallel import cores, processes
+from stepmark_core.parallel import loads_at_once, processes
 from stepmark_core.store import Store
 from stepmark_core.store.engine.transcript_rows import Fetched
 from stepmark_core.store.queries import transcripts
@@ -18,8 +18,6 @@ from stepmark_graders.rubrics.code_check import CodeCheck, Examined
 
 PARALLEL_FROM_STEPS = 500_000
 """Below this, starting processes takes longer than it saves."""
-MOST_LOADS_AT_ONCE = 4
-"""With more, they would only wait for the one writer."""
 
 
 class Subjects:
@@ -29,7 +27,7 @@ class Subjects:
         self._store, self._mask, self._meanings = store, mask, meanings
         graders = [one for c, one in assignments if type(one) is CheckGrader and c.level == "outcome"]
         is_worth_it = 0 < len(graders) == len(assignments) and steps >= PARALLEL_FROM_STEPS
-        self.loads_at_once = min(cores(), MOST_LOADS_AT_ONCE) if is_worth_it else 1
+        self.loads_at_once = loads_at_once() if is_worth_it else 1
         self._workers = processes() if self.loads_at_once > 1 else None
         self._checks = {one.name: one.check for one in graders}
         self.with_subagents = any(criterion.ask for criterion, _ in assignments)

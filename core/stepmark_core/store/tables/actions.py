@@ -2,23 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from stepmark_core.actions.calls import leading
 from stepmark_core.actions.frictions import frictions
+from stepmark_core.actions.meanings import Meanings
 from stepmark_core.actions.spending import Costs, spending
 from stepmark_core.actions.work import Work
 from stepmark_core.model.call_facts import call_facts
 from stepmark_core.store import Row, Store
+from stepmark_core.store.engine.transcript_rows import Fetched
 
 TABLES = ("actions", "changed_files", "frictions", "spending", "action_passes")
 
 
-def save_work(store: Store, works: Sequence[Work], stamps: Mapping[str, str]) -> None:
+class Findings(Struct, frozen=True):
+    tables: dict[str, list[Row]]
+    fates: Sequence[tuple[str, int, int, str | None]]
     """Each error's fate is stored again too, since it goes by the same rules."""
+
+
+def findings(fetched: Fetched, meanings: Meanings, stamps: Mapping[str, str]) -> Findings:
+    """It needs no store, so another process can work them out."""
     tables: dict[str, list[Row]] = {name: [] for name in TABLES}
     fates = []
-    for work in works:
+    for work in (Work(one, meanings) for one in fetched.transcripts().values()):
         own = {"transcript_id": (id_ := work.transcript.transcript_id)}
         tables["action_passes"].append(own | {"stamp": stamps[id_], "is_coding": work.is_coding})
         tables["actions"] += [own | row for row in _actions(work)]
@@ -38,11 +47,15 @@ def save_work(store: Store, works: Sequence[Work], stamps: Mapping[str, str]) ->
         fates += [
             (id_, step.number, call, fate) for step, call, _, error, fate, _ in call_facts(work) if error
         ]
+    return Findings(tables, fates)
+
+
+def save(store: Store, found: Findings) -> None:
+    ids, fates = [row["transcript_id"] for row in found.tables["action_passes"]], found.fates
     with store.transaction():
-        for table, rows in tables.items():
+        for table, rows in found.tables.items():
             store.execute(
-                f"DELETE FROM {table} WHERE transcript_id IN (SELECT unnest($ids::TEXT[]))",
-                ids=[work.transcript.transcript_id for work in works],
+                f"DELETE FROM {table} WHERE transcript_id IN (SELECT unnest($ids::TEXT[]))", ids=ids
             )
             store.insert(table, rows)
         if fates:
