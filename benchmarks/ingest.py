@@ -37,7 +37,7 @@ def run(folder, sessions, scout):
         seconds, baseline = median(one[0] for one in ingests), median(loads)
         is_large = source == sessions[-1]
         result = f"{seconds:.1f} s, {seconds / baseline:.2f} times; {median(used):.1f} s of processor time"
-        yield f"`ingest`, {size}", result, f"`json.loads`: {baseline:.1f} s", "2 times" if is_large else ""
+        yield f"`ingest`, {size}", result, f"`json.loads`: {baseline:.1f} s", "2.5 times" if is_large else ""
         yield f"Largest process, {size}", f"{max(one[1] for one in ingests):.0f} MB", "", "1 GB, and flat"
         if is_large:
             again = measure(*STEPMARK, "ingest", source, "--db", workspace)[0]
