@@ -31,16 +31,19 @@ def processes() -> Executor:
     """One on each core. Unlike the standard pool, loky's is safe beside threads and does not run the user's script."""
     import loky
 
-    executor: Executor = loky.get_reusable_executor(timeout=IDLE_SECONDS, initializer=_start_worker)
+    executor: Executor = loky.get_reusable_executor(
+        timeout=IDLE_SECONDS, initializer=_start_worker, initargs=(os.getpid(),)
+    )
     return executor
 
 
-def _start_worker() -> None:
+def _start_worker(parent: int) -> None:
+    """It is told its parent, which may have been killed by now."""
     # A terminal sends Ctrl-C to the workers too, but stopping is for the process that writes.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Transcripts and parsed JSON have no cycles.
     gc.set_threshold(100_000)
-    threading.Thread(target=_end_after, args=(os.getppid(),), daemon=True).start()
+    threading.Thread(target=_end_after, args=(parent,), daemon=True).start()
 
 
 def _end_after(parent: int) -> None:

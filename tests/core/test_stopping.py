@@ -19,6 +19,13 @@ def python(code, **options):
     )
 
 
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def test_a_worker_passes_over_ctrl_c_and_ends_with_its_parent():
     code = """
 import os, time
@@ -40,7 +47,23 @@ input()
         finally:
             parent.kill()
 
-        wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+        wait_until(lambda: has_ended(worker))
+
+
+def test_a_worker_ends_if_its_parent_is_killed_while_it_starts():
+    code = """
+import os
+from stepmark_core.parallel import processes
+processes().submit(os.getpid)
+print(flush=True)
+input()
+"""
+    with python(code, stdin=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        children = psutil.Process(parent.pid).children()
+        parent.kill()
+
+    wait_until(lambda: all(map(has_ended, children)), seconds=parallel.IDLE_SECONDS)
 
 
 def test_a_daemon_starts_no_workers(monkeypatch):
