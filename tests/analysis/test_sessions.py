@@ -16,7 +16,7 @@ from stepmark_core.model.transcript import Step, ToolCall, ToolResult, Transcrip
 from stepmark_core.parallel import processes
 from stepmark_core.prices import cost_usd
 from stepmark_core.store.queries import sessions, transcripts
-from stepmark_core.store.tables.actions import TABLES
+from stepmark_core.store.tables.actions import TABLES, findings
 from stepmark_services import coding, deriving
 
 MODEL = "claude-sonnet-4-5"
@@ -154,3 +154,20 @@ def test_actions_worked_out_on_every_core_are_the_same(workspace, monkeypatch):
 
     assert started and len(found[0]) > 0
     assert [one.to_csv() for one in found] == [one.to_csv() for one in expected]
+
+
+def test_nothing_is_stored_about_a_run_that_is_deleted_while_its_actions_are_worked_out(
+    workspace, monkeypatch
+):
+    for run in ("gone", "kept"):
+        add(workspace, session(bash("cat a.py"), bash("cat a.py")), run=run)
+
+    def meanwhile(*arguments):
+        workspace.delete_run("gone")
+        return findings(*arguments)
+
+    monkeypatch.setattr(deriving, "findings", meanwhile)
+
+    stored = {id_ for table in TABLES for id_ in workspace.sql(f"FROM {table}")["transcript_id"]}
+
+    assert stored == {*workspace.sql("FROM transcripts")["transcript_id"]}

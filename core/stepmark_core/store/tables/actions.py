@@ -13,6 +13,7 @@ from stepmark_core.actions.work import Work
 from stepmark_core.model.call_facts import call_facts
 from stepmark_core.store import Row, Store
 from stepmark_core.store.engine.transcript_rows import Fetched
+from stepmark_core.store.queries import transcripts
 
 TABLES = ("actions", "changed_files", "frictions", "spending", "action_passes")
 
@@ -53,11 +54,12 @@ def findings(fetched: Fetched, meanings: Meanings, stamps: Mapping[str, str]) ->
 def save(store: Store, found: Findings) -> None:
     ids, fates = [row["transcript_id"] for row in found.tables["action_passes"]], found.fates
     with store.transaction():
+        deleted = transcripts.missing(store, ids)
         for table, rows in found.tables.items():
             store.execute(
                 f"DELETE FROM {table} WHERE transcript_id IN (SELECT unnest($ids::TEXT[]))", ids=ids
             )
-            store.insert(table, rows)
+            store.insert(table, [row for row in rows if row["transcript_id"] not in deleted])
         if fates:
             store.execute(
                 """
