@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import json
 import pkgutil
 from contextlib import suppress
 from datetime import timedelta
@@ -9,11 +10,11 @@ from functools import reduce
 from importlib import import_module
 
 import pytest
-from apptest import metrics, opened, text_of
+from apptest import chart, metrics, opened, text_of
 
 from agent_logs import traced_turn
 from builders import add, label_file, refund, wait_until
-from exports import as_json
+from exports import as_json, hex_id
 from judged import store_of
 from stepmark_core.store.engine import remembering
 from stepmark_dashboard.pages.grade import paying
@@ -169,6 +170,43 @@ def test_an_answer_that_is_worked_out_again_has_no_part_that_lags(send, workspac
 
     with remembering.lagging(store):
         assert (inner(store), outer(store)) == (1, 2)
+
+
+def test_ratings_are_shares_of_those_that_had_arrived_with_them(send, workspace):
+    def rate(name, value):
+        rating = {"id": hex_id(f"trace-{name}"), "name": "thumbs", "value": value}
+        with Receiver(store_of(workspace), quiet_seconds=300, tell=str) as receiver:
+            receiver.receive_feedback(json.dumps(rating).encode(), is_compressed=False)
+
+    rate("first", "up")
+    remembering.update(store_of(workspace))
+    overview()
+    for name in ("second", "third"):
+        send(name)
+        rate(name, "down")
+
+    lagged = opened("overview.page", None, True)
+    remembering.update(store_of(workspace))
+    updated = opened("overview.page", None, True)
+
+    assert "1 of 1 transcript rated" in text_of(lagged) and "200%" not in chart(lagged, "feedback-thumbs")
+    assert "3 of 3 transcripts rated" in text_of(updated) and "2 (67%)" in chart(updated, "feedback-thumbs")
+
+
+def test_a_rate_that_is_worked_out_in_the_lag_stands_beside_totals_of_the_same_time(send, workspace):
+    send("second", tool="bash")
+    workspace.grade("checks")
+    remembering.update(store_of(workspace))
+    overview()
+    for name in ("third", "fourth", "fifth"):
+        send(name, tool="bash")
+
+    app = opened("overview.page", None, True, criterion="no_repeated_call")
+
+    (by_run,) = (one.value for one in app.dataframe if "No result" in one.value)
+    assert (by_run["Transcripts"][0], by_run["No result"][0]) == (5, 3)
+    assert shown(app) == ("5", True)
+    assert "of the 5 calls" not in text_of(app)
 
 
 def services_named_in(package):

@@ -1,6 +1,7 @@
 """Totals for overviews. None of these reads step text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -21,6 +22,7 @@ SCORE_BINS = 10
 _LABELS = "(SELECT *, NULL::TEXT AS grader FROM settled_labels)"
 MOST_GIVEN_AWAY = 50
 """That a larger group all passed is a fact about the agent, which every figure shows."""
+T = TypeVar("T")
 
 _TOTALS = f"""
 count(*) AS transcripts,
@@ -84,6 +86,14 @@ class Totals(Struct, frozen=True):
 def totals(store: Store, selection: Selection = EVERYTHING) -> Totals:
     sql = f"SELECT {_TOTALS} FROM transcript_totals WHERE {selected(selection, running=True)}"
     return store.structs(Totals, sql)[0]
+
+
+@remembered
+def with_totals(
+    store: Store, read: Callable[[Store, Selection], T], selection: Selection
+) -> tuple[T, Totals]:
+    """For an answer that is shown as a part of the totals. Kept apart, the two could lag by different amounts."""
+    return read(store, selection), totals(store, selection)
 
 
 def trials(store: Store, selection: Selection, basis: Basis) -> Trials:

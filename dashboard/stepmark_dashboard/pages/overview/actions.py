@@ -6,8 +6,7 @@ import streamlit as st
 from stepmark_core.actions.calls import LEADING
 from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
-from stepmark_core.store.queries import action_totals
-from stepmark_core.store.queries.summaries import Totals
+from stepmark_core.store.queries import action_totals, summaries
 from stepmark_core.text import percent
 from stepmark_dashboard.widgets import display
 
@@ -18,8 +17,8 @@ RULE = (
 )
 
 
-def draw(store: Store, selection: Selection, totals: Totals) -> None:
-    found = action_totals.by_action(store, selection)
+def draw(store: Store, selection: Selection) -> None:
+    found, totals = summaries.with_totals(store, action_totals.by_action, selection)
     if not found["calls"].sum():
         return
     st.subheader("By action", anchor=False)

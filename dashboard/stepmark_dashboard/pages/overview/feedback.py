@@ -3,8 +3,8 @@
 import streamlit as st
 
 from stepmark_core.model.selection import FEEDBACK, Selection
-from stepmark_core.store import Store
-from stepmark_core.store.queries import feedback, splits
+from stepmark_core.store import Store, remembered
+from stepmark_core.store.queries import feedback, splits, summaries
 from stepmark_core.text import percent, plural
 from stepmark_dashboard.widgets import charts, navigation
 
@@ -15,25 +15,32 @@ def fields(store: Store) -> list[str]:
     return [FEEDBACK + name for name in feedback.names(store)]
 
 
-def draw(store: Store, selection: Selection, transcripts: int) -> None:
+def draw(store: Store, selection: Selection) -> None:
     if not (rated := feedback.rated(store, selection)):
         return
     st.subheader(
         "End users' feedback" + charts.some_of(len(rated), "name", "the first", MOST_NAMES), anchor=False
     )
     columns = st.columns(2, gap="medium")
-    for place, (name, count) in enumerate([*rated.items()][:MOST_NAMES]):
+    for place, name in enumerate([*rated][:MOST_NAMES]):
         with columns[place % 2]:
-            _chart(store, selection, name, count, transcripts)
+            _chart(store, selection, name)
     st.caption(
         "People choose when to rate, so these shares are no pass rate. A conversation that was rated at several "
         "turns is under each of its ratings."
     )
 
 
-def _chart(store: Store, selection: Selection, name: str, rated: int, transcripts: int) -> None:
+@remembered
+def _counts(store: Store, selection: Selection, name: str) -> tuple[splits.Split, dict[str, int], int, int]:
+    """Each value's transcripts, those that are rated, and all. One answer, so that none lags behind the others."""
     split = splits.by_field(store, FEEDBACK + name, selection)
-    counts = splits.sizes(store, split, selection)
+    counts, rated = splits.sizes(store, split, selection), feedback.rated(store, selection).get(name, 0)
+    return split, counts, rated, summaries.totals(store, selection).transcripts
+
+
+def _chart(store: Store, selection: Selection, name: str) -> None:
+    split, counts, rated, transcripts = _counts(store, selection, name)
     commonest = sorted(counts, key=lambda part: -counts[part])[: charts.MOST_GROUPS]
     shown = [part for part in counts if part in commonest]
     clicked = charts.bars(

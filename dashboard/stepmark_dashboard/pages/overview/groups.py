@@ -1,14 +1,16 @@
 """The Overview split by run, model, task, cause or any other field."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 from msgspec.structs import replace
 
+from stepmark_analysis import rates
 from stepmark_analysis.rates import Rate
 from stepmark_core.figure_tables import percent
+from stepmark_core.model.basis import Basis
 from stepmark_core.model.selection import NOT_RECORDED, Selection
 from stepmark_core.store import Store
 from stepmark_core.store.queries import summaries
@@ -52,18 +54,19 @@ def behind(selection: Selection, figure: str) -> dict[str, object]:
 class Groups:
     """Where there are too many to show, it is the latest runs that are kept, and the first models or tasks."""
 
-    def __init__(self, store: Store, selection: Selection, by: Grouping) -> None:
+    def __init__(self, store: Store, selection: Selection, by: Grouping, bases: Sequence[Basis]) -> None:
         every = summaries.grouped(store, by, selection)
-        self._store = store
         self._selection, self._field = selection, by if isinstance(by, str) else by.field
         self._by, self._count, self._which = by, len(every), "latest" if by == "run" else "first"
         self._totals = every.iloc[self._kept(TABLED)].reset_index(drop=True)
-        self.tabled = [None if pd.isna(group) else str(group) for group in self._totals["part"]]
+        self._tabled = [None if pd.isna(group) else str(group) for group in self._totals["part"]]
+        self._rates = [rates.split(store, selection, one, by, self._tabled) for one in bases]
 
-    def draw(self, found: list[tuple[Rate, list[Rate]]], subject: Subject) -> None:
+    def draw(self, store: Store, wholes: Sequence[Rate], subject: Subject) -> None:
+        found = list(zip(wholes, self._rates, strict=True))
         noun = "value" if isinstance(self._by, Split) else self._field
         missing = "Not read, or unknown" if isinstance(self._by, ByAnswer) else NOT_RECORDED
-        totals, names = self._totals, [group or missing for group in self.tabled]
+        totals, names = self._totals, [group or missing for group in self._tabled]
         # A cause holds only failures, so its pass rate would say nothing.
         series = {
             name_of(whole.basis): [one.pass_rate for one in own]
@@ -78,7 +81,7 @@ class Groups:
                 cause = None if names[row] == NO_FAILURE else names[row]
                 navigation.go("causes", run=self._selection.run, basis=self._by.basis, cause=cause)
             if isinstance(self._by, Split):
-                part = self._selection.with_part(self._by.conditions(self.tabled[row]))
+                part = self._selection.with_part(self._by.conditions(self._tabled[row]))
             elif self._by == "run":
                 part = replace(self._selection, run=names[row])
             else:
@@ -113,7 +116,7 @@ class Groups:
         }
         frame = pd.DataFrame(table).dropna(axis="columns", how="all")
         shown = seen.in_totals(
-            self._store, self._selection, (one.basis for one, _ in found), self._by, self.tabled
+            store, self._selection, (one.basis for one, _ in found), self._by, self._tabled
         )
         if cell := display.clicked_cell(
             frame,

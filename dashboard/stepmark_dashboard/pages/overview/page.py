@@ -9,9 +9,11 @@ import stepmark_services as services
 from stepmark_analysis import rates
 from stepmark_analysis.causes import ranking
 from stepmark_core.errors import UsageError
+from stepmark_core.model.basis import Basis
 from stepmark_core.model.criterion import SUCCESS_CRITERION
+from stepmark_core.model.selection import Selection
 from stepmark_core.settings import Settings, load_settings
-from stepmark_core.store import Store
+from stepmark_core.store import Store, remembered
 from stepmark_core.store.queries import bases, questions, received, selections, splits, summaries
 from stepmark_core.text import plural
 from stepmark_dashboard.pages.overview import (
@@ -40,7 +42,8 @@ def draw(store: Store) -> None:
     if navigation.needs_transcripts(store):
         return
     subject = _controls(store)
-    selection, totals = subject.selection, summaries.totals(store, subject.selection)
+    selection, usual_trend = subject.selection, trend.begin(store, subject)
+    totals, whole = _whole(store, selection, [subject.basis, *subject.beside])
     ask_box.elsewhere(selection)
     display.sample_notice(store, selection)
     for caveat in selection.caveats():
@@ -53,8 +56,6 @@ def draw(store: Store) -> None:
         st.markdown(f":orange-badge[Content lost] :small[{note}]")
     by = str(url.value("by", _splits(store, st.query_params.get("by", "run")), default="run"))
     top, above, rest, below = (st.container() for _ in range(4))
-    usual_trend = trend.begin(store, subject)
-    whole = [rates.rate(store, selection, one) for one in (subject.basis, *subject.beside)]
     with top:
         is_checked = summaries.is_graded(store, selection)
         if settings and subject.is_task_success and services.coding.are_unscored_sessions(store, selection):
@@ -70,12 +71,10 @@ def draw(store: Store) -> None:
             _top_causes(causes, subject)
         ask_box.tracked(questions.tracked(store), answers.tracked(store, selection), selection)
         checked = st.container()
-        usage.draw_charts(
-            store, selection, totals, tools := summaries.tools(store, selection, medians=by == "tool")
-        )
+        usage.draw_charts(store, selection, tools := summaries.tools(store, selection, medians=by == "tool"))
         acted = st.container()
         breakdowns.criteria(summaries.failures(store, selection), selection)
-        feedback.draw(store, selection, totals.transcripts)
+        feedback.draw(store, selection)
         _split_choice(store, by, _splits(store)[len(SPLITS) :])
         if by == "tool":
             breakdowns.by_tool(store, tools, selection)
@@ -94,7 +93,15 @@ def draw(store: Store) -> None:
         if coding_ids:
             earned.draw(store, selection, coding_ids)
     with acted:
-        actions.draw(store, selection, totals)
+        actions.draw(store, selection)
+
+
+@remembered
+def _whole(
+    store: Store, selection: Selection, shown: Sequence[Basis]
+) -> tuple[summaries.Totals, list[rates.Rate]]:
+    """One answer, so that the totals do not lag behind the rates."""
+    return summaries.totals(store, selection), [rates.rate(store, selection, one) for one in shown]
 
 
 def _settings(store: Store) -> Settings | None:
@@ -107,12 +114,16 @@ def _settings(store: Store) -> Settings | None:
 
 
 def _split(store: Store, subject: Subject, whole: Sequence[rates.Rate], by: str) -> None:
-    selection, success = subject.selection, subject.basis if subject.is_task_success else None
-    grouping = splits.grouping(store, by, selection, success)
-    grouped = groups.Groups(store, selection, grouping)
-    grouped.draw(
-        [(one, rates.split(store, selection, one.basis, grouping, grouped.tabled)) for one in whole], subject
-    )
+    success = subject.basis if subject.is_task_success else None
+    _groups(store, subject.selection, by, success, [one.basis for one in whole]).draw(store, whole, subject)
+
+
+@remembered
+def _groups(
+    store: Store, selection: Selection, by: str, success: Basis | None, shown: Sequence[Basis]
+) -> groups.Groups:
+    """One answer, so that a row's columns are of the same time."""
+    return groups.Groups(store, selection, splits.grouping(store, by, selection, success), shown)
 
 
 def _splits(store: Store, wanted: str | None = None) -> list[str]:

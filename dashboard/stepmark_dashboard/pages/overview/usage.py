@@ -53,9 +53,10 @@ def figures(totals: Totals, selection: Selection) -> None:
                 st.caption(f"From {partial[label]:,} of {plural(totals.transcripts, 'transcript')}")
 
 
-def draw_charts(store: Store, selection: Selection, totals: Totals, tools: pd.DataFrame) -> None:
+def draw_charts(store: Store, selection: Selection, tools: pd.DataFrame) -> None:
     """A chart that would be empty is a sentence, and leaves its room to the other."""
-    worst, spread = breakdowns.worst(tools), summaries.token_spread(store, selection)
+    worst = breakdowns.worst(tools)
+    spread, totals = summaries.with_totals(store, summaries.token_spread, selection)
     left, right = (
         st.columns(2, gap="medium") if bool(len(worst)) == bool(spread) else (st.container(), st.container())
     )
