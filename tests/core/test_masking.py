@@ -230,6 +230,16 @@ def test_a_known_secret_is_hidden_without_its_name_but_not_inside_a_word():
         ({}, {"api_key": "plum"}, 'api_key was left out, and the reference expects "[secret]"'),
         (None, {"note": "x" * 95, "secret": "plum" * 9}, "the agent never made it"),
         ({"seat": "4A"}, {"seat": "4B"}, 'seat was "4A", and the reference expects "4B"'),
+        (
+            {"legs": [*[{"seat": "1C"}] * 12, {"seat": "4A", "password": "lime"}]},
+            {"legs": [*[{"seat": "1C"}] * 12, {"seat": "4B", "password": "plum"}]},
+            'legs[12] was {"seat": "4A", "password": "[secret]"}, and the reference expects {"seat": "4B"',
+        ),
+        (
+            {"order": {"note": "x " * 70, "legs": [{"seat": "1C"}] * 12}},
+            {"order": {"note": "x " * 70, "legs": [{"seat": "1C"}] * 13}},
+            'order.legs[12] was null, and the reference expects {"seat": "1C"}',
+        ),
     ],
 )
 def test_a_mismatch_is_worded_without_its_secrets(given, wanted, said):

@@ -7,6 +7,7 @@ call's first id, such as `reservation_id`.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -81,10 +82,11 @@ class Mismatch(Struct, frozen=True):
         )
         if name not in given:
             return f"In {self.tool}, {name} was left out, and the reference expects {_short(wanted[name])}."
+        name, own, other = _narrowed(name, given[name], wanted[name])
         # If either value is a secret, the other was meant to be one.
-        if given[name] == wanted[name] or SECRET in (given[name], wanted[name]):
+        if own == other or SECRET in (own, other):
             return f"In {self.tool}, {name} differs from what the reference expects, in a secret that is not shown."
-        return f"In {self.tool}, {name} was {_short(given[name])}, and the reference expects {_short(wanted[name])}."
+        return f"In {self.tool}, {name} was {_short(own)}, and the reference expects {_short(other)}."
 
 
 def expected_calls(reference: str | None) -> list[Expected] | None:
@@ -196,6 +198,17 @@ def _fits(given: Any, wanted: Any) -> bool:
 
 def _arguments(call: Made) -> dict[str, Any]:
     return value if isinstance(value := parsed(call.arguments), dict) else {}
+
+
+def _narrowed(name: str, given: Any, wanted: Any) -> tuple[str, Any, Any]:
+    """Long values can be cut before they differ. Then the first of their parts that differs stands for them."""
+    parts: Iterable[tuple[str, Any, Any]] = ()
+    if isinstance(given, dict) and isinstance(wanted, dict):
+        parts = ((f"{name}.{k}", given.get(k), v) for k, v in wanted.items())
+    elif isinstance(given, list) and isinstance(wanted, list):
+        parts = ((f"{name}[{n}]", *pair) for n, pair in enumerate(zip_longest(given, wanted)))
+    part = next((one for one in parts if not _fits(*one[1:])), None)
+    return _narrowed(*part) if part and _short(given) == _short(wanted) else (name, given, wanted)
 
 
 def _short(value: Any) -> str:
