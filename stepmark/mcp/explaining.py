@@ -25,7 +25,7 @@ from stepmark_core.errors import NeedsThreshold, UsageError
 from stepmark_core.model.basis import Basis
 from stepmark_core.model.criterion import SUCCESS_CRITERION
 from stepmark_core.model.selection import Condition, Selection
-from stepmark_core.store.queries import bases, diagnoses, faults, reading, rubrics, runs, selections
+from stepmark_core.store.queries import bases, diagnoses, faults, reading, rubrics, runs, selections, splits
 from stepmark_core.store.queries.results import UNEXPLAINED, UNGROUPED
 from stepmark_core.text import dollars, excerpt, plural, some_named
 from stepmark_graders.run.options import Options
@@ -61,7 +61,8 @@ class Explaining(Session):
             [
                 more,
                 INTERVALS,
-                "Next: `causes` for why a run fails, or `findings` for what checks and questions found.",
+                "Next: `causes` for why a run fails, or `findings` for what checks and questions found. "
+                "Both work on a run that is not graded yet.",
                 f"`ask` may spend {dollars(self.left_usd)} more."
                 if self.budget.limit_usd
                 else "`ask` can only say what a question would cost, since this server was started with no --max-cost.",
@@ -90,7 +91,8 @@ class Explaining(Session):
             ),
         ]
         models = f", with the model recorded as {some_named(run.models)}" if run.models else ""
-        head = excerpt(f"{run.run}: {plural(run.transcripts, 'transcript')}{models}", 400)
+        formats = some_named([*splits.sizes(self.store, splits.Split("format"), selection)] or ["unknown"])
+        head = excerpt(f"{run.run}: {plural(run.transcripts, 'transcript')} ({formats} format){models}", 400)
         return "\n".join([head, *indented("\n".join(said).replace(" of them ", " "))])
 
     def causes(
@@ -141,6 +143,7 @@ class Explaining(Session):
             [
                 more,
                 INTERVALS,
+                "Causes whose intervals overlap could be in either order." if len(shown) > 1 else "",
                 "These are several runs together. Pass `run` for one." if pooled else "",
                 "Next: pass `cause` for all its failures, and read a few with `show`." if shown else "",
             ],
@@ -232,11 +235,7 @@ class Explaining(Session):
 
     def _count(self, selection: Selection, one: reading.Graded) -> str:
         worded = rubrics.criteria(self.store).get(one.criterion)
-        passes = (
-            f" With a recorded pass: {one.failed_passes:,} of the {one.failed:,}."
-            if one.failed_passes
-            else ""
-        )
+        passes = f" The recorded score passes {one.failed_passes:,} of those." if one.failed_passes else ""
         verb = "is found in" if worded and worded.ask else "fails in"
         count = f"{one.failed:,} of {plural(one.answered, 'transcript')}"
         found = rates.rate(self.store, selection, Basis("grader", one.criterion, one.grader))

@@ -18,7 +18,7 @@ PAGE_CHARS = 9_000
 PAGE_ITEMS = 25
 SENTENCES_CHARS = 2000
 TAG = "workspace_data"
-INTERVALS = "A range in brackets is a 95% interval."
+INTERVALS = "A range in brackets is a 95% interval, which allows for repeated trials of a task."
 
 _POSING = re.compile(rf"<(?=\s*/?\s*{TAG})", re.IGNORECASE)
 # A model reads these, or takes them for line breaks, and the person who watches it does not.

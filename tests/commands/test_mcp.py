@@ -63,7 +63,7 @@ def test_the_skill_s_loop_runs_from_bare_transcripts_to_a_proven_fix(workspace, 
 
     with serving(workspace) as call:
         listed = [one.name for one in call.portal.call(call.client.list_tools).tools]
-        assert "Passes 75%" in call("overview")
+        assert re.search(r"transcripts \(\w+ format\).*\n +Passes 75%", call("overview"))
         cause = re.search(r"(?m)^(.*): 30 failures", call("causes", run="before"))[1]
         id_, step = re.search(r"(\w{16}) step (\d+)", call("causes", cause=cause)).groups()
         assert cause in call("show", transcript=id_, steps=int(step))

@@ -177,8 +177,8 @@ def _finding(work: Work, file: ChangedFile, said: str, lines: Sequence[str]) -> 
         (file.step, file.path)
     ]
     quotes = tuple((step or file.step or len(work.transcript.steps), text) for step, text in known)
-    when = f"at step {quotes[0][0]}{'' if known[0][0] else ' or earlier'}"
-    return Finding(quotes[0][0], f"{said}, {when}.", quotes)
+    doubt = "" if known[0][0] else " or earlier. The quote is from the diff, and not from that step"
+    return Finding(quotes[0][0], f"{said}, at step {quotes[0][0]}{doubt}.", quotes)
 
 
 def _not_coding(work: Work) -> str | None:
