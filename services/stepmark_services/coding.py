@@ -14,7 +14,7 @@ from stepmark_core.store.queries.leads import ContestedPass, Leads
 from stepmark_graders.rubrics.coding_checks import CODING_CHECKS
 from stepmark_graders.run.options import Options
 from stepmark_services import grading, rubrics
-from stepmark_services.deriving import derive
+from stepmark_services.deriving import derive, then_read
 
 CHECKS_RUBRIC = "coding_checks"
 CHANGES_RUBRIC = "coding_changes"
@@ -35,7 +35,11 @@ def are_unscored_sessions(store: Store, selection: Selection) -> bool:
     """Whether nothing says how the selection did, and most of it is coding."""
     if bases.offered(store, selection, SUCCESS_CRITERION):
         return False
-    return 2 * len(coding_ids(store, selection)) > summaries.totals(store, selection).transcripts
+    return then_read(store, _is_mostly_coding, selection)
+
+
+def _is_mostly_coding(store: Store, selection: Selection) -> bool:
+    return 2 * len(actions.coding_ids(store, selection)) > summaries.totals(store, selection).transcripts
 
 
 def work_of(store: Store, transcript: Transcript) -> Work:

@@ -1,8 +1,9 @@
 """Working out what coding agents did, which waits until something needs it so that ingest stays fast."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
+from typing import TypeVar
 
 from stepmark_core.actions.meanings import Meanings
 from stepmark_core.errors import WorkspaceError
@@ -15,6 +16,7 @@ from stepmark_core.store.tables.actions import TABLES, Findings, findings, save
 
 PARALLEL_FROM_LOADS = 10
 """Below this, starting processes takes longer than it saves."""
+T = TypeVar("T")
 
 _DERIVED = re.compile(rf"\b({'|'.join(TABLES)}|error_fate)\b", re.IGNORECASE)
 
@@ -31,6 +33,19 @@ def _derive(store: Store, selection: Selection, meanings: Meanings) -> None:
     writer = store.for_arrivals() if stamps and stamps.keys() <= received.transcript_ids(store) else store
     for found in _findings(store, stamps, meanings):
         save(writer, found)
+
+
+def then_read(store: Store, read: Callable[[Store, Selection], T], selection: Selection) -> T:
+    """For an answer that sets actions against totals. Kept apart, the pass could lag behind the totals."""
+    return _then_read(store, read, selection, load_settings(store.path).actions)
+
+
+@remembered
+def _then_read(
+    store: Store, read: Callable[[Store, Selection], T], selection: Selection, meanings: Meanings
+) -> T:
+    _derive(store, selection, meanings)
+    return read(store, selection)
 
 
 def _findings(store: Store, stamps: Mapping[str, str], meanings: Meanings) -> Iterator[Findings]:

@@ -4,6 +4,7 @@ import ast
 import inspect
 import json
 import pkgutil
+import re
 from contextlib import suppress
 from datetime import timedelta
 from functools import reduce
@@ -31,7 +32,7 @@ MAY_LAG = {
         aligning.alignment.free_name aligning.alignment.latest aligning.guiding.is_accepted asking.changes
         asking.grader_for asking.question_for asking.require_ready coding.are_unscored_sessions coding.coding_ids
         coding.contested_passes coding.free_checks coding.leads coding.work_of deriving.derive deriving.select
-        grading.obstacle monitoring.statuses.status trending.trend
+        deriving.then_read grading.obstacle monitoring.statuses.status trending.trend
     """,
     "It stores only what it is given": """
         aligning.alignment.note_look asking.track blindness.note_shown exporting.tasks.remember notes.add notes.remove
@@ -47,6 +48,7 @@ def send(workspace, monkeypatch):
     def send(name, run="live", tool="lookup"):
         with Receiver(store_of(workspace), quiet_seconds=300, tell=str) as receiver:
             body = as_json(traced_turn(name, 10), {"stepmark.run": run}).replace(b"find", tool.encode())
+            body = re.sub(rb"item(\W+)", rb"command\1cat ", body) if tool == "bash" else body
             receiver.receive(body, TRACES, is_json=True, is_compressed=False)
 
     monkeypatch.setattr(remembering, "LAGS_FROM", 1)
@@ -207,6 +209,26 @@ def test_a_rate_that_is_worked_out_in_the_lag_stands_beside_totals_of_the_same_t
     assert (by_run["Transcripts"][0], by_run["No result"][0]) == (5, 3)
     assert shown(app) == ("5", True)
     assert "of the 5 calls" not in text_of(app)
+
+
+@pytest.mark.parametrize("seen_first", ["overview.page", "causes.page"])
+@pytest.mark.parametrize("more", [1, 3])
+def test_what_the_agents_did_is_a_part_of_the_sessions_that_it_was_worked_out_for(
+    send, workspace, seen_first, more
+):
+    for name in "abc":
+        send(name, run="coding", tool="bash")
+    workspace.grade("checks")
+    opened(seen_first, None, True, run="coding")
+    for name in "def"[:more]:
+        send(name, run="coding", tool="bash")
+    if seen_first == "overview.page":
+        opened(seen_first, None, True, run="coding", criterion="no_repeated_call")
+
+    said = text_of(opened("overview.page", None, True, run="coding"))
+
+    assert f"These {3 if seen_first == 'overview.page' else 3 + more} sessions have no score" in said
+    assert f"3 of the {3 + more} calls" not in said
 
 
 def services_named_in(package):

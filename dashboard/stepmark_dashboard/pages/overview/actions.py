@@ -9,6 +9,7 @@ from stepmark_core.store import Store
 from stepmark_core.store.queries import action_totals, summaries
 from stepmark_core.text import percent
 from stepmark_dashboard.widgets import display
+from stepmark_services import deriving
 
 NO_CALL = "no call"
 RULE = (
@@ -17,8 +18,12 @@ RULE = (
 )
 
 
+def _counts(store: Store, selection: Selection) -> tuple[pd.DataFrame, summaries.Totals]:
+    return summaries.with_totals(store, action_totals.by_action, selection)
+
+
 def draw(store: Store, selection: Selection) -> None:
-    found, totals = summaries.with_totals(store, action_totals.by_action, selection)
+    found, totals = deriving.then_read(store, _counts, selection)
     if not found["calls"].sum():
         return
     st.subheader("By action", anchor=False)

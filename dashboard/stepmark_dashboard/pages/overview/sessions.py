@@ -6,10 +6,11 @@ from stepmark_core.model.selection import Selection
 from stepmark_core.store import Store
 from stepmark_dashboard.widgets import display, navigation, rendering
 from stepmark_reports import sessions
+from stepmark_services import deriving
 
 
 def draw(store: Store, selection: Selection, *, is_checked: bool) -> None:
-    page, ranked = sessions.layout(store, selection)
+    page, ranked = deriving.then_read(store, sessions.layout, selection)
     with st.container(border=True, horizontal=True, vertical_alignment="center"):
         st.markdown(f"**{display.plain(page.answer)}**", width="stretch")
         step, rubric = (
