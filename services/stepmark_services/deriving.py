@@ -16,6 +16,8 @@ from stepmark_core.store.tables.actions import TABLES, Findings, findings, save
 
 PARALLEL_FROM_LOADS = 10
 """Below this, starting processes takes longer than it saves."""
+WRITTEN = (*TABLES, "tool_calls")
+"""The pass also updates what became of each tool error."""
 T = TypeVar("T")
 
 _DERIVED = re.compile(rf"\b({'|'.join(TABLES)}|error_fate)\b", re.IGNORECASE)

@@ -231,6 +231,13 @@ def test_what_the_agents_did_is_a_part_of_the_sessions_that_it_was_worked_out_fo
     assert f"3 of the {3 + more} calls" not in said
 
 
+def test_working_out_what_has_arrived_is_no_new_data(send, workspace):
+    send("second", tool="bash")
+    remembering.update(store_of(workspace))
+
+    assert overview() == overview() == ("2", False)
+
+
 def services_named_in(package):
     for found in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
         yield from services_named_by(import_module(found.name))

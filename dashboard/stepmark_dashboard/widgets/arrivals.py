@@ -6,11 +6,12 @@ import streamlit as st
 
 from stepmark_core.store import Store
 from stepmark_core.store.engine import remembering
+from stepmark_services import deriving
 
 
 def lagging(draw: Callable[[Store], None]) -> Callable[[Store], None]:
     def page(store: Store) -> None:
-        with remembering.lagging(store) as since:
+        with remembering.lagging(store, derived=deriving.WRITTEN) as since:
             notice = st.empty()
             if since:
                 row = notice.container(horizontal=True, vertical_alignment="center")

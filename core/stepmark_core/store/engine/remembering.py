@@ -3,7 +3,7 @@
 import pickle
 import threading
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta
@@ -62,14 +62,18 @@ def remembered(read: Callable[Concatenate[Store, P], T]) -> Callable[Concatenate
 
 
 @contextmanager
-def lagging(store: Store) -> Iterator[datetime | None]:
-    """Inside, a large workspace's answers outlast arrivals. Gives the time after which they may lack some, if any."""
+def lagging(store: Store, *, derived: Collection[str] = ()) -> Iterator[datetime | None]:
+    """Inside, a large workspace's answers outlast arrivals. Gives the time after which they may lack some, if any.
+
+    The `derived` tables are filled from what had already arrived, so a write to them alone starts no lag.
+    """
     is_large = store.path.exists() and store.column("SELECT count(*) FROM transcripts")[0] >= LAGS_FROM
     if not is_large or (state := store.state()) is None:
         yield None
         return
     with _lock:
         read = {name for key, kept in _answers.items() if key[0] is store.changes for name in kept[0]}
+    read -= {name + ARRIVED for name in derived}
     now = datetime.now(UTC)
     when, then = _updates.get(store.changes, (now, state))
     lags = now - when < LONGEST_LAG and any(
