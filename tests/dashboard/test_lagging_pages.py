@@ -238,6 +238,16 @@ def test_working_out_what_has_arrived_is_no_new_data(send, workspace):
     assert overview() == overview() == ("2", False)
 
 
+def test_a_split_that_is_worked_out_in_the_lag_says_how_many_have_no_result(send, workspace):
+    workspace.grade("checks")
+    opened("overview.page", None, True, criterion="no_repeated_call")
+    send("second")
+
+    table = opened("overview.page", None, True, criterion="no_repeated_call", by="model").dataframe[-1].value
+
+    assert table[["Transcripts", "No result"]].values.tolist() == [[2, 1]]
+
+
 def services_named_in(package):
     for found in pkgutil.iter_modules(import_module(package).__path__, f"{package}."):
         yield from services_named_by(import_module(found.name))

@@ -8,7 +8,6 @@ import streamlit as st
 from msgspec.structs import replace
 
 from stepmark_analysis import rates
-from stepmark_analysis.rates import Rate
 from stepmark_core.figure_tables import percent
 from stepmark_core.model.basis import Basis
 from stepmark_core.model.selection import NOT_RECORDED, Selection
@@ -60,20 +59,22 @@ class Groups:
         self._by, self._count, self._which = by, len(every), "latest" if by == "run" else "first"
         self._totals = every.iloc[self._kept(TABLED)].reset_index(drop=True)
         self._tabled = [None if pd.isna(group) else str(group) for group in self._totals["part"]]
-        self._rates = [rates.split(store, selection, one, by, self._tabled) for one in bases]
+        self._rates = [
+            (rates.rate(store, selection, one), rates.split(store, selection, one, by, self._tabled))
+            for one in bases
+        ]
 
-    def draw(self, store: Store, wholes: Sequence[Rate], subject: Subject) -> None:
-        found = list(zip(wholes, self._rates, strict=True))
+    def draw(self, store: Store, subject: Subject) -> None:
         noun = "value" if isinstance(self._by, Split) else self._field
         missing = "Not read, or unknown" if isinstance(self._by, ByAnswer) else NOT_RECORDED
         totals, names = self._totals, [group or missing for group in self._tabled]
         # A cause holds only failures, so its pass rate would say nothing.
         series = {
             name_of(whole.basis): [one.pass_rate for one in own]
-            for whole, own in found
+            for whole, own in self._rates
             if not isinstance(self._by, ByCause)
         }
-        whole, lead = found[0]
+        whole, lead = self._rates[0]
         has_gaps = 0 < whole.no_result < whole.attempts
 
         def open_group(row: int, figure: str = "") -> None:
@@ -116,7 +117,7 @@ class Groups:
         }
         frame = pd.DataFrame(table).dropna(axis="columns", how="all")
         shown = seen.in_totals(
-            store, self._selection, (one.basis for one, _ in found), self._by, self._tabled
+            store, self._selection, (one.basis for one, _ in self._rates), self._by, self._tabled
         )
         if cell := display.clicked_cell(
             frame,

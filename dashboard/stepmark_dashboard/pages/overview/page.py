@@ -81,7 +81,7 @@ def draw(store: Store) -> None:
         elif by == "failure":
             breakdowns.by_tag(store, selection)
         else:
-            _split(store, subject, whole, by)
+            _split(store, subject, by)
     if finish_trend:
         finish_trend()
     if not settings:
@@ -113,9 +113,9 @@ def _settings(store: Store) -> Settings | None:
         return None
 
 
-def _split(store: Store, subject: Subject, whole: Sequence[rates.Rate], by: str) -> None:
+def _split(store: Store, subject: Subject, by: str) -> None:
     success = subject.basis if subject.is_task_success else None
-    _groups(store, subject.selection, by, success, [one.basis for one in whole]).draw(store, whole, subject)
+    _groups(store, subject.selection, by, success, [subject.basis, *subject.beside]).draw(store, subject)
 
 
 @remembered
