@@ -76,6 +76,15 @@ def test_the_overview_splits_by_a_field_whose_parts_overlap(workspace):
     assert list(causes["Cause"]) == ["Unexplained", "No known failure"] and "Recorded score" not in causes
 
 
+def test_the_split_by_cause_is_of_the_failures_on_the_chosen_criterion(workspace):
+    add(workspace, *(refund(str(n), score=1) for n in range(3)))
+    workspace.import_labels(label_file("0,ok,r1,human,fail", "1,ok,r1,human,pass", "2,ok,r1,human,pass"))
+
+    table = opened("overview.page", by="cause", criterion="ok").dataframe[-1].value
+
+    assert table[["Cause", "Transcripts"]].values.tolist() == [["Unexplained", 1], ["No known failure", 2]]
+
+
 def test_a_chart_says_which_runs_it_leaves_out(workspace):
     workspace.ingest(write_jsonl("a.jsonl", [refund(score=1, run=f"week-{n}") for n in range(1, 15)]))
 

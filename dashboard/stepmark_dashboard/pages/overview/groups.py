@@ -80,7 +80,8 @@ class Groups:
         def open_group(row: int, figure: str = "") -> None:
             if isinstance(self._by, ByCause):
                 cause = None if names[row] == NO_FAILURE else names[row]
-                navigation.go("causes", run=self._selection.run, basis=self._by.basis, cause=cause)
+                about = {"criterion": self._by.basis.criterion, "basis": self._by.basis}
+                navigation.go("causes", run=self._selection.run, **about, cause=cause)
             if isinstance(self._by, Split):
                 part = self._selection.with_part(self._by.conditions(self._tabled[row]))
             elif self._by == "run":

@@ -114,16 +114,17 @@ def _settings(store: Store) -> Settings | None:
 
 
 def _split(store: Store, subject: Subject, by: str) -> None:
-    success = subject.basis if subject.is_task_success else None
-    _groups(store, subject.selection, by, success, [subject.basis, *subject.beside]).draw(store, subject)
+    # A question's findings are no failures, and have a split of their own.
+    failing = None if subject.basis.is_question else subject.basis
+    _groups(store, subject.selection, by, failing, [subject.basis, *subject.beside]).draw(store, subject)
 
 
 @remembered
 def _groups(
-    store: Store, selection: Selection, by: str, success: Basis | None, shown: Sequence[Basis]
+    store: Store, selection: Selection, by: str, failing: Basis | None, shown: Sequence[Basis]
 ) -> groups.Groups:
     """One answer, so that a row's columns are of the same time."""
-    return groups.Groups(store, selection, splits.grouping(store, by, selection, success), shown)
+    return groups.Groups(store, selection, splits.grouping(store, by, selection, failing), shown)
 
 
 def _splits(store: Store, wanted: str | None = None) -> list[str]:
