@@ -202,13 +202,15 @@ def _arguments(call: Made) -> dict[str, Any]:
 
 def _narrowed(name: str, given: Any, wanted: Any) -> tuple[str, Any, Any]:
     """Long values can be cut before they differ. Then the first of their parts that differs stands for them."""
+    if _short(given) != _short(wanted):
+        return name, given, wanted
     parts: Iterable[tuple[str, Any, Any]] = ()
     if isinstance(given, dict) and isinstance(wanted, dict):
         parts = ((f"{name}.{k}", given.get(k), v) for k, v in wanted.items())
     elif isinstance(given, list) and isinstance(wanted, list):
         parts = ((f"{name}[{n}]", *pair) for n, pair in enumerate(zip_longest(given, wanted)))
     part = next((one for one in parts if not _fits(*one[1:])), None)
-    return _narrowed(*part) if part and _short(given) == _short(wanted) else (name, given, wanted)
+    return _narrowed(*part) if part else (name, given, wanted)
 
 
 def _short(value: Any) -> str:
