@@ -122,7 +122,8 @@ def test_a_lead_says_that_lines_were_only_added_and_quotes_words(workspace):
     found = verdicts(workspace, session(FIX, **changed_test(TEST + '"""\nA note\n"""\n')))["tests_untouched"]
 
     assert found["explanation"].startswith("It only added lines to the existing test file tests/test_a.py")
-    assert "or earlier. The quote is" in found["explanation"] and found["quotes"][0]["text"] == "A note"
+    assert found["explanation"].endswith("or earlier. The quote is from the diff, and not from that step.")
+    assert found["quotes"][0]["text"] == "A note"
 
 
 def test_a_lead_cites_its_step_and_lines(workspace):
