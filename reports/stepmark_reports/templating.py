@@ -7,7 +7,7 @@ import jinja2
 
 from stepmark_core.masking import mask_secrets
 from stepmark_core.text import without_escapes
-from stepmark_reports.calibration import presentation
+from stepmark_reports.calibration import disputes, presentation
 
 
 def fill(template: str, **values: Any) -> bytes:
@@ -22,7 +22,7 @@ def fill(template: str, **values: Any) -> bytes:
         keep_trailing_newline=True,
     )
     environment.filters["n"] = "{:,}".format
-    return environment.get_template(template).render(show=presentation, **values).encode()
+    return environment.get_template(template).render(show=presentation, disputes=disputes, **values).encode()
 
 
 def _readable(value: object) -> object:

@@ -123,7 +123,7 @@ def try_rubric(
     json: Json = False,
 ) -> None:
     """Grade the dev half of the labels with a rubric's wording, without putting it in force."""
-    from stepmark_reports.calibration import presentation
+    from stepmark_reports.calibration import disputes, presentation
 
     try_it = partial(stepmark.Workspace(db).try_rubric, **passed_on(context, "grader"), graders=grader or ())
     confirm_cost(context, lambda: try_it(dry_run=True).graded)
@@ -139,8 +139,8 @@ def try_rubric(
         say(f"\n{presentation.draft_sentence(draft)}")
         shown = presentation.draft_table(draft)
         table(shown.columns, shown.rows)
-        for one in presentation.some_of_each_kind(draft.disagreements, DISAGREEMENTS_SHOWN):
-            say("\n  ".join([presentation.heading(one), *presentation.reasons(one)]))
+        for one in disputes.some_of_each_kind(draft.disagreements, DISAGREEMENTS_SHOWN):
+            say("\n  ".join([disputes.heading(one), *disputes.reasons(one)]))
         if len(draft.disagreements) > DISAGREEMENTS_SHOWN:
             say(f"--json has all {len(draft.disagreements):,} disagreements.")
     raise Exit(1 if result.graded.unscored or result.graded.not_graded else 0)

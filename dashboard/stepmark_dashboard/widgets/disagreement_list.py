@@ -10,7 +10,7 @@ from stepmark_core.store import Store
 from stepmark_core.text import without_escapes
 from stepmark_dashboard.widgets import navigation, seen, url
 from stepmark_dashboard.widgets.escaping import plain
-from stepmark_reports.calibration import presentation as show
+from stepmark_reports.calibration import disputes
 
 LISTED = 25
 
@@ -27,10 +27,10 @@ def draw(store: Store, listed: Sequence[Disagreement]) -> None:
 def _disagreement(d: Disagreement) -> None:
     with st.container(border=True, gap="xxsmall"):
         with st.container(horizontal=True, horizontal_alignment="distribute", vertical_alignment="center"):
-            st.markdown(f"**{plain(show.heading(d))}**")
+            st.markdown(f"**{plain(disputes.heading(d))}**")
             if d.run:
                 navigation.link("transcripts", "Open", transcript=d.transcript_id, step=d.step)
-        for place, text in show.quotes(d):
+        for place, text in disputes.quotes(d):
             st.caption(plain(f"{place.capitalize()}: “{without_escapes(text)}”"))
-        for reason in show.reasons(d):
+        for reason in disputes.reasons(d):
             st.text(reason)

@@ -29,7 +29,7 @@ from stepmark_core.store.queries import (
     verdict_counts,
 )
 from stepmark_core.text import dollars, excerpt, without_escapes
-from stepmark_reports.calibration import presentation
+from stepmark_reports.calibration import disputes, presentation
 from stepmark_reports.templating import fill
 
 SUFFIXES = (".html", ".md", ".json")
@@ -113,7 +113,7 @@ def _context(store: Store, selection: Selection, found: Calibrations) -> Context
     wanted = {
         (d.transcript_id, d.step)
         for c in found.results
-        for d in presentation.some_of_each_kind(c.disagreements, DISAGREEMENTS_SHOWN)
+        for d in disputes.some_of_each_kind(c.disagreements, DISAGREEMENTS_SHOWN)
         if d.step
     }
     steps = {

@@ -8,7 +8,7 @@ from browser import long_session
 from browser.actions import click_table, metric, on_screen, settle, visit
 from builders import add, wait_until
 from scripted_server import answer, message, text_of
-from stepmark_reports.calibration import presentation
+from stepmark_reports.calibration import disputes
 
 
 def button(page, name):
@@ -188,7 +188,7 @@ def test_a_finding_inside_a_sub_agent_opens_there(url, page, server, workspace, 
 
     workspace.mark(name, id_ := workspace.findings(name)["transcript_id"][0], right=False, reviewer="r1")
     (wrong,) = workspace.calibrations(criterion=name).results[0].disagreements
-    assert presentation.quotes(wrong) == [("step 25 of a sub-agent", "refused to deploy")]
+    assert disputes.quotes(wrong) == [("step 25 of a sub-agent", "refused to deploy")]
     assert "step 25 of the sub-agent" in cli("show", id_).stdout
 
 

@@ -12,6 +12,7 @@ from stepmark_calibration.measure.result import Calibration
 from stepmark_core.model.selection import Condition
 from stepmark_dashboard.widgets import disagreement_list, display, navigation, url
 from stepmark_dashboard.widgets.escaping import plain
+from stepmark_reports.calibration import disputes
 from stepmark_reports.calibration import presentation as show
 
 
@@ -61,7 +62,7 @@ def _of_half(known: LabelledItems, result: Calibration) -> list[Disagreement]:
 
 
 def _of_kind(listed: list[Disagreement]) -> list[Disagreement]:
-    if len(kinds := Counter(map(show.kind_of, listed))) < 2:
+    if len(kinds := Counter(map(disputes.kind_of, listed))) < 2:
         return listed
     counted = {kind: plain(f"{kind} ({count:,})") for kind, count in kinds.items()}
     chosen = st.pills(
@@ -71,7 +72,7 @@ def _of_kind(listed: list[Disagreement]) -> list[Disagreement]:
         label_visibility="collapsed",
         **url.kept("kind", list(kinds)),
     )
-    return [one for one in listed if chosen in (None, show.kind_of(one))]
+    return [one for one in listed if chosen in (None, disputes.kind_of(one))]
 
 
 def _in_cell(known: LabelledItems, result: Calibration, row: int, verdict: str | None) -> list[Disagreement]:
